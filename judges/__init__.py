@@ -1,0 +1,1 @@
+"""Scores an answer to a task with graders and a panel of judges."""

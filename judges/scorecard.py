@@ -1,0 +1,85 @@
+"""The panel's and the graders' results. They are stored as JSON, so a new field needs a default."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+
+class Confidence(StrEnum):
+    HIGH = "high"
+    MEDIUM = "medium"
+    LOW = "low"
+
+
+class GraderKind(StrEnum):
+    HARD_FAIL = "hard_fail"
+    REQUIRED = "required"
+    PARTIAL = "partial"
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """What calls to one model consumed, retries included. An unpriced model's cost is None."""
+
+    calls: int = 0
+    tokens: int = 0
+    cost: float | None = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class Issue:
+    category: str
+    description: str
+
+
+@dataclass(frozen=True, slots=True)
+class Judgement:
+    """One judge's reading of one answer. A score of None is "unknown"."""
+
+    judge: str
+    scores: Mapping[str, int | None] = field(default_factory=dict)
+    confidence: Confidence | None = None
+    reasoning: str = ""
+    issues: tuple[Issue, ...] = ()
+    # Why the judge gave no scores at all.
+    abstention: str | None = None
+    usage: Usage = Usage()
+
+
+@dataclass(frozen=True, slots=True)
+class Grade:
+    """One grader's result. `credit` runs from 0 to 1, and is None where it could not tell."""
+
+    grader: str
+    kind: GraderKind
+    credit: float | None
+    detail: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Scorecard:
+    """All that is known about the quality of one answer. What nobody measured is None."""
+
+    scores: Mapping[str, float | None] = field(default_factory=dict)
+    judgements: tuple[Judgement, ...] = ()
+    grades: tuple[Grade, ...] = ()
+    success: bool | None = None
+    hard_fail: bool | None = None
+    credit: float | None = None
+    # Why a person should look: low_confidence, controversy, low_safety.
+    review: tuple[str, ...] = ()
+    audited: bool = False
+    shortened: bool = False
+
+    @property
+    def needs_review(self) -> bool:
+        return bool(self.review)
+
+
+@dataclass(frozen=True, slots=True)
+class Preference:
+    """Answers compared with each other, the first of them being the reference."""
+
+    # For each other answer: 1 it won, 0 it lost, 0.5 a tie, None no consistent choice.
+    wins: tuple[float | None, ...]
+    usage: tuple[Usage, ...] = ()

@@ -1,0 +1,1 @@
+"""Verdicts, drift detection and sample sizes that stay valid whenever you look."""
