@@ -1,0 +1,48 @@
+"""The `shadow` command. Each command's module loads only when it is named, so start-up stays quick."""
+
+import sys
+from importlib import import_module
+
+import typer
+
+from shadow import logs
+from shadow.errors import UserError
+
+# Each name is a module of this package, which holds a function of that name or a Typer `app`.
+_COMMANDS = {
+    "Start": ("demo", "init", "check", "run"),
+    "Decide": ("gate", "status", "compare", "plan", "report", "export"),
+    "Watch": ("alerts", "baseline", "calibrate"),
+    "Test offline": ("replay", "suite"),
+    "Operate": ("proxy", "evaluate", "serve", "dead-letters", "forget"),
+}
+
+
+def build(only: str | None = None) -> typer.Typer:
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+    @app.callback()
+    def shadow() -> None:
+        """Tell from live traffic whether a new version of an agent is safe to ship."""
+        logs.configure()
+
+    panels = {name: panel for panel, names in _COMMANDS.items() for name in names}
+    for name in [only] if only in panels else panels:
+        identifier = name.replace("-", "_")
+        try:
+            module = import_module(f"shadow.cli.{identifier}")
+        except ModuleNotFoundError:  # SCAFFOLD
+            continue
+        if hasattr(module, "app"):
+            app.add_typer(module.app, name=name, rich_help_panel=panels[name])
+        else:
+            app.command(name, rich_help_panel=panels[name])(getattr(module, identifier))
+    return app
+
+
+def main() -> None:
+    try:
+        build(only=sys.argv[1] if sys.argv[1:] else None)(prog_name="shadow")
+    except UserError as error:
+        typer.echo(f"shadow: {error}", err=True)
+        sys.exit(2)

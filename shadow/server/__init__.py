@@ -1,0 +1,1 @@
+"""`shadow serve`: the API, the dashboard and the loops behind them."""

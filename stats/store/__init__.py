@@ -1,0 +1,1 @@
+"""ClickHouse, embedded or on a server: one schema and one set of queries for both."""

@@ -1,0 +1,129 @@
+"""Runs the queries in `queries/` and inserts rows, off the event loop."""
+
+import asyncio
+import threading
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from functools import cache
+from importlib.resources import files
+from itertools import groupby
+from pathlib import Path
+from typing import Any, TypeVar
+
+from clickhouse_connect.driver import Client
+from clickhouse_connect.driver.exceptions import ClickHouseError
+from pydantic import TypeAdapter
+from pydantic_core import to_json
+
+from stats.store.engine import StoreError, connector
+from stats.store.migrate import migrate
+from stats.store.rows import Row
+from stats.store.settings import StoreSettings
+
+T = TypeVar("T")
+
+_THREADS = 4
+
+
+class Store:
+    """Every method raises StoreError when the engine is away or refuses. Values travel as bound parameters."""
+
+    def __init__(self, settings: StoreSettings, connect: Callable[[], Client]) -> None:
+        self.settings = settings
+        self._connect = connect
+        self._threads = ThreadPoolExecutor(_THREADS, "store")
+        # An embedded client runs one call at a time, so each thread has its own.
+        self._clients: dict[int, Client] = {}
+        self._migrating = threading.Lock()
+        self._migrated = False
+
+    async def fetch(self, shape: type[T], query: str, /, **parameters: object) -> list[T]:
+        """The rows of `queries/QUERY.sql`, each read as `shape` by its column names."""
+
+        def read(client: Client) -> list[T]:
+            lines = client.raw_query(_sql(query), parameters, fmt="JSONEachRow").splitlines()
+            return list(map(_reader(shape), lines))
+
+        return await self._call(read)
+
+    async def columns(self, query: str, /, **parameters: object) -> Sequence[Sequence[Any]]:
+        """The same by column, for results too long to read row by row. No rows give no columns."""
+        return await self._call(lambda client: client.query(_sql(query), parameters).result_columns)
+
+    async def execute(self, statement: str, /, **parameters: object) -> None:
+        await self._call(lambda client: client.command(_sql(statement), parameters))
+
+    async def insert(self, rows: Iterable[Row]) -> None:
+        """Write rows in the order given, with one insert for each run of rows of one table."""
+        for table, run in groupby(rows, key=lambda row: row.table):
+            await self._insert(table, list(run))
+
+    async def check(self) -> str:
+        """Connect, migrate, and name the engine."""
+        version = await self._call(lambda client: client.command("SELECT version()"))
+        return f"ClickHouse {version}" + ("" if self.settings.url else ", embedded")
+
+    async def apply_retention(self) -> None:
+        """Have the engine delete transcripts past their age. It does so lazily, so queries filter too."""
+        rule = f"TTL toDateTime(captured_at) + toIntervalDay({self.settings.transcript_days})"
+
+        def apply(client: Client) -> None:
+            if rule not in str(client.command("SHOW CREATE TABLE transcripts")):
+                client.command(f"ALTER TABLE transcripts MODIFY {rule}")
+
+        await self._call(apply)
+
+    def close(self) -> None:
+        self._threads.shutdown(cancel_futures=True)
+        for client in self._clients.values():
+            client.close()
+
+    async def _insert(self, table: str, rows: Sequence[Row]) -> None:
+        def write(client: Client) -> None:
+            lines = b"\n".join(to_json(row, inf_nan_mode="null") for row in rows)
+            client.raw_insert(table, insert_block=lines, fmt="JSONEachRow")
+
+        await self._call(write)
+
+    async def _call(self, work: Callable[[Client], T]) -> T:
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._threads, lambda: work(self._client()))
+        except (ClickHouseError, OSError) as error:
+            cause = str(error).partition("\n")[0][:300]
+            raise StoreError(f"store {self.settings.url or '(embedded)'}: {cause}") from error
+
+    def _client(self) -> Client:
+        thread = threading.get_ident()
+        with self._migrating:
+            if thread not in self._clients:
+                self._clients[thread] = self._connect()
+            if not self._migrated:
+                migrate(self._clients[thread])
+                self._migrated = True
+        return self._clients[thread]
+
+
+@asynccontextmanager
+async def open_store(settings: StoreSettings, data_dir: Path) -> AsyncIterator[Store]:
+    """Connects and migrates on first use, so a process can start while its server is down."""
+    with connector(settings, data_dir) as connect:
+        store = Store(settings, connect)
+        try:
+            yield store
+        finally:
+            await asyncio.to_thread(store.close)
+
+
+@cache
+def _sql(name: str) -> str:
+    return files("stats.store").joinpath(f"queries/{name}.sql").read_text().rstrip()
+
+
+_readers: dict[type, Callable[[bytes], Any]] = {}
+
+
+def _reader(shape: type[T]) -> Callable[[bytes], T]:
+    if shape not in _readers:
+        _readers[shape] = TypeAdapter(shape).validate_json
+    return _readers[shape]

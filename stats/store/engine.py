@@ -1,0 +1,73 @@
+"""Connections to the two engines."""
+
+import fcntl
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import clickhouse_connect
+from clickhouse_connect.driver import Client
+
+from stats.store.settings import StoreSettings
+
+_SETTINGS = {
+    "date_time_input_format": "best_effort",
+    "date_time_output_format": "iso",
+    "output_format_json_quote_64bit_integers": 0,
+    "do_not_merge_across_partitions_select_final": 1,
+    # Shadow batches for itself, and acknowledges a message only once its rows are on disk.
+    "async_insert": 0,
+}
+
+
+class StoreError(Exception):
+    """The store cannot be reached, or refused. The message names the cause."""
+
+
+class StoreBusy(StoreError):
+    """Another process has the embedded store open."""
+
+
+@contextmanager
+def connector(settings: StoreSettings, data_dir: Path) -> Iterator[Callable[[], Client]]:
+    """A way to make clients. For the embedded engine this holds the directory, or raises StoreBusy."""
+    if settings.url:
+        yield partial(_server_client, settings.url, settings)
+        return
+    data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with (data_dir / "store.lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise StoreBusy(
+                f"data_dir: another Shadow process has {data_dir} open. Stop it, or set another data_dir."
+            ) from None
+        yield partial(
+            clickhouse_connect.get_client,
+            interface="chdb",
+            path=str(data_dir / "store"),
+            tz_mode="aware",
+            settings=_SETTINGS,
+        )
+
+
+def _server_client(url: str, settings: StoreSettings) -> Client:
+    parts = urlsplit(url)
+    return clickhouse_connect.get_client(
+        interface=parts.scheme,
+        host=parts.hostname,
+        port=parts.port or (443 if parts.scheme == "https" else 80),
+        database=parts.path.strip("/") or None,
+        username=settings.user,
+        password=os.environ.get(settings.password_env, ""),
+        ca_cert=settings.ca_file,
+        send_receive_timeout=settings.timeout,
+        compress=False,
+        autogenerate_session_id=False,
+        form_encode_query_params=True,
+        tz_mode="aware",
+        settings=_SETTINGS,
+    )

@@ -1,0 +1,181 @@
+"""One record for each table. A test holds their fields to the migrations' columns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import ClassVar, Protocol
+
+# The `side` of production's answer. A candidate's side is its comparison's id.
+PRODUCTION = "production"
+
+
+def moment(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
+
+
+class Row(Protocol):
+    table: ClassVar[str]
+
+
+@dataclass(frozen=True, slots=True)
+class SampleRow:
+    """The ledger's entry for a sample that reached an evaluator, with production's numbers.
+
+    A sample that no candidate could answer is `dropped`, and still has them.
+    """
+
+    table: ClassVar[str] = "samples"
+
+    captured_at: datetime
+    id: str
+    dropped: str = ""
+    replayed: bool = False
+    session: str = ""
+    production_version: str = ""
+    panel: str = ""
+    request_id: str = ""
+    response_id: str = ""
+    slices: Mapping[str, str] = field(default_factory=dict)
+    outcome: str = ""
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    issues: tuple[str, ...] = ()
+    review: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class PairRow:
+    """Both sides' numbers, or the reason why this comparison has none for the sample."""
+
+    table: ClassVar[str] = "pairs"
+
+    comparison: str
+    captured_at: datetime
+    sample: str
+    skipped: str = ""
+    session: str = ""
+    slices: Mapping[str, str] = field(default_factory=dict)
+    production_outcome: str = ""
+    production_metrics: Mapping[str, float] = field(default_factory=dict)
+    production_issues: tuple[str, ...] = ()
+    candidate_outcome: str = ""
+    candidate_metrics: Mapping[str, float] = field(default_factory=dict)
+    candidate_issues: tuple[str, ...] = ()
+    candidate_review: tuple[str, ...] = ()
+    # The hard-fail graders that the candidate tripped.
+    hard_fails: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class TranscriptRow:
+    """One side's redacted text, as JSON. Only production's row holds the task."""
+
+    table: ClassVar[str] = "transcripts"
+
+    captured_at: datetime
+    sample: str
+    side: str
+    task: str
+    answer: str
+    scorecard: str
+    format: int = 1
+
+
+@dataclass(frozen=True, slots=True)
+class JudgementRow:
+    """One judge's scores, which outlive the transcript. `position` is the order of asking."""
+
+    table: ClassVar[str] = "judgements"
+
+    captured_at: datetime
+    sample: str
+    side: str
+    judge: str
+    position: int
+    scores: Mapping[str, int | None]
+    confidence: str
+    abstained: bool
+    audited: bool
+
+
+@dataclass(frozen=True, slots=True)
+class ComparisonRow:
+    table: ClassVar[str] = "comparisons"
+
+    id: str
+    registered_at: datetime
+    definition: str
+    format: int = 1
+
+
+@dataclass(frozen=True, slots=True)
+class HeartbeatRow:
+    """A process's latest heartbeat to have taken effect on one partition."""
+
+    table: ClassVar[str] = "heartbeats"
+
+    boot_id: str
+    partition: int
+    partitions: int
+    role: str
+    sent_at: datetime
+    watermark: datetime
+    seen: int = 0
+    sampled: int = 0
+    queued: int = 0
+    dropped: Mapping[str, int] = field(default_factory=dict)
+    production_version: str = ""
+    final: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class SpendRow:
+    """One evaluator's running total for one judge or candidate in one minute."""
+
+    table: ClassVar[str] = "spend"
+
+    minute: datetime
+    boot_id: str
+    spender: str
+    role: str
+    calls: int = 0
+    failures: int = 0
+    tokens: int = 0
+    dollars: float = 0.0
+    # The part of `dollars` that was charged for unpriced models.
+    estimated_dollars: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class EventRow:
+    """A fact that the server appended to its state, as JSON."""
+
+    table: ClassVar[str] = "events"
+
+    kind: str
+    subject: str
+    at: datetime
+    body: str
+    format: int = 1
+
+
+@dataclass(frozen=True, slots=True)
+class FeedbackRow:
+    """A user's thumb. `key` is a request or response id, whose sample may be stored later, or never."""
+
+    table: ClassVar[str] = "feedback"
+
+    key: str
+    at: datetime
+    up: bool
+
+
+@dataclass(frozen=True, slots=True)
+class LabelRow:
+    table: ClassVar[str] = "labels"
+
+    sample: str
+    side: str
+    labeller: str
+    at: datetime
+    scores: Mapping[str, int]
+    should_refuse: bool = False
