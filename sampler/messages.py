@@ -16,6 +16,26 @@ class Ending(StrEnum):
     UNREACHABLE = "unreachable"
 
 
+class Drop(StrEnum):
+    """Why a sampled request did not reach the queue."""
+
+    CEILING = "ceiling"
+    CLIENT_LEFT = "client_left"
+    REQUEST_INCOMPLETE = "request_incomplete"
+    TOO_LARGE = "too_large"
+    OPEN_TOO_LONG = "open_too_long"
+    CAPTURE_FULL = "capture_full"
+    BUFFER_FULL = "buffer_full"
+    QUEUE_FULL = "queue_full"
+    SHUTDOWN = "shutdown"
+
+
+# Drops that a setting or the client chose. Every other reason is a fault: capacity ran out.
+CHOSEN_SKIPS: frozenset[str] = frozenset(
+    {Drop.CEILING, Drop.CLIENT_LEFT, Drop.REQUEST_INCOMPLETE, Drop.TOO_LARGE, Drop.OPEN_TOO_LONG}
+)
+
+
 @dataclass(frozen=True, slots=True)
 class Request:
     """A captured request, without credentials or hop-by-hop headers."""
@@ -50,6 +70,23 @@ class Sample:
     response: Response
     # A digest of the session key, never the key itself.
     session: str | None = None
+
+    @property
+    def key(self) -> str:
+        """Messages with one key stay in order on the queue."""
+        return self.session or self.id
+
+    @property
+    def size(self) -> int:
+        """About how many bytes it holds in memory."""
+        headers = self.request.headers + self.response.headers
+        small = 1024 + 160 * len(headers) + 112 * len(self.response.arrivals) + len(self.request.target)
+        return (
+            small
+            + sum([len(value) for _, value in headers])
+            + len(self.request.body)
+            + len(self.response.body)
+        )
 
 
 @dataclass(frozen=True, slots=True)

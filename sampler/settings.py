@@ -86,6 +86,8 @@ class ProductionSettings(_Settings):
     version: str = Field("v1", min_length=1)
     connect_timeout: Seconds = 10
     idle_timeout: Seconds = 600
+    # Below the 2 seconds after which gunicorn closes an idle connection, so that no request meets the close.
+    keepalive_timeout: Seconds = 1.5
     preserve_host: bool = False
 
 
@@ -94,6 +96,8 @@ class ProxySettings(_Settings):
     admin_listen: Listen = "127.0.0.1:8081"
     workers: int = Field(1, ge=1, le=64)
     client_timeout: Seconds = 60
+    # Above the 600 seconds for which some load balancers keep an idle connection.
+    keepalive_timeout: Seconds = 620
     max_sample_size: Annotated[ByteSize, Field(gt=0, le=128 * MIB)] = ByteSize(16 * MIB)
     capture_size: Size = ByteSize(64 * MIB)
     buffer_size: Size = ByteSize(64 * MIB)

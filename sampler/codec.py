@@ -1,0 +1,116 @@
+"""Messages as bytes.
+
+A message is a version byte, a kind byte and one zstd frame. The frame holds the length of a JSON object,
+the object, and then the message's bodies, raw. The object has `{"$bytes": [start, end]}` in their place.
+Readers ignore fields that they do not know, so a field with a default can be added within a version.
+"""
+
+import asyncio
+import os
+import threading
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import orjson
+import zstandard
+from pydantic import TypeAdapter, ValidationError
+
+from sampler.messages import Heartbeat, Message, Sample
+
+VERSION = 1
+MAX_DECODED_SIZE = 160 * 2**20
+_EXPIRED = 0
+_KINDS: dict[int, type[Message]] = {1: Sample, 2: Heartbeat}
+_PREFIXES = {kind: bytes([VERSION, number]) for number, kind in _KINDS.items()}
+_WORTH_A_THREAD = 128 * 1024
+
+
+class Undecodable(ValueError):
+    """The bytes are no message that this release can read. The text never quotes them."""
+
+
+class _PerThread(threading.local):
+    def __init__(self) -> None:
+        self.compress = zstandard.ZstdCompressor(level=1, write_checksum=True).compress
+        self.decompress = zstandard.ZstdDecompressor().decompress
+
+
+_zstd = _PerThread()
+
+
+def encode(message: Message) -> bytes:
+    bodies: list[bytes] = []
+
+    def set_aside(body: bytes) -> object:
+        start = sum(map(len, bodies))
+        bodies.append(body)
+        return {"$bytes": (start, start + len(body))}
+
+    fields = orjson.dumps(message, default=set_aside)
+    return _PREFIXES[type(message)] + _zstd.compress(b"".join([len(fields).to_bytes(4), fields, *bodies]))
+
+
+async def encode_all(messages: Sequence[Message]) -> list[bytes]:
+    """Encode without holding the event loop for more than about a millisecond at a time."""
+    encoded = []
+    for count, message in enumerate(messages, 1):
+        if isinstance(message, Heartbeat) or message.size < _WORTH_A_THREAD:
+            encoded.append(encode(message))
+        else:
+            encoded.append(await asyncio.to_thread(encode, message))
+        if count % 16 == 0:
+            await asyncio.sleep(0)
+    return encoded
+
+
+def expired_marker() -> bytes:
+    """What stands in for a message that outlived the retention, so that its loss is still counted."""
+    return bytes([VERSION, _EXPIRED]) + os.urandom(8)
+
+
+def is_heartbeat(data: bytes) -> bool:
+    return data.startswith(_PREFIXES[Heartbeat])
+
+
+def decoded_size(data: bytes) -> int:
+    """The size that the message declares, or -1 if it declares none."""
+    try:
+        return zstandard.frame_content_size(data[2:32])
+    except zstandard.ZstdError:
+        return -1
+
+
+def decode(data: bytes) -> Message:
+    """Raises Undecodable, and nothing else, whatever the bytes."""
+    if len(data) < 2 or data[0] != VERSION:
+        raise Undecodable(f"not a version {VERSION} message: another program or a newer Shadow wrote it")
+    if data[1] == _EXPIRED:
+        raise Undecodable("expired: no evaluator read it within queue.retention")
+    if data[1] not in _KINDS:
+        raise Undecodable(f"unknown message kind {data[1]}: upgrade the evaluator, then resend it")
+    if not 0 <= decoded_size(data) <= MAX_DECODED_SIZE:
+        raise Undecodable(f"damaged, or larger than {MAX_DECODED_SIZE >> 20} MiB once decompressed")
+    try:
+        frame = memoryview(_zstd.decompress(data[2:]))
+        end = 4 + int.from_bytes(frame[:4])
+        return _adapter(data[1]).validate_python(_restore(orjson.loads(frame[4:end]), frame[end:]))
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise Undecodable(f"invalid field {'.'.join(map(str, first['loc'][:2]))}: {first['type']}") from None
+    except (zstandard.ZstdError, ValueError, TypeError, RecursionError) as error:
+        raise Undecodable(f"damaged ({type(error).__name__})") from None
+
+
+@cache
+def _adapter(kind: int) -> TypeAdapter[Message]:
+    return TypeAdapter(_KINDS[kind])
+
+
+def _restore(value: Any, bodies: memoryview) -> Any:
+    if not isinstance(value, dict):
+        return value
+    if "$bytes" in value:
+        start, end = value["$bytes"]
+        return bytes(bodies[start:end])
+    return {name: _restore(field, bodies) for name, field in value.items()}

@@ -1,0 +1,82 @@
+"""What both queues promise. Delivery is at least once, and in order for messages with one key."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from sampler.messages import Drop, Message
+
+
+class QueueUnavailable(Exception):
+    """The queue cannot be used just now. The message says why, and what may fix it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Delivery:
+    message: Message
+    partition: int
+    partitions: int
+
+
+@dataclass(frozen=True, slots=True)
+class DeadLetter:
+    """A message that was set aside, because it could not be read or its handler raised."""
+
+    # A digest of the message, so the same however often it is delivered or resent.
+    id: str
+    reason: str
+    failed_at: float
+    partition: int
+    size: int
+    sample_id: str | None = None
+    captured_at: float | None = None
+
+
+Handler = Callable[[Delivery], Awaitable[None]]
+OnDeadLetter = Callable[[DeadLetter], Awaitable[None]]
+
+
+class Queue(ABC):
+    """Every method but `consume` and `close` raises QueueUnavailable, within about half a minute."""
+
+    @abstractmethod
+    async def send(self, messages: Sequence[Message]) -> list[Drop]:
+        """Store the messages durably and in order, heartbeats on every partition.
+
+        Returns a reason for each message that was refused for good. After an error, some may be stored.
+        """
+
+    @abstractmethod
+    async def consume(self, handler: Handler, *, concurrency: int, on_dead_letter: OnDeadLetter) -> None:
+        """Run `handler` on every message, until cancelled and through any outage.
+
+        Handlers start in partition order, and a message is acknowledged when its handler returns.
+        A heartbeat is handled once everything before it on its partition is finished.
+        """
+
+    @abstractmethod
+    async def check(self) -> str:
+        """What was reached, in a few words."""
+
+    @abstractmethod
+    async def backlog(self) -> int:
+        """Messages not yet acknowledged. On Kafka, heartbeats are among them."""
+
+    @abstractmethod
+    async def dead_letters(self) -> list[DeadLetter]:
+        """Oldest first."""
+
+    @abstractmethod
+    async def resend(self, ids: Collection[str] | None = None) -> list[DeadLetter]:
+        """Move these dead letters, or all of them, back to the queue. Returns those that moved."""
+
+    @abstractmethod
+    async def close(self) -> None:
+        """Let go of connections, within a few seconds."""
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()

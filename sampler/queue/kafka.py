@@ -1,0 +1,215 @@
+"""The queue on Kafka: one topic partitioned by session, and a second for dead letters."""
+
+import asyncio
+import time
+import zlib
+from collections import defaultdict
+from collections.abc import AsyncIterator, Collection, Sequence
+from contextlib import asynccontextmanager
+
+import orjson
+import structlog
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka.errors import MessageSizeTooLargeError, RecordListTooLargeError
+from pydantic import TypeAdapter, ValidationError
+
+from sampler import codec
+from sampler.messages import Drop, Heartbeat, Message
+from sampler.queue import cluster
+from sampler.queue.contract import DeadLetter, Handler, OnDeadLetter, Queue, QueueUnavailable
+from sampler.queue.dispatcher import Dispatcher
+from sampler.queue.member import Member
+from sampler.settings import MIB, QueueSettings
+
+log = structlog.get_logger()
+
+_TOO_LARGE = (MessageSizeTooLargeError, RecordListTooLargeError)
+# A record on the dead-letter topic has one of these headers: a letter, or the offset of one that was resent.
+_LETTER, _RESENT = "letter.v1", "resent.v1"
+
+
+class KafkaQueue(Queue):
+    def __init__(self, settings: QueueSettings) -> None:
+        self._settings = settings
+        self._topic = settings.topic
+        self._dead = TopicPartition(cluster.dead_topic(settings), 0)
+        self._producer: AIOKafkaProducer | None = None
+        self._connecting = asyncio.Lock()
+
+    async def send(self, messages: Sequence[Message]) -> list[Drop]:
+        async with self._producing() as producer:
+            count = len(await producer.partitions_for(self._topic))
+            shares: dict[int, list[bytes]] = defaultdict(list)
+            too_large = 0
+            for message, data in zip(messages, await codec.encode_all(messages), strict=True):
+                if isinstance(message, Heartbeat):
+                    for partition in range(count):
+                        shares[partition].append(data)
+                elif len(data) > self._settings.max_message_size:
+                    too_large += 1
+                else:
+                    shares[zlib.crc32(message.key.encode()) % count].append(data)
+            refused = await asyncio.gather(*(self._append(producer, *share) for share in shares.items()))
+        return [Drop.TOO_LARGE] * (too_large + sum(refused))
+
+    async def _append(self, producer: AIOKafkaProducer, partition: int, values: list[bytes]) -> int:
+        """Write to one partition, in order. Returns how many values were above the topic's limit."""
+        too_large = 0
+        while values:
+            batch = producer.create_batch()
+            for value in values:
+                if batch.append(key=None, value=value, timestamp=None) is None:
+                    break
+            batched, values = values[: batch.record_count()], values[batch.record_count() :]
+            try:
+                await (await producer.send_batch(batch, self._topic, partition=partition))
+            except _TOO_LARGE:
+                if len(batched) == 1:
+                    too_large += 1
+                else:
+                    too_large += sum([await self._append(producer, partition, [value]) for value in batched])
+        return too_large
+
+    async def consume(self, handler: Handler, *, concurrency: int, on_dead_letter: OnDeadLetter) -> None:
+        dispatcher = Dispatcher(
+            handler, on_dead_letter, self._bury, concurrency, self._settings.in_flight_size
+        )
+        while True:
+            try:
+                await self._partitions()
+                async with cluster.reaching(self._settings, seconds=None):
+                    await Member(self._settings, dispatcher).run()
+            except QueueUnavailable as error:
+                log.warning("queue unavailable", error=str(error))
+                await asyncio.sleep(2)
+
+    async def check(self) -> str:
+        partitions = await self._partitions()
+        await self.backlog()
+        return f"Kafka at {self._settings.kafka}, topic {self._topic} with {len(partitions)} partitions"
+
+    async def backlog(self) -> int:
+        partitions = await self._partitions()
+        async with self._reading(self._settings.group) as reader, cluster.reaching(self._settings):
+            first, end = await reader.beginning_offsets(partitions), await reader.end_offsets(partitions)
+            return sum([end[at] - max(first[at], await reader.committed(at) or 0) for at in partitions])
+
+    async def _bury(self, letter: DeadLetter, data: bytes) -> None:
+        headers = [(_LETTER, orjson.dumps(letter))]
+        async with self._producing() as producer:
+            try:
+                await producer.send_and_wait(self._dead.topic, data, partition=0, headers=headers)
+            except _TOO_LARGE:
+                log.warning(
+                    "dead letter kept without its message, which is too large for the topic", id=letter.id
+                )
+                await producer.send_and_wait(self._dead.topic, b"", partition=0, headers=headers)
+
+    async def dead_letters(self) -> list[DeadLetter]:
+        return list((await self._letters()).values())
+
+    async def resend(self, ids: Collection[str] | None = None) -> list[DeadLetter]:
+        wanted = {
+            at: letter for at, letter in (await self._letters()).items() if ids is None or letter.id in ids
+        }
+        moved = []
+        async for offset, _, data in self._dead_records():
+            if data and (letter := wanted.get(offset)):
+                async with self._producing() as producer:
+                    partition = letter.partition % len(await producer.partitions_for(self._topic))
+                    await producer.send_and_wait(self._topic, data, partition=partition)
+                    headers = [(_RESENT, b"%d" % offset)]
+                    await producer.send_and_wait(self._dead.topic, b"", partition=0, headers=headers)
+                moved.append(letter)
+        return moved
+
+    async def _letters(self) -> dict[int, DeadLetter]:
+        """The letters that have not been resent since they last failed, by offset."""
+        parse = TypeAdapter(DeadLetter).validate_json
+        newest: dict[str, tuple[int, DeadLetter]] = {}
+        resent = set()
+        async for offset, headers, _ in self._dead_records():
+            try:
+                letter = parse(headers.get(_LETTER, b""))
+                newest[letter.id] = (offset, letter)
+            except ValidationError:
+                resent.add(headers.get(_RESENT))
+        oldest = time.time() - self._settings.retention
+        return {
+            offset: letter
+            for offset, letter in sorted(newest.values(), key=lambda entry: entry[0])
+            if b"%d" % offset not in resent and letter.failed_at > oldest
+        }
+
+    async def _dead_records(self) -> AsyncIterator[tuple[int, dict[str, bytes], bytes]]:
+        await self._partitions()
+        async with self._reading() as reader:
+            async with cluster.reaching(self._settings):
+                reader.assign([self._dead])
+                end = (await reader.end_offsets([self._dead]))[self._dead]
+                position = await reader.position(self._dead)
+            while position < end:
+                async with cluster.reaching(self._settings):
+                    record = await reader.getone()
+                position = record.offset + 1
+                yield record.offset, dict(record.headers), record.value
+
+    async def close(self) -> None:
+        if self._producer:
+            await self._discard(self._producer)
+
+    async def _partitions(self) -> list[TopicPartition]:
+        async with self._producing() as producer:
+            return [
+                TopicPartition(self._topic, number) for number in await producer.partitions_for(self._topic)
+            ]
+
+    @asynccontextmanager
+    async def _producing(self) -> AsyncIterator[AIOKafkaProducer]:
+        """The shared producer. One that fails is replaced, so that it cannot hoard what callers will retry."""
+        producer = None
+        try:
+            async with cluster.reaching(self._settings):
+                async with self._connecting:
+                    producer = self._producer = self._producer or await self._connect()
+                yield producer
+        except QueueUnavailable:
+            if producer:
+                await self._discard(producer)
+            raise
+
+    async def _connect(self) -> AIOKafkaProducer:
+        await cluster.create_topics(self._settings)
+        producer = AIOKafkaProducer(
+            **cluster.client_options(self._settings),
+            acks="all",
+            max_batch_size=MIB // 2,
+            max_request_size=self._settings.max_message_size + MIB,
+        )
+        try:
+            await producer.start()
+        except BaseException:
+            await cluster.stop(producer)
+            raise
+        return producer
+
+    async def _discard(self, producer: AIOKafkaProducer) -> None:
+        if self._producer is producer:
+            self._producer = None
+            await cluster.stop(producer)
+
+    @asynccontextmanager
+    async def _reading(self, group: str | None = None) -> AsyncIterator[AIOKafkaConsumer]:
+        """A consumer that looks on: it joins no group and commits nothing."""
+        reader = AIOKafkaConsumer(
+            **cluster.client_options(self._settings),
+            group_id=group,
+            enable_auto_commit=False,
+            auto_offset_reset="earliest",
+        )
+        try:
+            async with cluster.reaching(self._settings):
+                await reader.start()
+            yield reader
+        finally:
+            await cluster.stop(reader)

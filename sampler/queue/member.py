@@ -1,0 +1,89 @@
+"""One member of the evaluators' consumer group."""
+
+import asyncio
+from contextlib import suppress
+
+import structlog
+from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
+from aiokafka.errors import KafkaError
+
+from sampler.queue import cluster
+from sampler.queue.dispatcher import Dispatcher
+from sampler.settings import QueueSettings
+
+log = structlog.get_logger()
+
+_COMMIT_EVERY = 0.25
+
+
+class Member(ConsumerRebalanceListener):  # type: ignore[misc]
+    def __init__(self, settings: QueueSettings, dispatcher: Dispatcher) -> None:
+        self._topic = settings.topic
+        self._dispatcher = dispatcher
+        self._committed: dict[int, int] = {}
+        self._committing = asyncio.Lock()
+        self._consumer = AIOKafkaConsumer(
+            # Joining takes as long as the slowest member needs to let go, so requests get longer than that.
+            **cluster.client_options(settings) | {"request_timeout_ms": 40_000},
+            group_id=settings.group,
+            enable_auto_commit=False,
+            auto_offset_reset="earliest",
+            max_poll_interval_ms=int(settings.poll_interval * 1000),
+            session_timeout_ms=10_000,
+            rebalance_timeout_ms=15_000,
+            heartbeat_interval_ms=1000,
+            fetch_max_wait_ms=200,
+            metadata_max_age_ms=30_000,
+        )
+
+    async def run(self) -> None:
+        """Feed the dispatcher until cancelled. Raises when the membership is beyond repair."""
+        committer = asyncio.create_task(self._keep_committing())
+        try:
+            self._consumer.subscribe([self._topic], listener=self)
+            await self._consumer.start()
+            while True:
+                await self._poll()
+        finally:
+            committer.cancel()
+            await self._let_go()
+            await cluster.stop(self._consumer)
+
+    async def _poll(self) -> None:
+        # Polling goes on with every partition paused, since that is what keeps the membership.
+        for assigned in self._consumer.assignment():
+            if self._dispatcher.is_backed_up(assigned.partition):
+                self._consumer.pause(assigned)
+            else:
+                self._consumer.resume(assigned)
+        for records in (await self._consumer.getmany(timeout_ms=100)).values():
+            for record in records:
+                self._dispatcher.add(record.partition, record.offset, record.value or b"")
+
+    async def on_partitions_revoked(self, revoked: object) -> None:
+        # aiokafka revokes every partition at each rebalance, also those that it then hands back.
+        await self._let_go()
+
+    async def on_partitions_assigned(self, assigned: set[TopicPartition]) -> None:
+        self._dispatcher.partitions = len(self._consumer.partitions_for_topic(self._topic) or ())
+        log.info("partitions assigned", partitions=sorted(each.partition for each in assigned))
+
+    async def _let_go(self) -> None:
+        await self._commit(await self._dispatcher.abandon())
+        self._committed = {}
+
+    async def _keep_committing(self) -> None:
+        while True:
+            await asyncio.sleep(_COMMIT_EVERY)
+            await self._commit(self._dispatcher.committable())
+
+    async def _commit(self, offsets: dict[int, int]) -> None:
+        """A commit that fails is made again, or its messages are delivered again."""
+        with suppress(KafkaError, TimeoutError):
+            async with asyncio.timeout(2), self._committing:
+                ahead = {number: at for number, at in offsets.items() if at > self._committed.get(number, -1)}
+                if ahead:
+                    await self._consumer.commit(
+                        {TopicPartition(self._topic, n): at for n, at in ahead.items()}
+                    )
+                    self._committed |= ahead
