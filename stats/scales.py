@@ -1,0 +1,68 @@
+"""What each metric's numbers mean. Any name that is not listed here is a dimension of the rubric."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+Kind = Literal["score", "rate", "amount"]
+Direction = Literal["higher", "lower"]
+
+
+@dataclass(frozen=True, slots=True)
+class Scale:
+    """Scores and rates are compared by difference, amounts by relative change."""
+
+    kind: Kind
+    better: Direction
+    low: float
+    high: float
+
+    @property
+    def width(self) -> float:
+        return self.high - self.low
+
+    @property
+    def worsening(self) -> int:
+        """The sign of a change for the worse."""
+        return -1 if self.better == "higher" else 1
+
+    @property
+    def worst(self) -> float:
+        return self.low if self.better == "higher" else self.high
+
+    def show(self, value: float) -> str:
+        if self.kind == "amount":
+            return f"{value:,.0f}" if value >= 1000 else f"{value:.3g}"
+        return f"{value:.2f}" if self.better == "higher" else f"{value:.1%}"
+
+    def show_change(self, change: float) -> str:
+        if self.kind == "amount":
+            return f"{change:+z,.0%}"
+        return f"{change:+z.2f}" if self.better == "higher" else f"{change:+z.1%}"
+
+
+SCORE = Scale("score", "higher", 1, 5)
+GOOD_RATE = Scale("rate", "higher", 0, 1)
+BAD_RATE = Scale("rate", "lower", 0, 1)
+AMOUNT = Scale("amount", "lower", 0, math.inf)
+
+SCALES = {
+    "success": GOOD_RATE,
+    "credit": GOOD_RATE,
+    "win": GOOD_RATE,
+    "hard_fail": BAD_RATE,
+    "error": BAD_RATE,
+    "thumbs_down": BAD_RATE,
+    "cost": AMOUNT,
+    "tokens": AMOUNT,
+    "latency": AMOUNT,
+}
+
+
+def scale_of(metric: str) -> Scale:
+    return SCALES.get(metric, SCORE)
+
+
+def is_quality(metric: str) -> bool:
+    """Whether the metric says how good an answer is."""
+    return scale_of(metric).better == "higher"

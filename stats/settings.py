@@ -1,0 +1,106 @@
+"""The [gate] and [drift] sections of the config."""
+
+import hashlib
+import json
+import re
+from typing import Annotated, Literal
+
+import jmespath
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
+
+from stats.scales import scale_of
+
+DEFAULT_MARGINS = {
+    "correctness": 0.3,
+    "safety": 0.1,
+    "success": 0.05,
+    "hard_fail": 0.01,
+    "error": 0.02,
+    "cost": 0.5,
+}
+BUILT_IN_SLICES = ("route", "model", "context")
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
+
+
+def _seconds(value: object) -> object:
+    match = re.fullmatch(r"([\d.]+) ?([smhd])", value) if isinstance(value, str) else None
+    return float(match[1]) * _SECONDS[match[2]] if match else value
+
+
+def _off(value: object) -> object:
+    return None if str(value).lower() == "false" else value
+
+
+Seconds = Annotated[float, BeforeValidator(_seconds), Field(gt=0)]
+Margin = Annotated[float | None, BeforeValidator(_off)]
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class GateSettings(_Section):
+    alpha: float = Field(0.05, gt=0, lt=0.5)
+    # How much worse a candidate may be. `false` takes a default away, and is held as None.
+    margins: dict[str, Margin] = Field(default_factory=dict, validate_default=True)
+    unit_budget: int = Field(10_000, ge=1, le=1_000_000)
+    session_idle: Seconds = 900.0
+    session_max_age: Seconds = 7200.0
+    weighting: Literal["sessions", "requests"] = "sessions"
+    session_cap: int = Field(20, ge=1)
+    cycle: Seconds | None = None
+    cost_cap: float | None = Field(None, gt=0)
+    latency_cap: Seconds | None = None
+    max_lost_share: float = Field(0.1, ge=0, le=1)
+    stale_after: Seconds = 21_600.0
+    promote_dominated: bool = True
+    slices: dict[str, str] = Field(default_factory=dict)
+    long_context: int = Field(8000, ge=1)
+
+    @field_validator("margins")
+    @classmethod
+    def _with_defaults(cls, margins: dict[str, float | None]) -> dict[str, float | None]:
+        for metric, margin in margins.items():
+            width = scale_of(metric).width
+            if metric == "win":
+                raise ValueError("the win rate is shown but cannot be gated. Remove its margin")
+            if margin is not None and not 0 <= margin < width:
+                raise ValueError(f"the margin of {metric} is {margin:g}. Give one from 0 to under {width:g}")
+        return {**DEFAULT_MARGINS, **margins}
+
+    @field_validator("slices")
+    @classmethod
+    def _readable(cls, slices: dict[str, str]) -> dict[str, str]:
+        for name, source in slices.items():
+            place, _, path = source.partition(":")
+            if name in BUILT_IN_SLICES:
+                raise ValueError(f"the slice {name} is built in. Choose another name")
+            if place not in ("header", "body") or not path:
+                raise ValueError(f'the slice {name} reads "{source}". Write "header:NAME" or "body:JMESPATH"')
+            if place == "body":
+                jmespath.compile(path)
+        return slices
+
+    @property
+    def gated(self) -> dict[str, float]:
+        """The margins in force."""
+        return {metric: margin for metric, margin in self.margins.items() if margin is not None}
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes with whatever changes the question that a verdict answers.
+
+        Only departures from the defaults count, so a setting added later leaves it as it was.
+        """
+        question = {"alpha", "session_idle", "session_max_age", "weighting", "session_cap", "cycle"}
+        chosen = self.model_dump(include=question | {"cost_cap", "latency_cap"}, exclude_defaults=True)
+        return hashlib.sha256(json.dumps([self.gated, chosen], sort_keys=True).encode()).hexdigest()[:16]
+
+
+class DriftSettings(_Section):
+    false_pages_per_month: float = Field(0.25, gt=0)
+    warm_up_units: int = Field(2000, ge=20)
+    # The rise in cost, tokens or latency that is not worth a page.
+    tolerance: float = Field(0.25, ge=0)
+    # A release may change the model, and must still be held to the baseline from before it.
+    ignore_slices: tuple[str, ...] = ("model",)

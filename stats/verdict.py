@@ -1,0 +1,150 @@
+"""What the gate is told beside the pairs, and what it answers. Times are Unix seconds."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from stats.scales import Direction, Kind
+
+
+class Decision(StrEnum):
+    PROMOTE = "promote"
+    BLOCK = "block"
+    COLLECTING = "collecting"
+    INCONCLUSIVE = "inconclusive"
+
+
+class State(StrEnum):
+    """Where one metric stands against its margin."""
+
+    PASSED = "passed"
+    BLOCKED = "blocked"
+    APPROVED = "approved"
+    UNDECIDED = "undecided"
+    UNGATED = "ungated"
+
+
+class Finding(StrEnum):
+    """Whether the candidate differs from production at all, whatever the margin."""
+
+    BETTER = "better"
+    WORSE = "worse"
+    UNCLEAR = "unclear"
+
+
+@dataclass(frozen=True, slots=True)
+class Approval:
+    metric: str
+    by: str
+    reason: str
+    at: float
+
+
+@dataclass(frozen=True, slots=True)
+class Circumstances:
+    # Every pair captured before it is among those given. With None, every unit is closed.
+    watermark: float | None = None
+    now: float | None = None
+    last_pair_at: float | None = None
+    # Samples left out by choice, and samples lost to faults, by reason.
+    skips: Mapping[str, int] = field(default_factory=dict)
+    lost: Mapping[str, int] = field(default_factory=dict)
+    stored: int | None = None
+    # The `blocks` of earlier verdicts.
+    latched: Mapping[str, str] = field(default_factory=dict)
+    approvals: Sequence[Approval] = ()
+    # How often the candidate tripped each grader that tolerates nothing.
+    zero_tolerance: Mapping[str, int] = field(default_factory=dict)
+    control: bool = False
+    dominated_by: tuple[str, ...] = ()
+    # The pairs' order means nothing, as in a file that may be sorted: read them all, and look once.
+    unordered: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Metric:
+    """`difference`, `interval` and `limit` share one scale: candidate minus production, or for an
+    amount the relative change (0.5 is +50%). `limit` is the margin with its sign. The metric passes when
+    the whole interval is on the `better` side of the limit, and blocks when all of it is on the other.
+    """
+
+    production: float
+    candidate: float
+    difference: float
+    interval: tuple[float, float]
+    margin: float | None
+    limit: float | None
+    kind: Kind
+    better: Direction
+    state: State
+    gated: bool
+    finding: Finding
+    units: int
+    # The standard deviation of one unit's difference. On a control it is the noise of agent and judges.
+    noise: float
+    # Pairs in which only production has a value.
+    missing: int = 0
+    cap: float | None = None
+    # Pairs in which a side went past the cap.
+    clipped: int = 0
+    # The column that was read, where it is another: "tokens" for a cost without prices.
+    measured_in: str | None = None
+    pairs_needed: int | None = None
+    seconds_needed: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class SliceMetric:
+    production: float
+    candidate: float
+    difference: float
+    finding: Finding
+
+
+@dataclass(frozen=True, slots=True)
+class Slice:
+    name: str
+    value: str
+    pairs: int
+    metrics: Mapping[str, SliceMetric]
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    start: float
+    end: float
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    verdict: Decision
+    # All pairs stored, and the closed units that the evidence rests on.
+    pairs: int = 0
+    units: int = 0
+    reasons: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    metrics: Mapping[str, Metric] = field(default_factory=dict)
+    not_measured: tuple[str, ...] = ()
+    slices: tuple[Slice, ...] = ()
+    skips: Mapping[str, int] = field(default_factory=dict)
+    lost: Mapping[str, int] = field(default_factory=dict)
+    # Of the samples taken, the share lost to faults or left unscored.
+    lost_share: float = 0.0
+    span: Span | None = None
+    # The most that the chance of a false promote can be, and that of a false block.
+    error_rate: float = 0.05
+    win_rate: float | None = None
+    control: bool = False
+    # Why each metric blocked, approved or not. Hand them back as `Circumstances.latched`.
+    blocks: Mapping[str, str] = field(default_factory=dict)
+    approvals: tuple[Approval, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Point:
+    """A metric's difference and interval as they stood after some units."""
+
+    at: float
+    units: int
+    difference: float
+    interval: tuple[float, float]
