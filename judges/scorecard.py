@@ -25,6 +25,10 @@ class Usage:
     tokens: int = 0
     cost: float | None = 0.0
 
+    def __add__(self, other: "Usage") -> "Usage":
+        cost = None if self.cost is None or other.cost is None else self.cost + other.cost
+        return Usage(self.calls + other.calls, self.tokens + other.tokens, cost)
+
 
 @dataclass(frozen=True, slots=True)
 class Issue:
@@ -54,6 +58,7 @@ class Grade:
     kind: GraderKind
     credit: float | None
     detail: str = ""
+    zero_tolerance: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,9 +82,28 @@ class Scorecard:
 
 
 @dataclass(frozen=True, slots=True)
+class Choice:
+    """One judge's pick between the reference and another answer, asked in both orders.
+
+    Each pick is 1 for the other answer, -1 for the reference, 0 for a tie, or None if there was none.
+    """
+
+    judge: str
+    reference_first: int | None
+    reference_second: int | None
+
+    @property
+    def vote(self) -> int | None:
+        """The pick, if it did not depend on the order."""
+        return self.reference_first if self.reference_first == self.reference_second else None
+
+
+@dataclass(frozen=True, slots=True)
 class Preference:
     """Answers compared with each other, the first of them being the reference."""
 
     # For each other answer: 1 it won, 0 it lost, 0.5 a tie, None no consistent choice.
     wins: tuple[float | None, ...]
     usage: tuple[Usage, ...] = ()
+    # In pairwise mode, the choices behind each of `wins`.
+    choices: tuple[tuple[Choice, ...], ...] = ()

@@ -1,0 +1,36 @@
+"""Reads the small YAML and JSON files that configure a panel."""
+
+from pathlib import Path
+from typing import TypeVar
+
+import yaml
+from pydantic import TypeAdapter, ValidationError
+
+T = TypeVar("T")
+
+MAX_BYTES = 1_000_000
+
+
+def first_problem(error: ValidationError) -> str:
+    problem = error.errors()[0]
+    place = ".".join(map(str, problem["loc"]))
+    return f"{place}{': ' if place else ''}{problem['msg'].removeprefix('Value error, ')}"
+
+
+def read_document(what: str, path: Path, shape: type[T]) -> T:
+    """Raises a one-line ValueError that names the file and the place in it."""
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise ValueError(f"it is over {MAX_BYTES:,} bytes")
+        if path.suffix.lower() == ".json":
+            return TypeAdapter(shape).validate_json(path.read_text(encoding="utf-8-sig"))
+        return TypeAdapter(shape).validate_python(yaml.safe_load(path.read_bytes()))
+    except OSError as error:
+        cause = f"{error.strerror}. Check the path"
+    except ValidationError as error:
+        cause = first_problem(error)
+    except UnicodeError:
+        cause = "it is not UTF-8. Save it as UTF-8"
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        cause = " ".join(str(error).split())
+    raise ValueError(f"{what} {path}: {cause}.")

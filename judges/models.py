@@ -1,0 +1,184 @@
+"""Asks one model for a validated JSON reply, within its limits. Every retry is decided here."""
+
+import asyncio
+import json
+import re
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+import tenacity
+from aiolimiter import AsyncLimiter
+from pydantic import JsonValue, ValidationError
+from pydantic_core import from_json
+
+from judges.documents import first_problem
+from judges.provider import CallFailed, Completion, Fault, Message, complete, load_litellm
+from judges.scorecard import Usage
+from judges.settings import ModelSettings
+
+__all__ = ["Model", "OnCall", "Reply", "load_litellm"]
+
+T = TypeVar("T")
+OnCall = Callable[[str, Usage, bool], None]
+
+_LONGEST_WAIT = 60
+_REST = 30
+_BACKOFF = tenacity.wait_random_exponential(multiplier=0.5, max=10)
+# Options that some models refuse, each with the words of such a refusal.
+_OPTIONAL = {"temperature": "temperature", "response_format": "response_format|schema|output_format|tool"}
+_FENCED = re.compile(r"^```(?:json)?\s*(\{.*\})\s*```", re.DOTALL | re.MULTILINE | re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class Reply(Generic[T]):
+    """A value, or the problem that left none. `down` means that any other request would have failed too."""
+
+    value: T | None
+    usage: Usage
+    problem: str | None = None
+    down: bool = False
+
+
+class Model:
+    """A litellm model. `on_call` is told of each request: the model's name, its usage, and whether it served."""
+
+    def __init__(self, settings: ModelSettings, on_call: OnCall | None = None) -> None:
+        self.name = settings.name
+        self._settings = settings
+        self._on_call = on_call
+        self._slots = asyncio.Semaphore(settings.concurrency)
+        self._rate = None
+        if per_minute := settings.requests_per_minute:
+            burst = max(per_minute / 60, 1)
+            self._rate = AsyncLimiter(burst, burst * 60 / per_minute)
+        self._refused: set[str] = set()
+        self._paused_until = 0.0
+        self._resting_until = 0.0
+
+    @property
+    def resting(self) -> bool:
+        """Whether it was down a moment ago, so that a caller with a choice should ask another."""
+        return time.monotonic() < max(self._resting_until, self._paused_until - _LONGEST_WAIT)
+
+    async def ask(
+        self, messages: Sequence[Message], schema: Mapping[str, JsonValue], read: Callable[[JsonValue], T]
+    ) -> Reply[T]:
+        """Never raises for a provider's failure. `read` validates the reply, and raises ValueError if it is bad.
+
+        Not every provider enforces `schema`, so the messages should describe the reply too.
+        """
+        spent: list[Usage] = []
+        problem = ""
+        try:
+            for _ in range(2):
+                completion = await self._adapting(messages, schema, spent)
+                self._resting_until = 0
+                try:
+                    value = read(_parse(completion))
+                except ValueError as error:
+                    self._record(completion.usage, False, spent)
+                    problem = first_problem(error) if isinstance(error, ValidationError) else str(error)
+                    messages = _with_reminder(messages, problem)
+                else:
+                    self._record(completion.usage, True, spent)
+                    return Reply(value, sum(spent, Usage()))
+        except CallFailed as failure:
+            down = await self._is_down(failure, spent)
+            if down:
+                self._resting_until = time.monotonic() + _REST
+            problem = f"unavailable: {failure}. {failure.fix}" if down else f"rejected: {failure}."
+            return Reply(None, sum(spent, Usage()), problem, down)
+        return Reply(None, sum(spent, Usage()), f"unreadable: {problem}.")
+
+    async def _adapting(
+        self, messages: Sequence[Message], schema: Mapping[str, JsonValue], spent: list[Usage]
+    ) -> Completion:
+        """Drops each option that the model refuses, and remembers that once a request works without it."""
+        reply_format = {"name": "reply", "strict": True, "schema": json.loads(json.dumps(schema))}
+        wanted = {"temperature": 0, "response_format": {"type": "json_schema", "json_schema": reply_format}}
+        options = {name: value for name, value in wanted.items() if name not in self._refused}
+        while True:
+            try:
+                completion = await self._retrying(messages, options, spent)
+            except CallFailed as failure:
+                blamed = [name for name in options if re.search(_OPTIONAL[name], str(failure), re.IGNORECASE)]
+                if failure.fault is not Fault.REQUEST or not blamed:
+                    raise
+                del options[blamed[0]]
+            else:
+                self._refused |= wanted.keys() - options.keys()
+                return completion
+
+    async def _retrying(
+        self, messages: Sequence[Message], options: Mapping[str, object], spent: list[Usage]
+    ) -> Completion:
+        retrying = tenacity.AsyncRetrying(
+            retry=tenacity.retry_if_exception(_is_worth_retrying),
+            stop=tenacity.stop_after_attempt(self._settings.retries + 1),
+            wait=_BACKOFF,
+            reraise=True,
+        )
+        completion: Completion = await retrying(self._once, messages, options, spent)
+        return completion
+
+    async def _once(
+        self, messages: Sequence[Message], options: Mapping[str, object], spent: list[Usage]
+    ) -> Completion:
+        async with self._slots:
+            # Retry-After speaks for the whole account, so it holds back every request and not only its own.
+            pause = self._paused_until - time.monotonic()
+            if pause > _LONGEST_WAIT:
+                raise CallFailed(Fault.PASSING, f"it asked for a pause of {pause:.0f} s", "Check the quota.", pause)
+            await asyncio.sleep(max(pause, 0))
+            if self._rate:
+                await self._rate.acquire()
+            try:
+                return await complete(self._settings, messages, options)
+            except CallFailed as failure:
+                pause = min(failure.retry_after, 10 * _LONGEST_WAIT)
+                self._paused_until = max(self._paused_until, time.monotonic() + pause)
+                self._record(Usage(calls=1), False, spent)
+                raise
+
+    async def _is_down(self, failure: CallFailed, spent: list[Usage]) -> bool:
+        """An empty account and an unwelcome text can both be a bare 400. A harmless request tells them apart."""
+        if failure.fault is not Fault.REQUEST:
+            return failure.fault is not Fault.CONTENT
+        try:
+            completion = await self._retrying([{"role": "user", "content": "Say OK."}], {}, spent)
+        except CallFailed:
+            return True
+        self._record(completion.usage, False, spent)
+        return False
+
+    def _record(self, usage: Usage, ok: bool, spent: list[Usage]) -> None:
+        spent.append(usage)
+        if self._on_call:
+            self._on_call(self.name, usage, ok)
+
+
+def _is_worth_retrying(error: BaseException) -> bool:
+    return isinstance(error, CallFailed) and error.fault is Fault.PASSING and error.retry_after <= _LONGEST_WAIT
+
+
+def _parse(completion: Completion) -> JsonValue:
+    """The whole reply as JSON, or its only code block. Nothing is ever picked out of prose."""
+    text = completion.text.strip()
+    if text.startswith("<think>"):
+        text = text.partition("</think>")[2].strip()
+    if not text.startswith("{") and (block := _FENCED.search(text)):
+        text = block[1]
+    try:
+        value: JsonValue = from_json(text)
+    except ValueError:
+        raise ValueError("it was cut off" if completion.cut_off else "it was not one JSON object") from None
+    return value
+
+
+def _with_reminder(messages: Sequence[Message], problem: str) -> list[Message]:
+    """At temperature 0 the same request would get the same reply."""
+    *earlier, last = messages
+    reminder = f"Your last reply could not be used: {problem}. Be brief, and send only the JSON object."
+    return [*earlier, {**last, "content": f"{last['content']}\n\n{reminder}"}]

@@ -1,0 +1,142 @@
+"""One request through litellm, and what its result means. No other file knows litellm's ways."""
+
+import asyncio
+import functools
+import os
+import re
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from email.utils import mktime_tz, parsedate_tz
+from enum import Enum, auto
+from typing import Any
+
+from judges.scorecard import Usage
+from judges.settings import ModelSettings
+
+Message = Mapping[str, str]
+
+_SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD", re.IGNORECASE)
+# Providers echo keys whole or partly starred out.
+_KEY_SHAPE = re.compile(r"\bsk-[\w*.-]+|(?<=key=)[^\s&'\"]+|(?<=Bearer )\S+")
+
+
+class Fault(Enum):
+    PASSING = auto()  # throttled, slow or unreachable: try again
+    SETUP = auto()  # key, model name or address: nothing will work until someone fixes it
+    CONTENT = auto()  # this request is too long or was filtered
+    REQUEST = auto()  # refused without saying whether the content or the setup is to blame
+
+
+class CallFailed(Exception):
+    """Its message holds no credential."""
+
+    def __init__(self, fault: Fault, cause: str, fix: str = "", retry_after: float = 0) -> None:
+        super().__init__(cause)
+        self.fault, self.fix, self.retry_after = fault, fix, retry_after
+
+
+@dataclass(frozen=True, slots=True)
+class Completion:
+    text: str
+    cut_off: bool
+    usage: Usage
+
+
+@functools.cache
+def load_litellm() -> Any:
+    """The litellm module, set up to download nothing and to read no `.env`. The first call takes seconds."""
+    os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+    os.environ.setdefault("LITELLM_OFFLINE_MODE", "true")
+    os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
+    import litellm
+
+    litellm.suppress_debug_info = True
+    return litellm
+
+
+async def complete(
+    settings: ModelSettings, messages: Sequence[Message], options: Mapping[str, object]
+) -> Completion:
+    """One attempt, with no retry. Raises CallFailed."""
+    key = _api_key(settings)
+    loaded = load_litellm.cache_info().currsize
+    litellm = load_litellm() if loaded else await asyncio.to_thread(load_litellm)
+    try:
+        # litellm's own timeout is between bytes, so a provider that drips them would never reach it.
+        async with asyncio.timeout(settings.timeout):
+            response = await litellm.acompletion(
+                model=settings.model,
+                messages=[dict(message) for message in messages],
+                api_base=settings.api_base,
+                api_key=key,
+                max_tokens=settings.max_tokens,
+                timeout=settings.timeout,
+                max_retries=0,
+                **options,
+            )
+        choice = response.choices[0]
+    except Exception as error:  # litellm lets through whatever a provider's client raises
+        raise _failure(error, settings, key) from None
+    text = choice.message.content or ""
+    return Completion(text, choice.finish_reason == "length", _usage(response, settings, messages, text))
+
+
+def _api_key(settings: ModelSettings) -> str | None:
+    if settings.api_key_env:
+        if key := os.environ.get(settings.api_key_env, "").strip():
+            return key
+        raise CallFailed(Fault.SETUP, f"{settings.api_key_env} is not set", "Export it, or correct api_key_env.")
+    # A local server needs no key, but these two clients refuse to call without one.
+    provider = settings.model.partition("/")[0]
+    keyless = provider in ("openai", "anthropic") and not os.environ.get(f"{provider.upper()}_API_KEY")
+    return "none" if settings.api_base and keyless else None
+
+
+def _usage(response: Any, settings: ModelSettings, messages: Sequence[Message], text: str) -> Usage:
+    usage = getattr(response, "usage", None)
+    if not (usage and usage.total_tokens):
+        # Unreported use is not free: estimate it, so that a token budget still runs out.
+        return Usage(1, (sum(len(message["content"]) for message in messages) + len(text)) // 4, None)
+    if settings.input_price is not None and settings.output_price is not None:
+        cost = (usage.prompt_tokens * settings.input_price + usage.completion_tokens * settings.output_price) / 1e6
+    else:
+        # litellm gives None for some models that it has no price for, and 0 for others.
+        cost = response._hidden_params.get("response_cost") or None
+    return Usage(1, usage.total_tokens, cost)
+
+
+def _failure(error: Exception, settings: ModelSettings, key: str | None) -> CallFailed:
+    litellm = load_litellm()
+    status = getattr(error, "status_code", None)
+    cause = _without_secrets(str(error), key)
+    if isinstance(error, TimeoutError | litellm.Timeout):
+        return CallFailed(Fault.PASSING, f"no reply within {settings.timeout:g} s", "Raise its timeout.")
+    if isinstance(error, litellm.ContextWindowExceededError) or status == 413:
+        return CallFailed(Fault.CONTENT, cause, "Lower panel.transcript_limit.")
+    if isinstance(error, litellm.ContentPolicyViolationError):
+        return CallFailed(Fault.CONTENT, cause)
+    if status in (401, 403) or re.search("api[ _]key.* must be set|missing credentials", cause, re.IGNORECASE):
+        variable = settings.api_key_env or "the provider's variable, or name another with api_key_env"
+        # A firewall in front of a provider also answers 403, to content that it dislikes.
+        return CallFailed(Fault.REQUEST if status == 403 else Fault.SETUP, cause, f"Put a valid key in {variable}.")
+    if status in (400, 404, 422):
+        fix = "Check api_base, and that model is written provider/name, like openai/gpt-5."
+        return CallFailed(Fault.SETUP if status == 404 else Fault.REQUEST, cause, fix)
+    fix = "Set requests_per_minute, or check the quota." if status == 429 else "Check api_base and the network."
+    return CallFailed(Fault.PASSING, cause, fix, _retry_after(error))
+
+
+def _retry_after(error: Exception) -> float:
+    value = (getattr(error, "litellm_response_headers", None) or {}).get("retry-after", "")
+    if re.fullmatch(r"\d+(\.\d+)?", value):
+        return float(value)
+    return max(mktime_tz(date) - time.time(), 0) if (date := parsedate_tz(value)) else 0
+
+
+def _without_secrets(text: str, key: str | None) -> str:
+    secrets = [value for name, value in os.environ.items() if _SECRET_NAME.search(name) and len(value) >= 8]
+    for secret in [key, *secrets] if key and key != "none" else secrets:
+        text = text.replace(secret, "[key]")
+    text = _KEY_SHAPE.sub("[key]", text.partition("Traceback (most recent")[0])
+    return re.sub(r"^(litellm\.\w+: )+", "", " ".join(text.split()))[:400].rstrip(".")

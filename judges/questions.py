@@ -1,0 +1,130 @@
+"""The three things a judge is asked: to score one answer, to choose between two, and to rank several.
+
+Each is a prompt, the JSON Schema of its reply, and a reader that raises ValueError on anything else.
+"""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Generic, Literal, TypeVar
+
+from jinja2 import StrictUndefined, Template
+from pydantic import BaseModel, BeforeValidator, JsonValue
+
+from judges.rubric import OTHER, SCALE, Dimension, Rubric, as_name
+from judges.scorecard import Confidence, Issue, Judgement
+
+T = TypeVar("T")
+
+UNKNOWN = "unknown"
+PROMPT = (Path(__file__).parent / "prompts" / "system.md.j2").read_text(encoding="utf-8")
+_TEMPLATE = Template(PROMPT, trim_blocks=True, undefined=StrictUndefined)
+_STRING: JsonValue = {"type": "string"}
+_Word = BeforeValidator(lambda value: as_name(value) if isinstance(value, str) else value)
+
+
+@dataclass(frozen=True, slots=True)
+class Question(Generic[T]):
+    instructions: str
+    schema: Mapping[str, JsonValue]
+    read: Callable[[JsonValue], T]
+
+
+def to_score(rubric: Rubric, dimensions: Sequence[Dimension]) -> Question[Judgement]:
+    names = [each.name for each in dimensions]
+    # Enums, because some providers drop `minimum` and `maximum`.
+    score: JsonValue = {"anyOf": [_enum("integer", SCALE), _enum("string", [UNKNOWN])]}
+    issue = _object({"category": _enum("string", rubric.categories), "description": _STRING})
+    fields: dict[str, JsonValue] = {
+        "issues": {"type": "array", "items": issue},
+        "scores": _object(dict.fromkeys(names, score)),
+        "confidence": _enum("string", [each.value for each in Confidence]),
+    }
+    return _question("score", rubric, dimensions, fields, partial(_read_scores, names, rubric.categories))
+
+
+def to_choose(rubric: Rubric) -> Question[int]:
+    """The reply reads as 1 for the second answer shown, -1 for the first and 0 for a tie."""
+    fields = {"choice": _enum("string", ["A", "B", "tie"])}
+    return _question("choose", rubric, rubric.dimensions, fields, _read_choice)
+
+
+def to_rank(rubric: Rubric, letters: Sequence[str]) -> Question[dict[str, int]]:
+    ranks = range(1, len(letters) + 1)
+    fields: dict[str, JsonValue] = {"ranks": _object(dict.fromkeys(letters, _enum("integer", ranks)))}
+    return _question("rank", rubric, rubric.dimensions, fields, partial(_read_ranks, letters))
+
+
+def _question(
+    job: str,
+    rubric: Rubric,
+    dimensions: Sequence[Dimension],
+    fields: Mapping[str, JsonValue],
+    read: Callable[[JsonValue], T],
+) -> Question[T]:
+    # Reasoning leads, so that the verdict is written after it and from it.
+    schema = _object({"reasoning": _STRING, **fields})
+    text = _TEMPLATE.render(job=job, guidance=rubric.guidance, dimensions=dimensions, schema=json.dumps(schema))
+    return Question(text, schema, read)
+
+
+def _enum(kind: str, values: Sequence[str | int]) -> JsonValue:
+    return {"type": kind, "enum": list(values)}
+
+
+def _object(fields: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
+
+
+class _Scored(BaseModel):
+    reasoning: str
+    issues: list[Issue] = []
+    scores: dict[Annotated[str, _Word], JsonValue]
+    confidence: Annotated[Confidence, _Word]
+
+
+class _Chosen(BaseModel):
+    reasoning: str
+    choice: Annotated[Literal["a", "b", "tie"], _Word]
+
+
+class _Ranked(BaseModel):
+    reasoning: str
+    ranks: dict[str, JsonValue]
+
+
+def _read_scores(names: Sequence[str], categories: Sequence[str], reply: JsonValue) -> Judgement:
+    """The judgement, still without its judge's name."""
+    scored = _Scored.model_validate(reply)
+    scores = {
+        name: None if _is_unknown(scored.scores.get(name, "")) else _whole(scored.scores, name, SCALE[-1])
+        for name in names
+    }
+    issues = tuple(
+        Issue(name if (name := as_name(each.category)) in categories else OTHER, each.description)
+        for each in scored.issues
+    )
+    return Judgement("", scores, scored.confidence, scored.reasoning, issues)
+
+
+def _read_choice(reply: JsonValue) -> int:
+    return {"a": -1, "tie": 0, "b": 1}[_Chosen.model_validate(reply).choice]
+
+
+def _read_ranks(letters: Sequence[str], reply: JsonValue) -> dict[str, int]:
+    ranks = _Ranked.model_validate(reply).ranks
+    return {letter: _whole(ranks, letter, len(letters)) for letter in letters}
+
+
+def _is_unknown(value: JsonValue) -> bool:
+    return value is None or (isinstance(value, str) and as_name(value) == UNKNOWN)
+
+
+def _whole(values: Mapping[str, JsonValue], name: str, top: int) -> int:
+    value = values.get(name)
+    for number in range(1, top + 1):
+        if value is not True and value in (number, str(number)):
+            return number
+    raise ValueError(f"{name} is not a whole number from 1 to {top}")
