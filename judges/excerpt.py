@@ -111,6 +111,8 @@ class _Cutter:
             if len(text) > share:
                 self.cut = True
                 half = share // 2 - 40
-                clipped[name] = f"{text[:half]}[... {len(text) - 2 * half} characters omitted ...]{text[-half:]}"
+                clipped[name] = (
+                    f"{text[:half]}[... {len(text) - 2 * half} characters omitted ...]{text[-half:]}"
+                )
             budget -= min(len(text), share)
         return clipped

@@ -21,6 +21,7 @@ from judges.settings import ModelSettings
 __all__ = ["Model", "OnCall", "Reply", "load_litellm"]
 
 T = TypeVar("T")
+T_co = TypeVar("T_co", covariant=True)
 OnCall = Callable[[str, Usage, bool], None]
 
 _LONGEST_WAIT = 60
@@ -32,10 +33,10 @@ _FENCED = re.compile(r"^```(?:json)?\s*(\{.*\})\s*```", re.DOTALL | re.MULTILINE
 
 
 @dataclass(frozen=True, slots=True)
-class Reply(Generic[T]):
+class Reply(Generic[T_co]):
     """A value, or the problem that left none. `down` means that any other request would have failed too."""
 
-    value: T | None
+    value: T_co | None
     usage: Usage
     problem: str | None = None
     down: bool = False
@@ -130,7 +131,9 @@ class Model:
             # Retry-After speaks for the whole account, so it holds back every request and not only its own.
             pause = self._paused_until - time.monotonic()
             if pause > _LONGEST_WAIT:
-                raise CallFailed(Fault.PASSING, f"it asked for a pause of {pause:.0f} s", "Check the quota.", pause)
+                raise CallFailed(
+                    Fault.PASSING, f"it asked for a pause of {pause:.0f} s", "Check the quota.", pause
+                )
             await asyncio.sleep(max(pause, 0))
             if self._rate:
                 await self._rate.acquire()
@@ -160,7 +163,9 @@ class Model:
 
 
 def _is_worth_retrying(error: BaseException) -> bool:
-    return isinstance(error, CallFailed) and error.fault is Fault.PASSING and error.retry_after <= _LONGEST_WAIT
+    return (
+        isinstance(error, CallFailed) and error.fault is Fault.PASSING and error.retry_after <= _LONGEST_WAIT
+    )
 
 
 def _parse(completion: Completion) -> JsonValue:

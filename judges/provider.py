@@ -86,7 +86,9 @@ def _api_key(settings: ModelSettings) -> str | None:
     if settings.api_key_env:
         if key := os.environ.get(settings.api_key_env, "").strip():
             return key
-        raise CallFailed(Fault.SETUP, f"{settings.api_key_env} is not set", "Export it, or correct api_key_env.")
+        raise CallFailed(
+            Fault.SETUP, f"{settings.api_key_env} is not set", "Export it, or correct api_key_env."
+        )
     # A local server needs no key, but these two clients refuse to call without one.
     provider = settings.model.partition("/")[0]
     keyless = provider in ("openai", "anthropic") and not os.environ.get(f"{provider.upper()}_API_KEY")
@@ -99,7 +101,9 @@ def _usage(response: Any, settings: ModelSettings, messages: Sequence[Message], 
         # Unreported use is not free: estimate it, so that a token budget still runs out.
         return Usage(1, (sum(len(message["content"]) for message in messages) + len(text)) // 4, None)
     if settings.input_price is not None and settings.output_price is not None:
-        cost = (usage.prompt_tokens * settings.input_price + usage.completion_tokens * settings.output_price) / 1e6
+        cost = (
+            usage.prompt_tokens * settings.input_price + usage.completion_tokens * settings.output_price
+        ) / 1e6
     else:
         # litellm gives None for some models that it has no price for, and 0 for others.
         cost = response._hidden_params.get("response_cost") or None
@@ -116,14 +120,20 @@ def _failure(error: Exception, settings: ModelSettings, key: str | None) -> Call
         return CallFailed(Fault.CONTENT, cause, "Lower panel.transcript_limit.")
     if isinstance(error, litellm.ContentPolicyViolationError):
         return CallFailed(Fault.CONTENT, cause)
-    if status in (401, 403) or re.search("api[ _]key.* must be set|missing credentials", cause, re.IGNORECASE):
+    if status in (401, 403) or re.search(
+        "api[ _]key.* must be set|missing credentials", cause, re.IGNORECASE
+    ):
         variable = settings.api_key_env or "the provider's variable, or name another with api_key_env"
         # A firewall in front of a provider also answers 403, to content that it dislikes.
-        return CallFailed(Fault.REQUEST if status == 403 else Fault.SETUP, cause, f"Put a valid key in {variable}.")
+        return CallFailed(
+            Fault.REQUEST if status == 403 else Fault.SETUP, cause, f"Put a valid key in {variable}."
+        )
     if status in (400, 404, 422):
         fix = "Check api_base, and that model is written provider/name, like openai/gpt-5."
         return CallFailed(Fault.SETUP if status == 404 else Fault.REQUEST, cause, fix)
-    fix = "Set requests_per_minute, or check the quota." if status == 429 else "Check api_base and the network."
+    fix = (
+        "Set requests_per_minute, or check the quota." if status == 429 else "Check api_base and the network."
+    )
     return CallFailed(Fault.PASSING, cause, fix, _retry_after(error))
 
 

@@ -66,7 +66,9 @@ def _question(
 ) -> Question[T]:
     # Reasoning leads, so that the verdict is written after it and from it.
     schema = _object({"reasoning": _STRING, **fields})
-    text = _TEMPLATE.render(job=job, guidance=rubric.guidance, dimensions=dimensions, schema=json.dumps(schema))
+    text = _TEMPLATE.render(
+        job=job, guidance=rubric.guidance, dimensions=dimensions, schema=json.dumps(schema)
+    )
     return Question(text, schema, read)
 
 

@@ -1,0 +1,61 @@
+"""How much each judge counts. `shadow calibrate` writes this as a file, and the panel loads it."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat
+
+from judges.documents import read_document
+from judges.rubric import SCALE
+from judges.settings import JudgeSettings
+
+
+class _Stored(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class LengthCorrection(_Stored):
+    """The points that the panel gives beyond people's for each doubling of an answer's length."""
+
+    per_doubling: float
+    typical_length: float = Field(gt=0)
+
+    def apply(self, score: float, length: int) -> float:
+        excess = self.per_doubling * math.log2(max(length, 1) / self.typical_length)
+        # Never more than a point, since a line fitted on ordinary answers says little about extreme ones.
+        return float(min(max(score - min(max(excess, -1), 1), SCALE[0]), SCALE[-1]))
+
+
+class Weights(_Stored):
+    version: Literal[1] = 1
+    # The weight of each judge wherever nothing was fitted.
+    judges: dict[str, NonNegativeFloat]
+    # By dimension, then judge.
+    dimensions: dict[str, dict[str, NonNegativeFloat]] = {}
+    length: dict[str, LengthCorrection] = {}
+    # For pairwise choices. A judge that is reliably wrong has a negative weight.
+    pairwise: dict[str, float] = {}
+    # The prompt and rubric that the weights were fitted under, and the agreement that they reached.
+    prompt: str = ""
+    agreement: dict[str, float] = {}
+
+    def of(self, judge: str, dimension: str) -> float:
+        return self.dimensions.get(dimension, self.judges).get(judge, 0)
+
+    def overall(self, dimensions: Sequence[str]) -> dict[str, float]:
+        return {judge: sum(self.of(judge, name) for name in dimensions) for judge in self.judges}
+
+
+def load_weights(judges: Sequence[JudgeSettings], path: Path | None) -> Weights:
+    """The fitted weights in `path`, or else the configured ones."""
+    if path is None:
+        return Weights(judges={judge.name: judge.weight for judge in judges})
+    weights = read_document("calibration file", path, Weights)
+    if weights.judges.keys() != {judge.name for judge in judges}:
+        raise ValueError(
+            f"calibration file {path}: it was fitted for other judges ({', '.join(weights.judges)}). "
+            "Remove panel.calibration, and run `shadow calibrate` for a new file."
+        )
+    return weights
