@@ -1,0 +1,148 @@
+"""The rows of a user's CSV, TSV or JSON Lines file."""
+
+import csv
+import json
+import math
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import chain, islice
+from pathlib import Path
+
+from pydantic import JsonValue
+
+from shadow.errors import UserError
+
+MAX_CELL = 16 * 2**20
+_HEAD_LINES = 30
+_MISSING = ("", "-", "na", "n/a", "#n/a", "nan", "null", "none")
+_FLAGS = {"true": "1", "yes": "1", "pass": "1", "false": "0", "no": "0", "fail": "0"}
+# 4,5 and 0,125 can only be fractions. 1,250 may not be one.
+_DECIMAL_COMMA = re.compile(r"(?![1-9]\d{0,2},\d{3}$)\d+,\d+(e-?\d+)?")
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """`line` is the row's number in a spreadsheet, or its line in JSON Lines. Columns are in snake_case."""
+
+    path: Path
+    line: int
+    cells: Mapping[str, JsonValue]
+
+    def error(self, column: str, problem: str) -> UserError:
+        return UserError(f"{self.path}: row {self.line}, column {column}: {problem}")
+
+    def text(self, column: str) -> str:
+        """The cell as trimmed text, "" if it is empty or absent."""
+        value = self.cells.get(column)
+        if isinstance(value, float) and value.is_integer():
+            value = int(value)
+        if not isinstance(value, str):
+            value = "" if value is None else json.dumps(value, ensure_ascii=False)
+        return unicodedata.normalize("NFC", value.encode(errors="replace").decode()).strip()
+
+    def number(self, column: str, low: float = -math.inf, high: float = math.inf) -> float | None:
+        """The cell as a finite number in the range, or None if it is missing. Up to 1, true and false count."""
+        written = self.text(column)
+        text = written.lower()
+        if text in _MISSING:
+            return None
+        if _DECIMAL_COMMA.fullmatch(text):
+            text = text.replace(",", ".")
+        try:
+            value = float(_FLAGS.get(text, text) if high == 1 else text)
+        except ValueError:
+            fix = "Write it like 1234.5, with no unit or thousands separator, or leave it empty."
+            raise self.error(column, f"{written[:40]!r} is not a plain number. {fix}") from None
+        if not (math.isfinite(value) and low <= value <= high):
+            raise self.error(
+                column, f"{written[:40]} is out of range. Give a number from {low:g} to {high:g}."
+            )
+        return value
+
+
+def read_rows(path: Path) -> Iterator[Row]:
+    """Stream the rows that are not empty. Raises UserError, also for a file that has none."""
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            head = list(islice(file, _HEAD_LINES))
+            is_json = (
+                path.suffix.lower() in (".jsonl", ".ndjson", ".json") or "".join(head).lstrip()[:1] == "{"
+            )
+            lines = chain(head, file)
+            rows = _json_rows(path, lines) if is_json else _csv_rows(path, lines, head)
+            if (first := next(rows, None)) is None:
+                raise UserError(f"{path}: there are no rows of data. Check the export.")
+            yield first
+            yield from rows
+    except OSError as error:
+        raise UserError(f"{path}: {error.strerror}. Check the path.") from None
+    except UnicodeDecodeError:
+        raise UserError(f"{path}: this is not UTF-8 text. Save it as CSV UTF-8 or JSON Lines.") from None
+    except csv.Error as error:
+        raise UserError(f"{path}: {error}. Look for a quote that is never closed.") from None
+
+
+@lru_cache(maxsize=1024)
+def column_name(written: str) -> str:
+    """Both "Production Cost" and "productionCost" are production_cost."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFC", written))
+    return re.sub(r"[\W_]+", "_", words).strip("_").lower()
+
+
+def _json_rows(path: Path, lines: Iterable[str]) -> Iterator[Row]:
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
+        fix = "JSON Lines has one object on each line, with no array, comment or code fence around them."
+        try:
+            record = json.loads(line)
+        except (ValueError, RecursionError) as error:
+            raise UserError(
+                f"{path}: row {number} is not JSON ({getattr(error, 'msg', error)}). {fix}"
+            ) from None
+        if not isinstance(record, dict):
+            raise UserError(f"{path}: row {number} is not an object. {fix}")
+        yield Row(path, number, {column_name(key): value for key, value in record.items()})
+
+
+def _csv_rows(path: Path, lines: Iterable[str], head: list[str]) -> Iterator[Row]:
+    csv.field_size_limit(MAX_CELL)
+    separator, header_row = _layout(head)
+    records = enumerate(_records(lines, separator), 1)
+    header = [column_name(cell) for _, cells in islice(records, header_row, header_row + 1) for cell in cells]
+    if repeated := [name for name, count in Counter(header).items() if name and count > 1]:
+        raise UserError(f"{path}: two columns of row {header_row + 1} are named {repeated[0]}. Rename one.")
+    for number, cells in records:
+        filled = [cell.strip().lower() for cell in cells if cell.strip()]
+        if not filled or filled == ["```"]:
+            continue
+        if filled[0] in ("total", "totals", "grand total"):
+            raise UserError(f"{path}: row {number} is a row of totals. Remove it.")
+        if "".join(cells[len(header) :]).strip():
+            raise UserError(
+                f"{path}: row {number} has more cells than the header. Quote text that has {separator!r}."
+            )
+        if any(cell.count("\n") > 1 for cell in cells[-1:]) and len(cells) < len(header):
+            raise UserError(f"{path}: row {number} runs into the rows below it. Close its quote.")
+        yield Row(path, number, {name: cell for name, cell in zip(header, cells, strict=False) if name})
+
+
+def _records(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def _layout(head: list[str]) -> tuple[str, int]:
+    """The separator that gives the most rows of one width, and the first row that has the most names."""
+
+    def regularity(separator: str) -> tuple[int, int]:
+        widths = Counter(len(cells) for cells in _records(head, separator) if len(cells) > 1)
+        return max(((rows, width) for width, rows in widths.items()), default=(0, 1))
+
+    separator = max("\t;,", key=regularity)
+    width = regularity(separator)[1]
+    names = [sum(cell[:1].isalpha() for cell in cells[:width]) for cells in _records(head, separator)]
+    return separator, names.index(max(names)) if names else 0
