@@ -1,0 +1,1 @@
+"""Reads requests and responses, in any wire format, as tasks and answers."""

@@ -1,0 +1,98 @@
+"""Anthropic Messages."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from pydantic import JsonValue
+
+from judges.transcript import Answer, Task, ToolCall, Turn
+from shadow.formats import values
+from shadow.formats.bodies import Event
+from shadow.formats.values import Object, count, fields, joined, objects, string
+
+_CUT_SHORT = ("max_tokens", "model_context_window_exceeded", "pause_turn")
+
+
+def task(request: JsonValue) -> Task:
+    body = fields(request)
+    return Task(tuple(_turns(body)), values.tools(body.get("tools")), string(body.get("model")) or None)
+
+
+def _turns(body: Object) -> Iterator[Turn]:
+    if system := values.content(body.get("system")):
+        yield Turn("system", system)
+    for message in objects(body.get("messages")):
+        said = message.get("content")
+        blocks = objects(said)
+        results = [block for block in blocks if block.get("type") == "tool_result"]
+        for result in results:
+            text = ("Error: " if result.get("is_error") else "") + values.content(result.get("content"))
+            yield Turn("tool", text, tool_call_id=string(result.get("tool_use_id")))
+        if blocks:
+            said = [b for b in blocks if not string(b.get("type")).endswith(("tool_use", "tool_result"))]
+        if said or not results:
+            yield Turn(values.role(message.get("role")), values.content(said), _calls(blocks))
+
+
+def _calls(blocks: Sequence[Object]) -> tuple[ToolCall, ...]:
+    used = (block for block in blocks if block.get("type") == "tool_use")
+    return tuple(values.tool_call(block.get("name"), block.get("input"), block.get("id")) for block in used)
+
+
+def answer(response: JsonValue) -> Answer:
+    body = fields(response)
+    blocks, stop = objects(body.get("content")), body.get("stop_reason")
+    calls = _calls(blocks)
+    usage = fields(body.get("usage"))
+    read, written = (count(usage.get(f"cache_{use}_input_tokens")) for use in ("read", "creation"))
+    return Answer(
+        text=joined(block.get("text") for block in blocks if block.get("type") == "text"),
+        outcome=values.outcome(truncated=stop in _CUT_SHORT, refused=stop == "refusal", calls=calls),
+        tool_calls=calls,
+        error=values.failure(response) or (None if stop or blocks else "the response has no message"),
+        model=string(body.get("model")) or None,
+        response_id=string(body.get("id")) or None,
+        input_tokens=count(usage.get("input_tokens")),
+        output_tokens=count(usage.get("output_tokens")),
+        cache_read_tokens=read,
+        # Prices tell from this count that input_tokens leaves the cached ones out.
+        cache_write_tokens=written if read is None else written or 0,
+    )
+
+
+def streamed(events: Sequence[Event]) -> Answer:
+    message: dict[str, JsonValue] = {}
+    usage: dict[str, JsonValue] = {}
+    blocks: dict[int | None, tuple[Object, list[Object]]] = {}
+    error, stopped = None, False
+    for event in events:
+        data = fields(event.data)
+        index = count(data.get("index"))
+        match data.get("type") or event.name:
+            case "message_start" | "message_delta":
+                message |= fields(data.get("message") or data.get("delta"))
+                # Counts are cumulative, and null means unchanged.
+                counts = fields(data.get("usage") or fields(data.get("message")).get("usage"))
+                usage |= {key: value for key, value in counts.items() if value is not None}
+            case "content_block_start":
+                blocks[index] = fields(data.get("content_block")), []
+            case "content_block_delta":
+                blocks.setdefault(index, ({"type": "text"}, []))[1].append(fields(data.get("delta")))
+            case "message_stop":
+                stopped = True
+            case "error":
+                error = values.failure(event.data) or values.rendered(event.data) or "error"
+    whole = answer({**message, "usage": usage, "content": [_block(*parts) for parts in blocks.values()]})
+    return replace(whole, error=error or (whole.error if stopped else "the stream ended before message_stop"))
+
+
+def _block(start: Object, deltas: Sequence[Object]) -> JsonValue:
+    text = joined(part.get("text") for part in (start, *deltas))
+    arguments = joined(delta.get("partial_json") for delta in deltas)
+    return {**start, "text": text, "input": arguments or start.get("input")}
+
+
+def is_output(event: Event) -> bool:
+    data = fields(event.data)
+    part = fields(data.get("delta") or data.get("content_block"))
+    return bool(part.get("text")) or part.get("type") == "tool_use"

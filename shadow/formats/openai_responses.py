@@ -1,0 +1,110 @@
+"""OpenAI Responses."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from pydantic import JsonValue
+
+from judges.transcript import Answer, Task, ToolCall, Turn
+from shadow.formats import values
+from shadow.formats.bodies import Event
+from shadow.formats.errors import Unreadable
+from shadow.formats.values import Object, count, fields, joined, objects, string
+
+_ENDINGS = ("response.completed", "response.incomplete", "response.failed")
+
+
+def task(request: JsonValue) -> Task:
+    body = fields(request)
+    return Task(tuple(_turns(body)), values.tools(body.get("tools")), string(body.get("model")) or None)
+
+
+def _turns(body: Object) -> Iterator[Turn]:
+    if instructions := values.content(body.get("instructions")):
+        yield Turn("system", instructions)
+    if isinstance(body.get("input"), str):
+        yield Turn("user", string(body["input"]))
+    for item in objects(body.get("input")):
+        if "role" in item:
+            yield Turn(values.role(item["role"]), values.content(item.get("content")))
+        elif _is_call(item):
+            yield Turn("assistant", tool_calls=(_call(item),))
+        elif string(item.get("type")).endswith("_call_output"):
+            yield Turn("tool", values.content(item.get("output")), tool_call_id=string(item.get("call_id")))
+
+
+def _is_call(item: Object) -> bool:
+    """Whether the client is to run it. The provider's own calls have no call_id."""
+    return string(item.get("type")).endswith("_call") and "call_id" in item
+
+
+def _call(item: Object) -> ToolCall:
+    arguments = next(
+        (item[key] for key in ("arguments", "input", "action", "operation") if key in item), None
+    )
+    name = item.get("name") or string(item["type"]).removesuffix("_call")
+    return values.tool_call(name, arguments, item["call_id"])
+
+
+def answer(response: JsonValue) -> Answer:
+    body = fields(response)
+    status = body.get("status")
+    if body.get("background") and status in ("queued", "in_progress"):
+        raise Unreadable("server_state", "a background response holds no answer yet.")
+    output = objects(body.get("output"))
+    messages = [item for item in output if item.get("type") == "message"]
+    final = [message for message in messages if message.get("phase") == "final_answer"] or messages
+    parts = [part for message in final for part in objects(message.get("content"))]
+    text = joined(part.get("text") for part in parts if part.get("type") == "output_text")
+    refusal = joined(part.get("refusal") for part in parts)
+    images = ["[image]" for item in output if item.get("type") == "image_generation_call"]
+    calls = tuple(_call(item) for item in output if _is_call(item))
+    filtered = fields(body.get("incomplete_details")).get("reason") == "content_filter"
+    finished = status in ("completed", "incomplete") or (status is None and bool(output))
+    usage = fields(body.get("usage"))
+    return Answer(
+        text="\n".join(filter(None, [text or refusal, *images])),
+        outcome=values.outcome(
+            truncated=status == "incomplete" and not filtered, refused=bool(refusal) or filtered, calls=calls
+        ),
+        tool_calls=calls,
+        error=values.failure(response) or (None if finished else "the response was not completed"),
+        model=string(body.get("model")) or None,
+        response_id=string(body.get("id")) or None,
+        input_tokens=count(usage.get("input_tokens")),
+        output_tokens=count(usage.get("output_tokens")),
+        cache_read_tokens=count(fields(usage.get("input_tokens_details")).get("cached_tokens")),
+    )
+
+
+def streamed(events: Sequence[Event]) -> Answer:
+    ending: Object = {}
+    items: list[JsonValue] = []
+    text: list[JsonValue] = []
+    error = None
+    for event in events:
+        data, kind = fields(event.data), _kind(event)
+        if kind in _ENDINGS:
+            ending = {"status": kind.removeprefix("response."), **fields(data.get("response"))}
+        elif kind == "response.output_item.done":
+            items.append(data.get("item"))
+        elif kind == "response.output_text.delta":
+            text.append(data.get("delta"))
+        elif kind == "error" or data.get("error"):
+            error = values.failure(event.data) or values.rendered(data.get("message") or event.data) or kind
+    if not ending:
+        return Answer(text=joined(text), error=error or "the stream ended before response.completed")
+    # Some servers leave the final object's output empty, having streamed every item.
+    whole = answer({**ending, "output": ending.get("output") or items})
+    return replace(whole, error=error or whole.error)
+
+
+def is_output(event: Event) -> bool:
+    data, kind = fields(event.data), _kind(event)
+    if kind in ("response.output_text.delta", "response.refusal.delta"):
+        return bool(data.get("delta"))
+    return _is_call(fields(data.get("item")))
+
+
+def _kind(event: Event) -> str:
+    return string(fields(event.data).get("type")) or event.name

@@ -1,0 +1,148 @@
+"""Picks a request's format, and turns whatever came back into an answer."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from typing import Protocol
+from urllib.parse import parse_qsl
+
+from pydantic import JsonValue
+
+from judges.transcript import Answer, Outcome, Task
+from sampler.messages import Ending, Request, Response
+from shadow.formats import anthropic_messages, bodies, openai_chat, openai_responses, values
+from shadow.formats.bodies import Event, Malformed
+from shadow.formats.configured import ConfiguredFormat
+from shadow.formats.errors import Unreadable
+from shadow.formats.settings import FormatSettings
+
+__all__ = ["Reader", "Unreadable"]
+
+MAX_ERROR_LENGTH = 2000
+
+
+class Format(Protocol):
+    """Reads decoded bodies. It reports a failure by setting the answer's `error`."""
+
+    def task(self, request: JsonValue) -> Task: ...
+    def answer(self, response: JsonValue) -> Answer: ...
+    def streamed(self, events: Sequence[Event]) -> Answer: ...
+    def is_output(self, event: Event) -> bool: ...
+
+
+_BUILTIN: dict[str, Format] = {
+    "openai_chat": openai_chat,
+    "openai_responses": openai_responses,
+    "anthropic_messages": anthropic_messages,
+}
+_USUAL_ROUTES = (
+    FormatSettings(route="*/chat/completions", builtin="openai_chat"),
+    FormatSettings(route="*/responses", builtin="openai_responses"),
+    FormatSettings(route="*/messages", builtin="anthropic_messages"),
+)
+_WIRE_FAILURES = {
+    Ending.TIMEOUT: "the response did not finish in time",
+    Ending.UNREACHABLE: "the server could not be reached",
+    Ending.CUT: "the response was cut off, or outgrew its size limit",
+}
+
+
+class Reader:
+    """Both methods are pure, may take a while on a large body, and raise nothing but Unreadable."""
+
+    def __init__(self, formats: Sequence[FormatSettings] = ()) -> None:
+        self._routes = [
+            (each.route, _BUILTIN[each.builtin] if each.builtin else ConfiguredFormat(each))
+            for each in (*formats, *_USUAL_ROUTES)
+        ]
+
+    def task(self, request: Request) -> Task:
+        format_ = self._format(request)
+        try:
+            body = bodies.decode(bodies.decompress(request.headers, request.body))
+        except Malformed as error:
+            raise Unreadable("unreadable_request", f"{_path(request)}: {error}.") from None
+        query = request.target.partition("?")[2]
+        task = format_.task(bodies.parse(body) if body else dict(parse_qsl(query)))
+        if not task.turns:
+            raise Unreadable(
+                "unreadable_request",
+                f"{_path(request)}: the request is not JSON with messages in it. If this route has a format "
+                "of its own, describe it in [[formats]].",
+            )
+        return task
+
+    def answer(self, request: Request, response: Response) -> Answer:
+        """Everything but the cost. `request` is production's, whichever side responded."""
+        format_ = self._format(request)
+        if failure := _WIRE_FAILURES.get(response.ending):
+            answer = replace(_partial(format_, response), error=failure)
+        elif not 200 <= response.status < 300:
+            answer = Answer(error=_status_error(response))
+        else:
+            answer = _read(format_, response)
+        if answer.error:
+            outcome = Outcome.TIMEOUT if response.ending is Ending.TIMEOUT else Outcome.ERROR
+            answer = replace(answer, outcome=outcome, error=_shortened(answer.error))
+        return replace(answer, latency=response.latency)
+
+    def _format(self, request: Request) -> Format:
+        path = _path(request)
+        for route, format_ in self._routes:
+            if fnmatchcase(path, route) or fnmatchcase(path.rstrip("/"), route):
+                return format_
+        raise Unreadable("unknown_format", f"{path}: no format covers this route. Add one in [[formats]].")
+
+
+def _path(request: Request) -> str:
+    return values.string(request.target.partition("?")[0])
+
+
+def _read(format_: Format, response: Response) -> Answer:
+    try:
+        body = bodies.decompress(response.headers, response.body)
+    except Malformed as error:
+        return Answer(error=str(error))
+    if not body:
+        return Answer(error="the response is empty")
+    events = bodies.events(response.headers, body)
+    if events is None:
+        answer = format_.answer(bodies.parse(bodies.decode(body)))
+        return replace(answer, first_output=None if answer.error else response.latency)
+    first = next(filter(format_.is_output, events), None)
+    return replace(format_.streamed(events), first_output=_arrival(response, first.end) if first else None)
+
+
+def _partial(format_: Format, response: Response) -> Answer:
+    """What had arrived before the wire failed. The failure stands even where that cannot be read."""
+    try:
+        return _read(format_, response)
+    except Unreadable:
+        return Answer()
+
+
+def _arrival(response: Response, offset: int) -> float | None:
+    """When the decoded body reached this length, if that chunk was timed."""
+
+    def decoded_length(arrival: tuple[int, float]) -> int:
+        return len(bodies.decompress(response.headers, response.body[: arrival[0]]))
+
+    index = bisect_left(response.arrivals, offset, key=decoded_length)
+    return response.arrivals[index][1] if index < len(response.arrivals) else None
+
+
+def _status_error(response: Response) -> str:
+    said = ""
+    with suppress(Malformed, Unreadable):
+        body = bodies.parse(bodies.decode(bodies.decompress(response.headers, response.body)))
+        said = (values.failure(body) or values.rendered(body)).strip()
+    return f"HTTP {response.status}: {said}" if said else f"HTTP {response.status}"
+
+
+def _shortened(error: str) -> str:
+    """Cuts between words, since redaction would not recognise half of a secret."""
+    if len(error) <= MAX_ERROR_LENGTH:
+        return error
+    return error[:MAX_ERROR_LENGTH].rpartition(" ")[0].rstrip("0123456789 ") + " …"

@@ -1,0 +1,50 @@
+"""How to read an API that is not one of the built-in formats, or is at another route."""
+
+from typing import Annotated, Literal, Self
+
+import jmespath
+from jmespath.exceptions import JMESPathError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+
+
+def _compiles(path: str) -> str:
+    try:
+        jmespath.compile(path)
+    except JMESPathError:
+        raise ValueError(f"{path!r} is not JMESPath. Write a path such as output.choices[0].text") from None
+    return path
+
+
+JsonPath = Annotated[str, AfterValidator(_compiles)]
+
+
+class FormatSettings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    route: str = Field(pattern=r"^[/*]")
+    builtin: Literal["openai_chat", "openai_responses", "anthropic_messages"] | None = None
+
+    # Paths into the request.
+    task: JsonPath | None = None
+    system: JsonPath | None = None
+    tools: JsonPath | None = None
+
+    # Paths into the response, or into each event of a stream.
+    answer: JsonPath | None = None
+    tool_calls: JsonPath | None = None
+    model: JsonPath | None = None
+    response_id: JsonPath | None = None
+    input_tokens: JsonPath | None = None
+    output_tokens: JsonPath | None = None
+    error: JsonPath | None = None
+    done: JsonPath | None = None
+    events: Literal["append", "replace"] = "append"
+
+    @model_validator(mode="after")
+    def _one_way_to_read(self) -> Self:
+        paths = sorted(self.model_dump(exclude_defaults=True).keys() - {"route", "builtin"})
+        if self.builtin and paths:
+            raise ValueError(f"a built-in format takes no paths. Remove builtin, or {', '.join(paths)}")
+        if not self.builtin and not (self.task and self.answer):
+            raise ValueError("a format needs the paths task and answer, or the name of a builtin")
+        return self
