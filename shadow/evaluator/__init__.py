@@ -1,0 +1,1 @@
+"""Replays samples to candidates, scores the answers and stores the pairs."""

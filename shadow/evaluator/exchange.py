@@ -1,0 +1,66 @@
+"""One request over HTTP and whatever comes of it, timed."""
+
+import asyncio
+import time
+
+import aiohttp
+from yarl import URL
+
+from sampler.messages import Ending, Headers, Request, Response
+
+_CONNECT_TIMEOUT = 10.0
+_TIMED_CHUNKS = 4096
+
+
+def open_session() -> aiohttp.ClientSession:
+    """A client that remembers nothing between requests, adds nothing to them and queues none of them."""
+    return aiohttp.ClientSession(
+        # Let go before servers do (2 s and up): one that closed as we reused it would seem to have failed.
+        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=1),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        auto_decompress=False,
+        skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
+        max_line_size=2**16,
+        max_field_size=2**16,
+    )
+
+
+async def exchange(
+    session: aiohttp.ClientSession, base_url: str, request: Request, timeout: float, max_size: int
+) -> Response:
+    """Sends once. The server's failure is an Ending. Raises ValueError for what HTTP cannot carry."""
+    if not request.target.startswith("/"):
+        raise ValueError("the target is not a path")
+    status, ending, body = 0, Ending.COMPLETE, bytearray()
+    headers: Headers = ()
+    arrivals: list[tuple[int, float]] = []
+    started = time.monotonic()
+    try:
+        async with (
+            asyncio.timeout(timeout),
+            session.request(
+                request.method,
+                URL(str(URL(base_url)).rstrip("/") + request.target, encoded=True),
+                headers=request.headers,
+                data=request.body or None,
+                allow_redirects=False,
+                # Connecting gives up first, so that a server we never reached is not blamed for a timeout.
+                timeout=aiohttp.ClientTimeout(connect=min(_CONNECT_TIMEOUT, timeout / 2)),
+            ) as reply,
+        ):
+            status, headers = reply.status, tuple(reply.headers.items())
+            async for chunk in reply.content.iter_any():
+                body += chunk
+                if len(body) > max_size:
+                    del body[max_size:]
+                    ending = Ending.CUT
+                    break
+                if len(arrivals) < _TIMED_CHUNKS:
+                    arrivals.append((len(body), time.monotonic() - started))
+    except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError):
+        ending = Ending.UNREACHABLE
+    except TimeoutError:
+        ending = Ending.TIMEOUT
+    except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError):
+        ending = Ending.CUT
+    return Response(status, headers, bytes(body), time.monotonic() - started, ending, tuple(arrivals))

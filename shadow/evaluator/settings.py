@@ -1,0 +1,93 @@
+"""Settings for candidates, redaction and prices."""
+
+import re
+from typing import Annotated, Literal, get_args
+
+from pydantic import AfterValidator, BaseModel, ByteSize, ConfigDict, Field, ValidationInfo, field_validator
+
+from sampler.settings import MIB, Seconds, Size, Url
+
+Secret = Literal["email", "phone", "card", "api_key"]
+_NO_EXTRAS = "the URL has credentials or a query. Give them in api_key_env, headers_env or path"
+
+
+def _matching(pattern: str, advice: str) -> AfterValidator:
+    def check(value: str) -> str:
+        if not re.fullmatch(pattern, value):
+            raise ValueError(advice)
+        return value
+
+    return AfterValidator(check)
+
+
+def _usable_pattern(pattern: str) -> str:
+    try:
+        matches_nothing = re.fullmatch(pattern, "")
+    except re.error as error:
+        raise ValueError(f"{pattern!r} is not a regular expression: {error}") from None
+    if matches_nothing:
+        raise ValueError(f"{pattern!r} matches empty text. Use + where it has * or ?")
+    return pattern
+
+
+Name = Annotated[
+    str,
+    _matching(
+        r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}", "use up to 63 letters, digits, dots, dashes or underscores"
+    ),
+]
+HeaderName = Annotated[str, _matching(r"[\w!#$%&'*+.^`|~-]+", "a header's name has no spaces or colons")]
+HeaderValue = Annotated[str, _matching(r"[^\x00-\x08\x0a-\x1f\x7f]*", "a header's value is one line of text")]
+Variable = Annotated[
+    str, _matching(r"[A-Za-z_]\w*", "give the name of an environment variable, not its value")
+]
+Target = Annotated[str, _matching(r"/[!-~]*", "a path begins with / and has no spaces")]
+Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+class CandidateSettings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+
+    name: Name
+    url: Annotated[Url, _matching(r"[^/]+//[^/@?#]+(/[^?#]*)?", _NO_EXTRAS)]
+    version: str = Field(default="", validate_default=True)
+    # A second copy of production, which shows how much two identical sides differ.
+    control: bool = False
+
+    headers: dict[HeaderName, HeaderValue] = {}
+    headers_env: dict[HeaderName, Variable] = {}
+    api_key_env: Variable | None = None
+    model: str | None = None
+    path: Target | None = None
+    strip_fields: tuple[str, ...] = ()
+    allow_server_state: bool = False
+    allow_hosted_tools: bool = False
+
+    timeout: Seconds = 120.0
+    retry_for: Seconds = 60.0
+    max_per_minute: float | None = Field(default=None, gt=0)
+    max_response_size: Size = ByteSize(16 * MIB)
+
+    @field_validator("version")
+    @classmethod
+    def _defaults_to_name(cls, version: str, info: ValidationInfo) -> str:
+        return version or info.data.get("name", "")
+
+
+class RedactionSettings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    builtin: tuple[Secret, ...] = get_args(Secret)
+    # The placeholder's label, and a regular expression for what it replaces.
+    patterns: dict[Name, Annotated[str, AfterValidator(_usable_pattern)]] = {}
+
+
+class Price(BaseModel):
+    """Dollars per million tokens. Cached tokens cost as much as other input unless they have a price."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    input: Dollars
+    output: Dollars
+    cache_read: Dollars | None = None
+    cache_write: Dollars | None = None
