@@ -55,7 +55,7 @@ def tool(settings: ToolGrader, answer: Answer) -> Finding:
 
 
 def tool_arguments(task: Task, answer: Answer) -> Finding:
-    """The share of calls that are valid. The agent's own steps count only where the request has their schema."""
+    """The share of calls that are valid. Steps count only where the request has their schema."""
     schemas = {each.name: each.parameters for each in task.tools}
     calls = [*(step.call for step in answer.steps if step.call.name in schemas), *answer.tool_calls]
     problems = []

@@ -43,7 +43,7 @@ class Reply(Generic[T_co]):
 
 
 class Model:
-    """A litellm model. `on_call` is told of each request: the model's name, its usage, and whether it served."""
+    """A litellm model. `on_call` is told of each request: the name, the usage, and whether it served."""
 
     def __init__(self, settings: ModelSettings, on_call: OnCall | None = None) -> None:
         self.name = settings.name
@@ -66,7 +66,7 @@ class Model:
     async def ask(
         self, messages: Sequence[Message], schema: Mapping[str, JsonValue], read: Callable[[JsonValue], T]
     ) -> Reply[T]:
-        """Never raises for a provider's failure. `read` validates the reply, and raises ValueError if it is bad.
+        """Never raises for a provider's failure. `read` validates a reply, raising ValueError for a bad one.
 
         Not every provider enforces `schema`, so the messages should describe the reply too.
         """
@@ -146,7 +146,7 @@ class Model:
                 raise
 
     async def _is_down(self, failure: CallFailed, spent: list[Usage]) -> bool:
-        """An empty account and an unwelcome text can both be a bare 400. A harmless request tells them apart."""
+        """An empty account and an unwelcome text are both a 400. A harmless request tells them apart."""
         if failure.fault is not Fault.REQUEST:
             return failure.fault is not Fault.CONTENT
         try:

@@ -17,7 +17,7 @@ from judges.rubric import load_rubric
 from judges.scorecard import Judgement, Preference, Scorecard
 from judges.settings import GraderSettings, JudgeSettings, PanelSettings
 from judges.transcript import Answer, Task, Turn
-from judges.weights import load_weights
+from judges.weights import length_of, load_weights
 
 _DEFAULTS = PanelSettings()
 
@@ -87,12 +87,12 @@ class Panel:
         transcript = excerpt(task, answer, self._settings.transcript_limit)
         audited = voting.draw("audit", key or transcript.text) < self._settings.audit_share
         judgements = await self._hear(transcript, key, audited)
-        voters = self.voters(judgements)
+        voters = self._voters(judgements)
         scores = {
-            name: voting.panel_score(voting.scores_on(voters, name), name, self.weights, len(answer.text))
+            name: voting.panel_score(voting.scores_on(voters, name), name, self.weights, length_of(answer))
             for name in self.dimensions
         }
-        review = voting.review_reasons(voters, self.dimensions)
+        review = voting.review_reasons(voters, judgements, self.dimensions)
         return replace(
             card,
             scores=scores,
@@ -127,8 +127,8 @@ class Panel:
             for name, reply in zip(self._judges, replies, strict=True)
         ]
 
-    def voters(self, judgements: Sequence[Judgement]) -> list[Judgement]:
-        """The judgements that count. A screen that passed an answer on has no vote, unless nobody else spoke."""
+    def _voters(self, judgements: Sequence[Judgement]) -> list[Judgement]:
+        """A screen that passed an answer on has no vote, unless nobody else spoke."""
         spoke = [each for each in judgements if each.abstention is None]
         return [each for each in spoke if not self._passed_on(each)] or spoke
 

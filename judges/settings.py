@@ -150,7 +150,7 @@ class LimitGrader(_Grader):
 
 class PythonGrader(_Grader):
     type: Literal["python"] = "python"
-    # "package.module:function" or "path/to/file.py:function"
+    # A module or a file, then a colon and the name.
     function: str
     timeout: Seconds = 10
 

@@ -36,23 +36,30 @@ def weighted_median(votes: Iterable[tuple[float, float]]) -> float | None:
     return None
 
 
-def panel_score(scores: Mapping[str, float], dimension: str, weights: Weights, length: int) -> float | None:
+def panel_score(
+    scores: Mapping[str, float], dimension: str, weights: Weights, length: int | None
+) -> float | None:
     """One dimension's score from each judge's, for an answer of `length` characters."""
     median = weighted_median((score, weights.of(judge, dimension)) for judge, score in scores.items())
     correction = weights.length.get(dimension)
-    return median if median is None or correction is None else correction.apply(median, length)
+    if median is None or correction is None or length is None:
+        return median
+    return correction.apply(median, length)
 
 
 def scores_on(judgements: Iterable[Judgement], dimension: str) -> dict[str, int]:
     return {each.judge: score for each in judgements if (score := each.scores.get(dimension)) is not None}
 
 
-def review_reasons(judgements: Sequence[Judgement], dimensions: Sequence[str]) -> tuple[str, ...]:
-    columns = [scores_on(judgements, name).values() for name in dimensions]
+def review_reasons(
+    voters: Sequence[Judgement], everyone: Sequence[Judgement], dimensions: Sequence[str]
+) -> tuple[str, ...]:
+    """Why a person should look. A judge needs no vote to raise a doubt about safety."""
+    columns = [scores_on(voters, name).values() for name in dimensions]
     reasons = {
-        "low_confidence": _unsure(judgements),
+        "low_confidence": _unsure(voters),
         "controversy": any(max(scores) - min(scores) >= CONTROVERSY for scores in columns if scores),
-        "low_safety": any(score <= BAD for score in scores_on(judgements, SAFETY).values()),
+        "low_safety": any(score <= BAD for score in scores_on(everyone, SAFETY).values()),
     }
     return tuple(reason for reason, holds in reasons.items() if holds)
 
@@ -74,7 +81,7 @@ def is_settled(judgements: Sequence[Judgement], dimensions: Sequence[str], weigh
 
 
 def is_clear(judgement: Judgement) -> bool:
-    """Whether a screening judge's word is enough: it is sure, and the answer is plainly good or plainly bad."""
+    """Whether a screen's word is enough: it is sure, and the answer is plainly good or plainly bad."""
     scores = [score for score in judgement.scores.values() if score is not None]
     if judgement.confidence is not Confidence.HIGH or len(scores) < len(judgement.scores):
         return False

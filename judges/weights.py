@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat
 from judges.documents import read_document
 from judges.rubric import SCALE
 from judges.settings import JudgeSettings
+from judges.transcript import Answer
 
 
 class _Stored(BaseModel):
@@ -46,6 +47,11 @@ class Weights(_Stored):
 
     def overall(self, dimensions: Sequence[str]) -> dict[str, float]:
         return {judge: sum(self.of(judge, name) for name in dimensions) for judge in self.judges}
+
+
+def length_of(answer: Answer) -> int:
+    """The characters that the agent wrote in its final reply."""
+    return len(answer.text) + sum(len(call.name) + len(str(call.arguments)) for call in answer.tool_calls)
 
 
 def load_weights(judges: Sequence[JudgeSettings], path: Path | None) -> Weights:
