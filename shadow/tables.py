@@ -45,7 +45,7 @@ class Row:
         return unicodedata.normalize("NFC", value.encode(errors="replace").decode()).strip()
 
     def number(self, column: str, low: float = -math.inf, high: float = math.inf) -> float | None:
-        """The cell as a finite number in the range, or None if it is missing. Up to 1, true and false count."""
+        """A finite number in the range, or None if it is missing. A flag may be true or false."""
         written = self.text(column)
         text = written.lower()
         if text in _MISSING:

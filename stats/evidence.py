@@ -43,7 +43,7 @@ def evidence_path(payoffs: Floats) -> Floats:
 
 
 def times_as_many(payoffs: Floats, needed: float) -> float:
-    """How many times these units it takes to reach `needed` at the present pace. Infinite if it never will."""
+    """How many times these units it takes to reach `needed` at the present pace, or infinity."""
     wealth = log_growth(payoffs).sum(axis=1)
     if mix(wealth) >= needed:
         return 1.0

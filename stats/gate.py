@@ -145,7 +145,7 @@ def _cautions(pairs: Pairs, trial: Trial, circumstances: Circumstances) -> Itera
 
 def _dominated(circumstances: Circumstances) -> Iterator[str]:
     if rivals := ", ".join(circumstances.dominated_by):
-        yield f"The candidate is dominated by {rivals}: no better in quality, cost or latency, and worse in one."
+        yield f"Dominated by {rivals}: the candidate is no better in quality, cost or latency."
 
 
 def _span(pairs: Pairs, trial: Trial) -> Span | None:

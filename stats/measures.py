@@ -86,9 +86,9 @@ class Measure:
         )
         return sizes / divisors, production, candidate
 
-    def means(self) -> tuple[float, float] | None:
+    def means(self) -> tuple[float, float]:
         weight, production, candidate = (float(part.sum()) for part in self.sides())
-        return (production / weight, candidate / weight) if weight else None
+        return production / weight, candidate / weight
 
     def contrast(self) -> Contrast:
         weights, production, candidate = self.sides()

@@ -27,3 +27,12 @@ class Pairs:
 
     def __len__(self) -> int:
         return len(self.captured_at)
+
+    def take(self, chosen: slice | np.ndarray) -> "Pairs":
+        return Pairs(
+            self.captured_at[chosen],
+            self.sessions[chosen],
+            {metric: values[chosen] for metric, values in self.production.items()},
+            {metric: values[chosen] for metric, values in self.candidate.items()},
+            {name: labels[chosen] for name, labels in self.slices.items()},
+        )

@@ -53,13 +53,14 @@ def zero_tolerance(grader: str, trips: int) -> str:
 
 
 def approved(approval: Approval) -> str:
-    return f"{approval.by} approved past the block on {approval.metric} at {moment(approval.at)}: {approval.reason}"
+    when = moment(approval.at)
+    return f"{approval.by} approved past the block on {approval.metric} at {when}: {approval.reason}"
 
 
 def missing_values(name: str, metric: Metric) -> str:
     return (
-        f"Missing values hold {_title(name)} back: the candidate has none in {counted(metric.missing, 'pair')}, "
-        "and each counts as the worst it could be."
+        f"Missing values hold {_title(name)} back: the candidate has none in "
+        f"{counted(metric.missing, 'pair')}, and each counts as the worst it could be."
     )
 
 

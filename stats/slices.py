@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+import numpy as np
+
 from stats.observations import Pairs
 from stats.trial import Trial
 from stats.verdict import Slice, SliceMetric
@@ -25,9 +27,9 @@ def compare_slices(pairs: Pairs, trial: Trial) -> tuple[Slice, ...]:
         metrics = {}
         for metric in trial.margins:
             measure = trial.measures[metric].only(chosen)
-            if means := measure.means():
+            if not np.isnan(measure.production + measure.candidate).all():
                 contrast = measure.contrast()
                 difference = measure.scale.worsening * contrast.loss + 0.0
-                metrics[metric] = SliceMetric(*means, difference, contrast.finding(alpha))
+                metrics[metric] = SliceMetric(*measure.means(), difference, contrast.finding(alpha))
         slices.append(Slice(name, value, int(chosen.sum()), metrics))
     return tuple(slices)

@@ -66,7 +66,7 @@ class Trial:
     def metric(self, name: str) -> Metric:
         measure, margin = self.measures[name], self.margins.get(name)
         scale, known, worst = measure.scale, measure.contrast(), measure.at_worst().contrast()
-        production, candidate = measure.means() or (math.nan, math.nan)
+        production, candidate = measure.means()
         state = self._state(name)
         pairs_needed, seconds_needed = None, None
         if margin is not None and state is State.UNDECIDED:

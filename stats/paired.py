@@ -1,0 +1,69 @@
+"""One look at a sample whose size was fixed beforehand, such as an offline suite.
+
+The bounds are Gaffke's: quantiles of the mean under random Dirichlet weights, with one imagined unit at the
+end of the scale. On a flag that production never raises, that is the exact binomial bound.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from stats.evidence import Contrast
+from stats.measures import Measure, measure_all
+from stats.observations import Pairs
+from stats.settings import GateSettings
+from stats.units import closed_units
+from stats.verdict import State
+
+_BATCHES, _DRAWS = 40, 250
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """On the scale of `stats.verdict.Metric`."""
+
+    production: float
+    candidate: float
+    difference: float
+    interval: tuple[float, float]
+    margin: float | None
+    state: State
+
+
+def paired_test(pairs: Pairs, settings: GateSettings) -> dict[str, Result]:
+    """Each metric against its margin, under the gate's rules. Give a task's trials one session."""
+    measures = measure_all(pairs, closed_units(pairs, settings), settings, unordered=True)
+    block_alpha = settings.alpha / max(len(measures.keys() & settings.gated.keys()), 1)
+    return {
+        name: _test(measure, settings.gated.get(name), settings.alpha, block_alpha)
+        for name, measure in measures.items()
+    }
+
+
+def _test(measure: Measure, margin: float | None, alpha: float, block_alpha: float) -> Result:
+    known, sign = measure.contrast(), measure.scale.worsening
+    best, worst = (-known.bound, 1.0), (known.bound, 1.0)
+    if known.relative:
+        # An amount has no end to its scale, so the largest seen stands in.
+        largest = float(np.nanmax([measure.production, measure.candidate]))
+        best, worst = (-largest, largest), (largest, 0.0)
+    least = _quantile(known, best, block_alpha)
+    most = _quantile(measure.at_worst().contrast(), worst, 1 - alpha)
+    if margin is None:
+        state = State.UNGATED
+    else:
+        state = State.BLOCKED if least > margin else State.PASSED if most < margin else State.UNDECIDED
+    production, candidate = measure.means()
+    low, high = sorted((sign * least, sign * most))
+    return Result(production, candidate, sign * known.loss + 0.0, (low, high), margin, state)
+
+
+def _quantile(contrast: Contrast, imagined: tuple[float, float], level: float) -> float:
+    """A quantile of the loss. Units that are alike share one draw, and the seed is fixed."""
+    units = np.vstack([np.column_stack([contrast.losses, contrast.bases]), imagined])
+    distinct, counts = np.unique(units, axis=0, return_counts=True)
+    random = np.random.default_rng(0)
+    sums = np.vstack(
+        [random.standard_gamma(counts, (_DRAWS, len(counts))) @ distinct for _ in range(_BATCHES)]
+    )
+    return float(np.quantile(sums[:, 0] / sums[:, 1], level))
