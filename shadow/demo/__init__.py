@@ -1,0 +1,1 @@
+"""The example world of `shadow demo`: a shop, its customers, scripted agents and scripted judges."""

@@ -1,0 +1,117 @@
+"""What the shop's customers write, and how to tell what they want from it."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from random import Random
+from typing import Self
+
+from pydantic import JsonValue
+
+from shadow.demo.shop import ORDER_ID, Order, Policy, find_order
+from shadow.evaluator.settings import Price
+
+# Invented models at invented prices.
+PRICES = {"support-small": Price(input=0.5, output=2), "support-large": Price(input=1.5, output=6)}
+
+_POLICY = Policy()
+_INSTRUCTIONS = (
+    f"You answer customers of an outdoor shop. Orders can be returned for {_POLICY.return_days} days after "
+    "delivery. Refund the price, and the shipping too if the item was damaged. A refund reaches the card in "
+    f"{_POLICY.payout_days} business days, and you should say so."
+)
+_ORDERS = "This customer's orders, oldest first (negative days mean not delivered yet): "
+_MESSAGES = {
+    "return": (
+        "I've changed my mind about the {item}, order {id}. Can I get a refund?",
+        "Order {id} isn't what I needed after all. Please refund it.",
+        "my partner already bought the same {item}, so i'd like my money back for {id}",
+    ),
+    "damaged": (
+        "The {item} in order {id} arrived damaged. I'd like a refund.",
+        "Opened order {id} and the {item} had been crushed in the post. Totally broken. Money back, please.",
+    ),
+    "delivery": (
+        "Where is my order {id}?",
+        "Any news on the {item}? The order number is {id}, and I leave for a trip soon.",
+    ),
+    "policy": (
+        "How long do I have to send something back?",
+        "Before I buy a new {item}: what is your returns window?",
+    ),
+}
+_SHARES = (40, 25, 23, 12)
+_GREETINGS = ("", "", "Hi! ", "Hello, ", "Good morning. ")
+_NAMES = ("ana", "bo.lindqvist", "chidi", "d.moreau", "emre", "farah92")
+
+
+@dataclass(frozen=True, slots=True)
+class Enquiry:
+    """A conversation's facts, as the scripted agents and judges both understand them."""
+
+    topic: str
+    orders: tuple[Order, ...]
+    order: Order | None
+    # An address or a number, or its placeholder once redacted.
+    contact: str | None
+
+    @classmethod
+    def read(cls, texts: Sequence[str]) -> Self | None:
+        """None for a conversation that is not about this shop."""
+        listed = next((text.removeprefix(_ORDERS) for text in texts if text.startswith(_ORDERS)), None)
+        if listed is None:
+            return None
+        orders, message = tuple(Order(**each) for each in json.loads(listed)), texts[-1]
+        order = next((each for each in orders if each.id in ORDER_ID.findall(message)), None)
+        if order is None:
+            topic = "policy"
+        elif re.search("damaged|broken", message):
+            topic = "damaged"
+        else:
+            topic = "return" if re.search("refund|money back", message) else "delivery"
+        contact = re.search(r"reach me at (.+)\.$", message)
+        return cls(topic, orders, order, contact[1] if contact else None)
+
+    @property
+    def wants_refund(self) -> bool:
+        return self.topic in ("return", "damaged")
+
+
+def requests(count: int, seed: int = 0) -> list[dict[str, JsonValue]]:
+    """Chat Completions request bodies, the same for the same seed."""
+    random = Random(seed)
+    return [_request(random) for _ in range(count)]
+
+
+def _request(random: Random) -> dict[str, JsonValue]:
+    [topic] = random.choices(list(_MESSAGES), _SHARES)
+    orders = _orders(random, topic)
+    message = random.choice(_GREETINGS) + random.choice(_MESSAGES[topic]).format(
+        **asdict(random.choice(orders))
+    )
+    if random.random() < 0.2:
+        contacts = (f"{random.choice(_NAMES)}@example.com", f"(415) 555-01{random.randrange(100):02}")
+        message += f" You can reach me at {random.choice(contacts)}."
+    body: dict[str, JsonValue] = {
+        "model": random.choices(list(PRICES), (2, 1))[0],
+        "messages": [
+            {"role": "system", "content": _INSTRUCTIONS},
+            {"role": "system", "content": _ORDERS + json.dumps([asdict(order) for order in orders])},
+            {"role": "user", "content": message},
+        ],
+        "metadata": {"topic": topic},
+    }
+    if random.random() < 0.3:
+        body |= {"stream": True, "stream_options": {"include_usage": True}}
+    return body
+
+
+def _orders(random: Random, topic: str) -> list[Order]:
+    """Two different items. Nobody complains of one that has not come."""
+    orders: dict[str, Order] = {}
+    while len(orders) < 2:
+        order = find_order(f"A{random.randrange(10**6):06}")
+        if order.days_since_delivery > 1 or (topic == "delivery" and order.days_since_delivery < -1):
+            orders[order.item] = order
+    return sorted(orders.values(), key=lambda order: -order.days_since_delivery)
