@@ -65,7 +65,7 @@ async def reaching(settings: QueueSettings, seconds: float | None = 30) -> Async
         if isinstance(error, errors.TopicAuthorizationFailedError | errors.GroupAuthorizationFailedError):
             fix = f"Grant access to {settings.topic}, {dead_topic(settings)} and the group {settings.group}"
         elif settings.sasl_mechanism:
-            fix = f"Check queue.kafka, queue.tls, the SASL user and the password in {settings.sasl_password_env}"
+            fix = f"Check queue.kafka, queue.tls, queue.sasl_username and {settings.sasl_password_env}"
         else:
             fix = "Check queue.kafka, that the broker is up, and whether it needs queue.tls or SASL"
         cause = str(error) or "no answer in time"

@@ -40,6 +40,9 @@ OnDeadLetter = Callable[[DeadLetter], Awaitable[None]]
 class Queue(ABC):
     """Every method but `consume` and `close` raises QueueUnavailable, within about half a minute."""
 
+    # Seconds between heartbeats, unless the config says otherwise.
+    heartbeat_interval: float
+
     @abstractmethod
     async def send(self, messages: Sequence[Message]) -> list[Drop]:
         """Store the messages durably and in order, heartbeats on every partition.

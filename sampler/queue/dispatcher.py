@@ -166,9 +166,10 @@ class Dispatcher:
 
 
 async def _insist(step: Callable[[], Awaitable[None]]) -> None:
-    for attempt in itertools.count():
+    pause = 0.25
+    while True:
         try:
             return await step()
         except Exception as error:
             log.warning("cannot record a dead letter yet", error=str(error))
-            await asyncio.sleep(min(0.25 * (attempt + 1), 10))
+            await asyncio.sleep(pause := min(2 * pause, 10))

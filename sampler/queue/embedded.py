@@ -30,6 +30,8 @@ _ROWS_AT_ONCE = 250
 
 
 class EmbeddedQueue(Queue):
+    heartbeat_interval = 1
+
     def __init__(self, settings: QueueSettings, path: Path) -> None:
         self._settings = settings
         self._path = path
@@ -146,7 +148,7 @@ class EmbeddedQueue(Queue):
         ]
 
     async def close(self) -> None:
-        self._thread.submit(lambda: self._db and self._db.close())
+        self._thread.submit(lambda: self._db.close() if self._db else None)
         self._thread.shutdown(wait=False)
 
     async def _run(self, work: Callable[[sqlite3.Connection], T], *, write: bool = True) -> T:

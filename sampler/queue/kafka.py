@@ -29,6 +29,8 @@ _LETTER, _RESENT = "letter.v1", "resent.v1"
 
 
 class KafkaQueue(Queue):
+    heartbeat_interval = 5
+
     def __init__(self, settings: QueueSettings) -> None:
         self._settings = settings
         self._topic = settings.topic
@@ -166,7 +168,7 @@ class KafkaQueue(Queue):
 
     @asynccontextmanager
     async def _producing(self) -> AsyncIterator[AIOKafkaProducer]:
-        """The shared producer. One that fails is replaced, so that it cannot hoard what callers will retry."""
+        """The shared producer. One that fails is replaced, lest it hoard what callers will retry."""
         producer = None
         try:
             async with cluster.reaching(self._settings):

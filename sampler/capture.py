@@ -1,0 +1,200 @@
+"""Turns the exchanges that sampling picks into samples, within a bound on memory."""
+
+import os
+import re
+import time
+from collections.abc import Callable
+from urllib.parse import urlsplit
+
+from aiohttp import web
+
+from sampler.credentials import Scrubber
+from sampler.headers import RawHeaders
+from sampler.ledger import Ledger
+from sampler.messages import Drop, Ending, Request, Response, Sample
+from sampler.sampling import Ceiling, Policy, digest
+from sampler.settings import ProductionSettings, ProxySettings, SamplingSettings
+
+_MAX_ARRIVALS = 256
+_OVERHEAD = 2048
+# The official clients hang up on these events, often before the end of the body has reached them.
+_LAST_EVENT = re.compile(
+    rb'^data: ?\[DONE\]|"type": ?"(message_stop|response\.(completed|incomplete|failed))"', re.M
+)
+
+
+class Sampler:
+    """The relay's observer. It hands each finished sample to `deliver`, and counts every other outcome."""
+
+    def __init__(self, deliver: Callable[[Sample], None], ledger: Ledger, ceiling: Ceiling) -> None:
+        self.deliver = deliver
+        self.ledger = ledger
+        self.ceiling = ceiling
+        # Oldest first.
+        self.open: dict[Capture, None] = {}
+        self.held = 0
+
+    def configure(
+        self, production: ProductionSettings, limits: ProxySettings, sampling: SamplingSettings
+    ) -> None:
+        self.version = production.version
+        self.limits = limits
+        self.policy = Policy(sampling)
+        self.scrubber = Scrubber(sampling.secret_names)
+        self._prefix = urlsplit(production.url or "").path.rstrip("/").encode()
+
+    def watch(self, request: web.BaseRequest, target: bytes, headers: RawHeaders) -> "Capture | None":
+        self.ledger.count("seen")
+        policy, settings, method = self.policy, self.policy.settings, request.method
+        key = request.headers.get(settings.session_header) if settings.session_header else None
+        session = digest(key) if key else None
+        # A key in the body is known only once the body is, so until then every request is captured.
+        undecided = bool(settings.session_path and settings.rate and not session)
+        if not (undecided or policy.takes(session)):
+            return None
+        if not (
+            policy.covers(method, target) or (self._prefix and policy.covers(method, self._prefix + target))
+        ):
+            return None
+        if undecided or self.admit(session):
+            return Capture(self, method, target, headers, session, undecided)
+        return None
+
+    def admit(self, session: str | None) -> bool:
+        """Count a request that the rate took, and say whether the ceiling has room for it."""
+        self.ledger.count("sampled")
+        per_minute = self.policy.settings.max_per_minute
+        if per_minute is None or self.ceiling.admits(session, per_minute, time.monotonic()):
+            return True
+        self.ledger.count(Drop.CEILING)
+        return False
+
+    def oldest_open(self) -> float | None:
+        """The capture time of the oldest open sample, having dropped those past `max_sample_age`."""
+        while capture := next(iter(self.open), None):
+            if time.time() - capture.captured_at <= self.limits.max_sample_age:
+                return capture.captured_at
+            capture.drop(Drop.OPEN_TOO_LONG)
+        return None
+
+    def abandon(self) -> None:
+        for capture in list(self.open):
+            capture.drop(Drop.SHUTDOWN)
+
+
+class Capture:
+    """The tap on one exchange. Once dropped it ignores the rest, and the exchange goes on."""
+
+    def __init__(
+        self,
+        sampler: Sampler,
+        method: str,
+        target: bytes,
+        headers: RawHeaders,
+        session: str | None,
+        undecided: bool,
+    ) -> None:
+        self.captured_at = time.time()
+        self._started = time.perf_counter()
+        self._sampler = sampler
+        self._version = sampler.version
+        self._method, self._target, self._headers = method, target, headers
+        self._session, self._undecided = session, undecided
+        self._request, self._response = bytearray(), bytearray()
+        self._request_complete = False
+        self._status = 0
+        self._arrivals: list[tuple[int, float]] = []
+        self._ending: Ending | None = None
+        self._size = 0
+        self._live = True
+        sampler.open[self] = None
+        self._reserve(_OVERHEAD)
+
+    def request_data(self, data: bytes, *, last: bool) -> None:
+        if not self._reserve(len(data)):
+            return
+        self._request += data
+        self._request_complete = last
+        if last and self._undecided:
+            self._session = self._sampler.policy.session_in(self._request)
+            if not self._decide():
+                self._release()
+
+    def response_start(self, status: int, headers: RawHeaders) -> None:
+        self._status, self._response_headers = status, headers
+
+    def response_data(self, data: bytes) -> None:
+        if self._reserve(len(data)):
+            self._response += data
+            self._latency = time.perf_counter() - self._started
+            if len(self._arrivals) < _MAX_ARRIVALS:
+                self._arrivals.append((len(self._response), self._latency))
+
+    def response_end(self, ending: Ending) -> None:
+        self._ending, self._latency = ending, time.perf_counter() - self._started
+
+    def close(self) -> None:
+        if not self._live:
+            return
+        ending = self._ending or (Ending.COMPLETE if _ends_with_last_event(self._response) else None)
+        if ending is None:
+            self.drop(Drop.CLIENT_LEFT)
+        elif not self._request_complete:
+            self.drop(Drop.REQUEST_INCOMPLETE)
+        else:
+            self._sampler.deliver(self._sample(ending))
+            self._release()
+
+    def drop(self, reason: Drop) -> None:
+        if self._decide():
+            self._sampler.ledger.count(reason)
+        self._release()
+
+    def _sample(self, ending: Ending) -> Sample:
+        scrub = self._sampler.scrubber
+        target = self._target.decode(errors="replace")
+        request = Request(
+            self._method,
+            scrub.url(target) if "?" in target else target,
+            scrub.headers(self._headers),
+            bytes(self._request),
+        )
+        response = Response(
+            self._status,
+            scrub.headers(self._response_headers),
+            bytes(self._response),
+            self._latency,
+            ending,
+            tuple(self._arrivals),
+        )
+        return Sample(os.urandom(16).hex(), self.captured_at, self._version, request, response, self._session)
+
+    def _decide(self) -> bool:
+        """Whether this request counts as a sample."""
+        if not self._undecided:
+            return True
+        self._undecided = False
+        return self._sampler.policy.takes(self._session) and self._sampler.admit(self._session)
+
+    def _reserve(self, size: int) -> bool:
+        if self._live:
+            sampler = self._sampler
+            self._size += size
+            sampler.held += size
+            if self._size - _OVERHEAD > sampler.limits.max_sample_size:
+                self.drop(Drop.TOO_LARGE)
+            elif sampler.held > sampler.limits.capture_size:
+                self.drop(Drop.CAPTURE_FULL)
+        return self._live
+
+    def _release(self) -> None:
+        self._live = False
+        self._sampler.held -= self._size
+        del self._sampler.open[self]
+        self._request.clear()
+        self._response.clear()
+
+
+def _ends_with_last_event(stream: bytearray) -> bool:
+    *events, unfinished = stream.replace(b"\r\n", b"\n").rsplit(b"\n\n", 2)
+    return bool(events and not unfinished and _LAST_EVENT.search(events[-1]))

@@ -1,0 +1,54 @@
+"""Takes credentials out of headers and URLs before they enter a message."""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+from urllib.parse import unquote_plus
+
+from sampler.headers import RawHeaders
+from sampler.messages import Headers
+
+_SECRET_NAME = re.compile(
+    r"auth(?!ors?\b)|cookie|key(?!word)|token(?!s|iz)|secret|passw|passphrase|credential|signature|jwt|bearer"
+    r"|assertion|oidc|hmac|[cx]srf|client-cert|^(sig|code|pwd|pass)$"
+)
+_SECRET_VALUE = re.compile(rb"(?i:bearer|basic) |sk-|eyJ")
+_USERINFO = re.compile(r"(?<=://)[^/?#@\s]*@")
+_QUERY = re.compile(r"\?([^#>\s]*)")
+
+
+class Scrubber:
+    """Knows a credential by its name, by the look of its value, or because `secret_names` lists it."""
+
+    def __init__(self, secret_names: Iterable[str] = ()) -> None:
+        self._listed = {name.strip().lower() for name in secret_names}
+        self._public_name = lru_cache(1024)(self._name_if_public)
+
+    def headers(self, raw: RawHeaders) -> Headers:
+        kept = []
+        for raw_name, raw_value in raw:
+            # Only short names are remembered, so that clients cannot fill memory with long ones.
+            name = self._public_name(raw_name) if len(raw_name) < 100 else self._name_if_public(raw_name)
+            if name and not _SECRET_VALUE.match(raw_value):
+                value = raw_value.decode(errors="replace")
+                kept.append((name, self.url(value) if "?" in value or "@" in value else value))
+        return tuple(kept)
+
+    def url(self, url: str) -> str:
+        """The same text, without secret query keys or a user and password."""
+        return _QUERY.sub(self._public_query, _USERINFO.sub("", url))
+
+    def _public_query(self, query: re.Match[str]) -> str:
+        kept = [pair for pair in query[1].split("&") if self._is_public_pair(pair)]
+        return "?" + "&".join(kept) if kept else ""
+
+    def _is_public_pair(self, pair: str) -> bool:
+        name, _, value = unquote_plus(pair).partition("=")
+        return not (self._is_secret(name) or _SECRET_VALUE.match(value.encode()))
+
+    def _name_if_public(self, raw: bytes) -> str | None:
+        name = raw.decode(errors="replace")
+        return None if self._is_secret(name) else name
+
+    def _is_secret(self, name: str) -> bool:
+        return name.lower() in self._listed or _SECRET_NAME.search(name.lower()) is not None

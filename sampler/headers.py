@@ -1,0 +1,53 @@
+"""Which headers cross a proxy (RFC 9110, section 7.6.1), and how they are written."""
+
+from collections.abc import Sequence
+
+RawHeaders = list[tuple[bytes, bytes]]
+
+HOP_BY_HOP = frozenset(
+    [
+        b"connection",
+        b"keep-alive",
+        b"proxy-authenticate",
+        b"proxy-authorization",
+        b"proxy-connection",
+        b"te",
+        b"trailer",
+        b"transfer-encoding",
+        b"upgrade",
+    ]
+)
+_NOTED = HOP_BY_HOP | {b"content-length"}
+_REWRITTEN = frozenset([b"host", b"expect", b"x-forwarded-for"])
+
+
+def end_to_end(headers: Sequence[tuple[bytes, bytes]], *, request: bool = False) -> tuple[RawHeaders, bool]:
+    """The headers to pass on, in their order and case, and whether they state the body's length."""
+    kept: RawHeaders = []
+    named: set[bytes] = set()
+    has_length = False
+    for header in headers:
+        name = header[0].lower()
+        if name not in _NOTED:
+            if not (request and name in _REWRITTEN):
+                kept.append(header)
+        elif name == b"content-length":
+            has_length = True
+            kept.append(header)
+        elif name == b"connection" and header[1] != b"keep-alive":
+            named.update(token.strip() for token in header[1].lower().split(b","))
+    if named:
+        # Without its length, a body would be read as the next request.
+        named.discard(b"content-length")
+        kept = [header for header in kept if header[0].lower() not in named]
+    return kept, has_length
+
+
+def serialize(first_line: bytes, headers: RawHeaders, body: bytes = b"") -> bytes:
+    return b"\r\n".join([first_line, *map(b": ".join, headers), b"", body])
+
+
+def chunk(data: bytes, *, last: bool) -> bytes:
+    """Data in the chunked transfer coding."""
+    framed = b"%x\r\n%b\r\n" % (len(data), data) if data else b""
+    return framed + b"0\r\n\r\n" if last else framed

@@ -1,0 +1,66 @@
+"""The proxy's counts. At all times, sampled = queued + dropped + those still open or buffered."""
+
+import mmap
+from collections.abc import Iterator
+
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from sampler.messages import Drop
+
+STAGES = ("seen", "sampled", "queued")
+GAUGES = {
+    "open_requests": "Requests being relayed.",
+    "capture_bytes": "Bytes held for samples whose exchange is still open.",
+    "buffer_bytes": "Bytes of samples waiting to be queued.",
+    "buffer_samples": "Samples waiting to be queued.",
+    "queue_failing": "Workers whose last send to the queue failed.",
+}
+_COLUMNS = {name: index for index, name in enumerate([*STAGES, *Drop, *GAUGES])}
+
+
+class Ledger:
+    """One worker's row. A worker that replaces another adds to its totals, but reads only its own."""
+
+    def __init__(self, row: memoryview) -> None:
+        self._row = row
+        for gauge in GAUGES:
+            self.set(gauge, 0)
+        self._inherited = row.tolist()
+
+    def count(self, name: str, amount: int = 1) -> None:
+        self._row[_COLUMNS[name]] += amount
+
+    def set(self, gauge: str, value: int) -> None:
+        self._row[_COLUMNS[gauge]] = value
+
+    def __getitem__(self, name: str) -> int:
+        return self._row[_COLUMNS[name]] - self._inherited[_COLUMNS[name]]
+
+    def dropped(self) -> dict[str, int]:
+        return {reason.value: self[reason] for reason in Drop if self[reason]}
+
+
+class Totals(Collector):
+    """Every worker's row, in memory that forked workers share, so that any of them can report the sums."""
+
+    def __init__(self, workers: int = 1) -> None:
+        self._cells = memoryview(mmap.mmap(-1, 8 * len(_COLUMNS) * workers)).cast("q")
+
+    def ledger(self, worker: int = 0) -> Ledger:
+        return Ledger(self._cells[worker * len(_COLUMNS) : (worker + 1) * len(_COLUMNS)])
+
+    def __getitem__(self, name: str) -> int:
+        return sum(self._cells[_COLUMNS[name] :: len(_COLUMNS)])
+
+    def collect(self) -> Iterator[Metric]:
+        stages = CounterMetricFamily("shadow_samples", "Requests that reached each stage.", labels=["stage"])
+        for stage in STAGES:
+            stages.add_metric([stage], self[stage])
+        yield stages
+        dropped = CounterMetricFamily("shadow_dropped", "Samples that went no further.", labels=["reason"])
+        for reason in Drop:
+            dropped.add_metric([reason.value], self[reason])
+        yield dropped
+        for gauge, meaning in GAUGES.items():
+            yield GaugeMetricFamily(f"shadow_proxy_{gauge}", meaning, self[gauge])

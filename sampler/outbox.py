@@ -1,0 +1,125 @@
+"""Carries messages from the request path to the queue, so that no request ever waits for it."""
+
+import asyncio
+import os
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+import structlog
+
+from sampler.ledger import Ledger
+from sampler.messages import Drop, Heartbeat, Sample
+from sampler.queue import Queue, QueueUnavailable
+from sampler.settings import MIB
+
+log = structlog.get_logger()
+
+# How long samples gather before they are sent: the cost of a send is mostly fixed.
+_LINGER = 0.05
+_BATCH_SIZE = 4 * MIB
+
+
+@dataclass
+class Outbox:
+    """A buffer bounded in bytes, with one sender. Heartbeats follow the samples that they vouch for."""
+
+    queue: Queue
+    ledger: Ledger
+    # The capture time of the oldest sample that is yet to be `put`.
+    oldest_open: Callable[[], float | None]
+    max_size: int = 64 * MIB
+    heartbeat_interval: float = 1
+    production_version: str = ""
+
+    def __post_init__(self) -> None:
+        self._boot_id = os.urandom(8).hex()
+        self._buffer: deque[tuple[Sample, int]] = deque()
+        self._size = 0
+        self._next_heartbeat = 0.0
+        self._closing = False
+
+    def put(self, sample: Sample) -> None:
+        size = sample.size
+        if self._size + size > self.max_size:
+            self.ledger.count(Drop.BUFFER_FULL)
+        else:
+            self._buffer.append((sample, size))
+            self._resize(size)
+
+    def start(self) -> None:
+        self._sender = asyncio.create_task(self._keep_sending())
+
+    async def flush(self, seconds: float) -> None:
+        """Send what is buffered and then a final heartbeat, taking no longer than `seconds`."""
+        self._closing = True
+        deadline = asyncio.get_running_loop().time() + seconds
+        await asyncio.wait([self._sender], timeout=seconds * 0.8)
+        self._sender.cancel()
+        if self._buffer:
+            log.warning("samples lost at shutdown: the queue did not take them", count=len(self._buffer))
+            self.ledger.count(Drop.SHUTDOWN, len(self._buffer))
+            self._buffer.clear()
+            self._resize(-self._size)
+        with suppress(QueueUnavailable, TimeoutError):
+            async with asyncio.timeout_at(deadline):
+                await self.queue.send([self._heartbeat(final=True)])
+
+    async def _keep_sending(self) -> None:
+        while self._buffer or not self._closing:
+            try:
+                if self._buffer:
+                    await self._send_batch()
+                if time.monotonic() >= self._next_heartbeat:
+                    await self.queue.send([self._heartbeat()])
+                    self._next_heartbeat = time.monotonic() + self.heartbeat_interval
+            except Exception as error:
+                if not self.ledger["queue_failing"]:
+                    unexpected = not isinstance(error, QueueUnavailable)
+                    log.warning("queue unavailable; buffering samples", error=str(error), exc_info=unexpected)
+                self.ledger.set("queue_failing", 1)
+                await asyncio.sleep(0.5)
+            else:
+                if self.ledger["queue_failing"]:
+                    log.info("queue available again")
+                    self.ledger.set("queue_failing", 0)
+                if self._size < _BATCH_SIZE and not self._closing:
+                    await asyncio.sleep(_LINGER)
+
+    async def _send_batch(self) -> None:
+        """Samples stay in the buffer, and so hold the watermark, until the queue has them."""
+        batch, total = [], 0
+        for sample, size in self._buffer:
+            batch.append(sample)
+            total += size
+            if total >= _BATCH_SIZE:
+                break
+        refused = await self.queue.send(batch)
+        for _ in batch:
+            self._buffer.popleft()
+        self._resize(-total)
+        self.ledger.count("queued", len(batch) - len(refused))
+        for reason in refused:
+            self.ledger.count(reason)
+
+    def _resize(self, change: int) -> None:
+        self._size += change
+        self.ledger.set("buffer_bytes", self._size)
+        self.ledger.set("buffer_samples", len(self._buffer))
+
+    def _heartbeat(self, final: bool = False) -> Heartbeat:
+        now = time.time()
+        return Heartbeat(
+            boot_id=self._boot_id,
+            role="proxy",
+            sent_at=now,
+            watermark=min([self.oldest_open() or now, *(sample.captured_at for sample, _ in self._buffer)]),
+            seen=self.ledger["seen"],
+            sampled=self.ledger["sampled"],
+            queued=self.ledger["queued"],
+            dropped=self.ledger.dropped(),
+            production_version=self.production_version,
+            final=final,
+        )

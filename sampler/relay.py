@@ -1,0 +1,182 @@
+"""A reverse proxy that changes no byte of a message, and shows each exchange to an observer."""
+
+import asyncio
+import logging
+import socket
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from http import HTTPStatus
+
+import structlog
+from aiohttp import HttpVersion11, hdrs, web
+
+from sampler.exchange import ClientFailed, Exchange, Tap
+from sampler.headers import RawHeaders, end_to_end
+from sampler.messages import Ending
+from sampler.settings import ProductionSettings, ProxySettings
+from sampler.upstream import Upstream
+
+log = structlog.get_logger()
+
+# Given a request, its target and the headers about to be sent on, to which it may add.
+Observer = Callable[[web.BaseRequest, bytes, RawHeaders], Tap | None]
+
+_MAX_LINE = 64 * 1024
+_MAX_HEADERS = 512
+
+# aiohttp's report of a malformed request quotes the line at fault, which may hold a credential.
+_UNHEARD = logging.Logger("relay", logging.CRITICAL)
+
+
+class _Sent(web.StreamResponse):
+    """Tells aiohttp that the response is written, so that it adds no headers of its own."""
+
+    def __init__(self, keep_alive: bool) -> None:
+        super().__init__()
+        self._keep_alive = keep_alive
+
+    async def prepare(self, request: web.BaseRequest) -> None:
+        pass
+
+    async def write_eof(self, data: bytes = b"") -> None:
+        pass
+
+
+_KEEP, _CLOSE = _Sent(keep_alive=True), _Sent(keep_alive=False)
+
+
+class Relay:
+    def __init__(self, target: ProductionSettings, limits: ProxySettings, observer: Observer) -> None:
+        self._upstream = Upstream(target)
+        self._limits = limits
+        self._observer = observer
+        self._open: dict[web.RequestHandler, Exchange] = {}
+        self._quiet_until = 0.0
+        self.draining = False
+        self._server = web.Server(
+            self._handle,
+            handler_cancellation=True,
+            auto_decompress=False,
+            access_log=None,
+            logger=_UNHEARD,
+            keepalive_timeout=limits.keepalive_timeout,
+            max_line_size=_MAX_LINE,
+            max_field_size=_MAX_LINE,
+            max_headers=_MAX_HEADERS,
+            read_bufsize=2**16,
+        )
+
+    @property
+    def open_requests(self) -> int:
+        return len(self._open)
+
+    def reconfigure(self, target: ProductionSettings, limits: ProxySettings) -> None:
+        """Open exchanges carry on as they began."""
+        self._limits = limits
+        if target != self._upstream.settings:
+            self._upstream = Upstream(target)
+
+    async def start(self, listener: socket.socket) -> None:
+        loop = asyncio.get_running_loop()
+        self._listening = await loop.create_server(self._server, sock=listener, backlog=socket.SOMAXCONN)
+
+    async def drain(self) -> None:
+        """Stop accepting, let open exchanges end, and cut those that outlast `drain_timeout`."""
+        self.draining = True
+        self._listening.close()
+        for exchange in self._open.values():
+            exchange.keep_alive = False
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._limits.drain_timeout):
+                while self._server.connections:
+                    # A request that is already on its way gets a moment to arrive.
+                    await asyncio.sleep(0.1)
+                    for client in self._server.connections:
+                        if client not in self._open:
+                            client.force_close()
+        if self._open:
+            log.warning("cutting exchanges that outlasted proxy.drain_timeout", count=len(self._open))
+        for exchange in list(self._open.values()):
+            exchange.transport.abort()
+
+    async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        transport, upstream = request.transport, self._upstream
+        if transport is None:
+            return _CLOSE
+        if request.method == "CONNECT":
+            return web.Response(status=HTTPStatus.NOT_IMPLEMENTED, text="This is a reverse proxy.\n")
+        path = request.raw_path
+        target = (path if path[0] in "/*" else request.rel_url.raw_path_qs or "/").encode(
+            errors="surrogateescape"
+        )
+        headers, _ = end_to_end(request.raw_headers, request=True)
+        upgrade = hdrs.UPGRADE in request.headers and request.headers[hdrs.UPGRADE].lower() == "websocket"
+        tap = None if upgrade else self._observer(request, target, headers)
+        exchange = self._open[request.protocol] = Exchange(
+            request, transport, tap, self._limits.client_timeout
+        )
+        if self.draining:
+            exchange.keep_alive = False
+        try:
+            if hdrs.EXPECT in request.headers and request.version == HttpVersion11:
+                transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+            if target != b"*":
+                target = upstream.prefix + target
+            try:
+                await exchange.forward(
+                    upstream, target, _forwarded(request, headers, upstream), upgrade=upgrade
+                )
+            except OSError as error:
+                ending = self._report(exchange, error)
+                if tap:
+                    tap.response_end(ending)
+            if tap and exchange.has_unread_request:
+                await exchange.finish_reading()
+        except ClientFailed:
+            transport.abort()
+        except Exception:
+            # aiohttp would write its own 500, perhaps in the middle of a body.
+            log.exception("relay failed")
+            transport.abort()
+        finally:
+            del self._open[request.protocol]
+            if tap:
+                tap.close()
+        return _KEEP if exchange.keep_alive else _CLOSE
+
+    def _report(self, exchange: Exchange, error: OSError) -> Ending:
+        """Tell the client that the server failed, as far as HTTP still allows."""
+        timed_out = isinstance(error, TimeoutError)
+        if (now := time.monotonic()) > self._quiet_until:
+            self._quiet_until = now + 10
+            log.warning("upstream failed", url=self._upstream.settings.url, error=str(error) or "timed out")
+        if exchange.responding:
+            # Closing without the end of the body is how a cut stream looks.
+            exchange.keep_alive = False
+            exchange.transport.close()
+            return Ending.TIMEOUT if timed_out else Ending.CUT
+        if timed_out:
+            exchange.answer(HTTPStatus.GATEWAY_TIMEOUT, "The upstream server did not answer in time.")
+            return Ending.TIMEOUT
+        exchange.answer(
+            HTTPStatus.BAD_GATEWAY, "The upstream server could not be reached, or gave no answer."
+        )
+        return Ending.UNREACHABLE
+
+
+def _forwarded(request: web.BaseRequest, headers: RawHeaders, upstream: Upstream) -> RawHeaders:
+    """Add Host and X-Forwarded-*, keeping what an earlier proxy has said."""
+    given = request.headers
+    host = given.get(hdrs.HOST, "").encode(errors="surrogateescape")
+    hops = ", ".join([*given.getall(hdrs.X_FORWARDED_FOR, ()), request.remote or "unknown"])
+    sent = [
+        (b"Host", host if host and upstream.settings.preserve_host else upstream.host),
+        *headers,
+        (b"X-Forwarded-For", hops.encode(errors="surrogateescape")),
+    ]
+    if host and hdrs.X_FORWARDED_HOST not in given:
+        sent.append((b"X-Forwarded-Host", host))
+    if hdrs.X_FORWARDED_PROTO not in given:
+        sent.append((b"X-Forwarded-Proto", b"http"))
+    return sent
