@@ -41,12 +41,21 @@ def _gunzip(body: bytes, limit: int) -> bytes:
     return zlib.decompressobj(32 + zlib.MAX_WBITS).decompress(body, limit)
 
 
+def _unbrotli(body: bytes, limit: int) -> bytes:
+    decompressor, output = brotli.Decompressor(), bytearray()
+    # An unfinished stream gives up its output a buffer at a time.
+    while len(output) < limit and (more := decompressor.process(body, output_buffer_limit=limit)):
+        output += more
+        body = b""
+    return bytes(output)
+
+
 _DECOMPRESSORS: dict[str, Callable[[bytes, int], bytes]] = {
     "identity": lambda body, _: body,
     "gzip": _gunzip,
     "x-gzip": _gunzip,
     "deflate": _gunzip,
-    "br": lambda body, limit: brotli.Decompressor().process(body, output_buffer_limit=limit),
+    "br": _unbrotli,
     "zstd": lambda body, limit: (
         zstandard.ZstdDecompressor().stream_reader(body, read_across_frames=True).read(limit)
     ),

@@ -1,78 +1,33 @@
-import dataclasses
 import gzip
-import json
 import zlib
-from itertools import accumulate, pairwise
+from itertools import accumulate
 
 import brotli
-import orjson
 import pytest
 import zstandard
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 
-from judges.transcript import Answer, Outcome, Task, ToolCall, Turn
-from sampler.messages import Ending, Request, Response
+from judges.transcript import Outcome, ToolCall, Turn
+from sampler.messages import Ending
 from shadow.formats.bodies import MAX_DECOMPRESSED, MAX_LINES
-from shadow.formats.reader import Reader, Unreadable
+from shadow.formats.reader import Unreadable
 from shadow.formats.settings import FormatSettings
+from tests.shadow.formats.wire import (
+    CHAT,
+    MESSAGES,
+    RESPONSES,
+    STREAM,
+    answer,
+    assert_storable,
+    completion,
+    delta,
+    encoded,
+    sse,
+    task,
+)
 
-CHAT, RESPONSES, MESSAGES = "/v1/chat/completions", "/v1/responses", "/v1/messages"
-STREAM = (("Content-Type", "text/event-stream; charset=utf-8"),)
 COMPRESSORS = {"gzip": gzip.compress, "deflate": zlib.compress, "zstd": zstandard.compress}
 COMPRESSORS["br"] = lambda body: brotli.compress(body, quality=1)
-READER = Reader(
-    [
-        FormatSettings(route="/support", builtin="openai_chat"),
-        FormatSettings(
-            route="/agents/*/run",
-            task="question",
-            system="persona",
-            answer="reply",
-            tool_calls="actions",
-            input_tokens="used.in",
-            error="problem",
-        ),
-        FormatSettings(
-            route="/tokens", task="q", answer="event == 'token' && data.t || `null`", done="event == 'end'"
-        ),
-        FormatSettings(route="/snapshots", task="q", answer="data.text", events="replace"),
-    ]
-)
-ADAPTERS = {Task: TypeAdapter(Task), Answer: TypeAdapter(Answer)}
-
-
-def encoded(body):
-    return body if isinstance(body, bytes) else json.dumps(body).encode()
-
-
-def task(route, body, headers=()):
-    return READER.task(Request("POST", route, headers, encoded(body)))
-
-
-def answer(route, body, headers=(), status=200, **wire):
-    return READER.answer(
-        Request("POST", route, (), b""), Response(status, headers, encoded(body), 9.0, **wire)
-    )
-
-
-def sse(*events):
-    return b"".join(b"data: " + encoded(event) + b"\n\n" for event in events)
-
-
-def delta(stop=None, **fields):
-    return {"choices": [{"index": 0, "delta": fields, "finish_reason": stop}]}
-
-
-def completion(**message):
-    return {"choices": [{"message": message, "finish_reason": "stop"}]}
-
-
-def assert_storable(record):
-    orjson.dumps(dataclasses.asdict(record))
-    adapter = ADAPTERS[type(record)]
-    assert adapter.validate_json(adapter.dump_json(record)) == record
 
 
 def test_the_three_formats_give_one_conversation_the_same_turns():
@@ -194,6 +149,19 @@ def test_compressed_bodies_are_read_and_bombs_refused(encoding):
     assert answer(CHAT, bomb, headers, status=500).error == "HTTP 500"
 
 
+def test_a_compressed_stream_that_is_cut_keeps_all_that_arrived():
+    text = "word " * 40_000
+    body = sse(delta(content=text))
+    br, zstd = brotli.Compressor(quality=5), zstandard.ZstdCompressor().compressobj()
+    unfinished = {
+        "br": br.process(body) + br.flush(),
+        "zstd": zstd.compress(body) + zstd.flush(zstandard.COMPRESSOBJ_FLUSH_BLOCK),
+    }
+    for encoding, sent in unfinished.items():
+        read = answer(CHAT, sent, (*STREAM, ("Content-Encoding", encoding)), ending=Ending.CUT)
+        assert len(read.text) == len(text), encoding
+
+
 def test_a_stream_without_end_is_still_the_sides_error():
     endless = b"\n" * (MAX_LINES + 1)
     assert answer(CHAT, endless, STREAM, ending=Ending.CUT).outcome == Outcome.ERROR
@@ -269,74 +237,3 @@ def test_what_is_not_the_sides_fault_is_named(read, reason, words):
 def test_a_format_that_cannot_work_is_refused_on_load(paths, words):
     with pytest.raises(ValidationError, match=words):
         FormatSettings(route="/run", **paths)
-
-
-# One body that every format finds something in.
-PART = {
-    "type": "tool_use",
-    "id": "c",
-    "name": "f",
-    "input": {"n": 1},
-    "text": "a",
-    "source": {"type": "text"},
-}
-MESSAGE = {"role": "user", "content": [PART], "tool_calls": [{"index": 0, "function": {"arguments": "{}"}}]}
-ITEMS = [{"type": "message", **MESSAGE}, {"type": "function_call", "call_id": "c", "arguments": "[1]"}]
-USAGE = {"input_tokens": 1, "prompt_tokens": 1, "prompt_tokens_details": {}, "cache_read_input_tokens": 1}
-EVERYTHING = {
-    "messages": [MESSAGE],
-    "input": ITEMS,
-    "question": [MESSAGE],
-    "tools": [{"parameters": {}}],
-    "choices": [{"index": 0, "message": MESSAGE, "delta": MESSAGE, "finish_reason": "stop"}],
-    "model": "m",
-    "status": "completed",
-    "output": ITEMS,
-    "response": {"output": ITEMS},
-    "usage": USAGE,
-    "error": None,
-    "content": [PART],
-    "index": 0,
-    "content_block": PART,
-    "delta": PART,
-    "reply": "a",
-    "actions": [PART],
-}
-KINDS = ["response.completed", "message_start", "content_block_start", "content_block_delta", "error", []]
-ODDITIES = [None, True, -1, 2**70, float("nan"), float("inf"), "", "\ud800", [], [[]], {}, {"\udfff": [None]}]
-
-
-def mutated(value, random):
-    if random.random() < 0.08:
-        return random.choice(ODDITIES)
-    if isinstance(value, dict):
-        return {key: mutated(item, random) for key, item in value.items()}
-    return [mutated(item, random) for item in value] if isinstance(value, list) else value
-
-
-@settings(derandomize=True, max_examples=150, deadline=None)
-@given(st.randoms(use_true_random=True), st.binary(max_size=40))
-def test_readers_raise_nothing_but_unreadable_and_return_only_what_can_be_stored(random, noise):
-    documents = [mutated({**EVERYTHING, "type": kind}, random) for kind in KINDS]
-    for route in (CHAT, RESPONSES, MESSAGES, "/agents/1/run", "/tokens"):
-        for read, body in [(task, documents[0]), (answer, documents[0]), (answer, sse(*documents, noise))]:
-            try:
-                record = read(route, body)
-            except Unreadable:
-                continue
-            assert_storable(record)
-
-
-@settings(derandomize=True, max_examples=100, deadline=None)
-@given(st.text(min_size=1), st.data())
-def test_an_answer_does_not_depend_on_how_it_was_chunked(text, data):
-    def cuts(length):
-        return sorted(data.draw(st.sets(st.integers(0, length))) | {0, length})
-
-    arguments = json.dumps({"text": text})
-    words = [delta(content=text[a:b]) for a, b in pairwise(cuts(len(text)))]
-    pieces = [{"name": "f"}] + [{"arguments": arguments[a:b]} for a, b in pairwise(cuts(len(arguments)))]
-    body = sse(*words, *(delta(tool_calls=[{"index": 0, "function": p}]) for p in pieces), delta("stop"))
-    streamed = answer(CHAT, body, STREAM, arrivals=tuple((size, 9.0) for size in cuts(len(body))))
-    call = {"function": {"name": "f", "arguments": arguments}}
-    assert streamed == answer(CHAT, completion(content=text, tool_calls=[call]))
