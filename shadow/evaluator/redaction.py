@@ -38,9 +38,9 @@ _PHONE_CUE = re.compile(
     r"(?:phone|mobile|whatsapp|\b(?:tel|cell|fax|(?:call|text|reach) me))(?:[\W_]|number|no|is|at|on){0,8}\Z",
     re.IGNORECASE,
 )
+_KEY_PREFIX = "sk-|sk_|rk_|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|xai-|gsk_|hf_|whsec_|AIza"
 _API_KEY = rf"""{_EDGE} (?:
-      (?:sk-|[sr]k_(?:live|test)_|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|xai-|gsk_|hf_|whsec_|AIza)
-        (?=[a-z_-]{{0,64}}+[A-Z\d]) [\w-]{{16,}}+
+      (?:{_KEY_PREFIX}) (?=[a-z_-]{{0,64}}+[A-Z\d]) [\w-]{{16,}}+
     | A[KS]IA[A-Z\d]{{16}}\b
     | (?<!-) eyJ[\w-]{{8,}}+ \.[\w-]{{8,}}+ \.[\w-]*+
     | -----BEGIN[A-Z ]{{1,20}}PRIVATE[ ]KEY----- [\w+/=\s\\]*+ (?:-----END[A-Z ]{{1,20}}PRIVATE[ ]KEY-----)?
@@ -49,24 +49,30 @@ _NAMED_KEY = r"""
     (?i: bearer[ ] | (?:api|secret|access|auth)[ _-]?(?:key|token) [\\"']{0,2} [ ]?[:=][ ]? [\\"']{0,2} )
     (?P<value> (?=[A-Za-z_./+-]{0,64}+\d) [\w./+-]{15,}[\w/+]=*+ )
 """
+_SOME_DIGITS = r"\d[\d ().\u00a0\u2011-]{5}"
+# Each pattern follows a hint: something quick to look for, without which it cannot match.
 _BUILTIN = {
-    "email": [("email", _EMAIL)],
-    "card": [("card", _CARD)],
-    "phone": [("phone", _PHONE), ("number", _BARE_NUMBER)],
-    "api_key": [("api_key", _API_KEY), ("api_key", _NAMED_KEY)],
+    "email": [("email", "@|%40", _EMAIL)],
+    "card": [("card", _SOME_DIGITS, _CARD)],
+    "phone": [("phone", _SOME_DIGITS, _PHONE), ("number", _SOME_DIGITS, _BARE_NUMBER)],
+    "api_key": [
+        ("api_key", f"{_KEY_PREFIX}|AKIA|ASIA|eyJ|PRIVATE", _API_KEY),
+        ("api_key", "(?i)bearer|key|token", _NAMED_KEY),
+    ],
 }
 _DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d[ -]\d\d[ -]\d{4}\b")
 _DOUBLED = (0, 2, 4, 6, 8, 1, 3, 5, 7, 9)
 
-Patterns = list[tuple[str, re.Pattern[str]]]
+_Hinted = list[tuple[str, re.Pattern[str], re.Pattern[str]]]
+_Labelled = list[tuple[str, re.Pattern[str]]]
 
 
 class Redactor:
     def __init__(self, settings: RedactionSettings) -> None:
         self._builtin = [
-            (kind, re.compile(pattern, re.ASCII | re.VERBOSE))
+            (kind, re.compile(hint, re.ASCII), re.compile(pattern, re.ASCII | re.VERBOSE))
             for name in settings.builtin
-            for kind, pattern in _BUILTIN[name]
+            for kind, hint, pattern in _BUILTIN[name]
         ]
         self._own = [(label, re.compile(pattern)) for label, pattern in settings.patterns.items()]
 
@@ -79,7 +85,7 @@ class Redaction:
     """Gives one value one placeholder. That is a hash under a key which is then forgotten, so unlike a
     counter it does not tell which side said the value first, and it cannot be reversed by guessing."""
 
-    def __init__(self, builtin: Patterns, own: Patterns) -> None:
+    def __init__(self, builtin: _Hinted, own: _Labelled) -> None:
         self.changed = False
         self._builtin, self._own = builtin, own
         self._key = secrets.token_bytes(16)
@@ -142,8 +148,8 @@ class Redaction:
 
     def _builtin_matches(self, text: str) -> Iterator[tuple[int, int, str, str]]:
         """Each match's start, end and label, and what is the same in every spelling of its value."""
-        for kind, pattern in self._builtin:
-            for match in pattern.finditer(text):
+        for kind, hint, pattern in self._builtin:
+            for match in pattern.finditer(text) if hint.search(text) else ():
                 start, end = _span(match)
                 value = text[start:end]
                 if kind == "email":

@@ -123,5 +123,6 @@ def test_a_pattern_that_cannot_work_is_refused_on_load(pattern):
 
 @pytest.mark.parametrize("unit", ["a", "a.", "a@", "a'", "1", "1 ", "+1", "sk-", "eyJ-", "\\n", "bearer "])
 def test_hostile_text_is_scanned_to_its_end(unit):
-    """A quadratic pattern would need minutes for this."""
-    assert "example" not in begin().text(unit * (200_000 // len(unit)) + ", jane@example.com")
+    """A quadratic pattern would take ten billion steps here."""
+    ending = f", jane@example.com, 415-555-0132, Bearer sk-{FILLER}"
+    assert len(re.findall(PLACEHOLDER, begin().text(unit * (100_000 // len(unit)) + ending))) == 3
