@@ -46,7 +46,9 @@ Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
 class CandidateSettings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", coerce_numbers_to_str=True, hide_input_in_errors=True
+    )
 
     name: Name
     url: Annotated[Url, _matching(r"[^/]+//[^/@?#]+(/[^?#]*)?", _NO_EXTRAS)]
