@@ -12,6 +12,7 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 
 from judges.settings import GraderSettings, JudgeSettings, PanelSettings
 from sampler.settings import ProductionSettings, ProxySettings, QueueSettings, SamplingSettings
+from shadow.alerts.settings import AlertSettings
 from shadow.errors import UserError
 from shadow.evaluator.limits import BudgetSettings, EvaluatorSettings
 from shadow.evaluator.settings import CandidateSettings, Price, RedactionSettings
@@ -27,7 +28,9 @@ DEFAULT_PATH = Path("shadow.toml")
 
 
 class Config(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="SHADOW_", env_nested_delimiter="__", extra="forbid", frozen=True)
+    model_config = SettingsConfigDict(
+        env_prefix="SHADOW_", env_nested_delimiter="__", extra="forbid", frozen=True
+    )
 
     data_dir: Path = Path(".shadow")
     production: ProductionSettings = ProductionSettings()
@@ -46,6 +49,7 @@ class Config(BaseSettings):
     store: StoreSettings = StoreSettings()
     gate: GateSettings = GateSettings()
     drift: DriftSettings = DriftSettings()
+    alerts: AlertSettings = AlertSettings()
     server: ServerSettings = ServerSettings()
 
     @classmethod
@@ -100,7 +104,9 @@ def _explain(problem: ErrorDetails) -> str:
         *section, name = problem["loc"]
         known = _keys(Config, [part for part in section if isinstance(part, str)])
         close = difflib.get_close_matches(str(name).lower(), known, n=1)
-        return f"{key}: no such key. " + (f"Did you mean {close[0]}?" if close else f"Known: {', '.join(known)}.")
+        return f"{key}: no such key. " + (
+            f"Did you mean {close[0]}?" if close else f"Known: {', '.join(known)}."
+        )
     if problem["type"] == "tuple_type" and len(problem["loc"]) == 1:
         return f"{key}: this is a list. Write each entry under [[{key}]], with double brackets."
     message = problem["msg"].removeprefix("Value error, ").rstrip(".")

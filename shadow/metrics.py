@@ -7,7 +7,7 @@ from judges.transcript import Answer
 
 
 def measure(answer: Answer, scorecard: Scorecard) -> dict[str, float]:
-    """Each rubric dimension by its name, `score` for their mean, and the rest. What is unknown is left out."""
+    """Each rubric dimension by its name, `score` for their mean, and the rest. Unknowns are left out."""
     scores = {name: score for name, score in scorecard.scores.items() if score is not None}
     counted = answer.input_tokens is not None and answer.output_tokens is not None
     metrics = {

@@ -5,16 +5,17 @@ import threading
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
+from dataclasses import fields
 from functools import cache
 from importlib.resources import files
 from itertools import groupby
 from pathlib import Path
 from typing import Any, TypeVar
 
+from clickhouse_connect.datatypes.base import ClickHouseType
 from clickhouse_connect.driver import Client
 from clickhouse_connect.driver.exceptions import ClickHouseError
 from pydantic import TypeAdapter
-from pydantic_core import to_json
 
 from stats.store.engine import StoreError, connector
 from stats.store.migrate import migrate
@@ -27,7 +28,7 @@ _THREADS = 4
 
 
 class Store:
-    """Every method raises StoreError when the engine is away or refuses. Values travel as bound parameters."""
+    """Every method raises StoreError when the engine is away or refuses. Values are bound, never spliced."""
 
     def __init__(self, settings: StoreSettings, connect: Callable[[], Client]) -> None:
         self.settings = settings
@@ -35,6 +36,7 @@ class Store:
         self._threads = ThreadPoolExecutor(_THREADS, "store")
         # An embedded client runs one call at a time, so each thread has its own.
         self._clients: dict[int, Client] = {}
+        self._layouts: dict[str, Sequence[ClickHouseType]] = {}
         self._migrating = threading.Lock()
         self._migrated = False
 
@@ -42,8 +44,7 @@ class Store:
         """The rows of `queries/QUERY.sql`, each read as `shape` by its column names."""
 
         def read(client: Client) -> list[T]:
-            lines = client.raw_query(_sql(query), parameters, fmt="JSONEachRow").splitlines()
-            return list(map(_reader(shape), lines))
+            return list(map(_reader(shape), client.query(_sql(query), parameters).named_results()))
 
         return await self._call(read)
 
@@ -81,14 +82,19 @@ class Store:
 
     async def _insert(self, table: str, rows: Sequence[Row]) -> None:
         def write(client: Client) -> None:
-            lines = b"\n".join(to_json(row, inf_nan_mode="null") for row in rows)
-            client.raw_insert(table, insert_block=lines, fmt="JSONEachRow")
+            names = [each.name for each in fields(rows[0])]
+            if table not in self._layouts:
+                self._layouts[table] = client.create_insert_context(table, names).column_types
+            columns = [[getattr(row, name) for row in rows] for name in names]
+            client.insert(table, columns, names, column_types=self._layouts[table], column_oriented=True)
 
         await self._call(write)
 
     async def _call(self, work: Callable[[Client], T]) -> T:
         try:
-            return await asyncio.get_running_loop().run_in_executor(self._threads, lambda: work(self._client()))
+            return await asyncio.get_running_loop().run_in_executor(
+                self._threads, lambda: work(self._client())
+            )
         except (ClickHouseError, OSError) as error:
             cause = str(error).partition("\n")[0][:300]
             raise StoreError(f"store {self.settings.url or '(embedded)'}: {cause}") from error
@@ -120,10 +126,10 @@ def _sql(name: str) -> str:
     return files("stats.store").joinpath(f"queries/{name}.sql").read_text().rstrip()
 
 
-_readers: dict[type, Callable[[bytes], Any]] = {}
+_readers: dict[type, Callable[[object], Any]] = {}
 
 
-def _reader(shape: type[T]) -> Callable[[bytes], T]:
+def _reader(shape: type[T]) -> Callable[[object], T]:
     if shape not in _readers:
-        _readers[shape] = TypeAdapter(shape).validate_json
+        _readers[shape] = TypeAdapter(shape).validate_python
     return _readers[shape]

@@ -14,9 +14,6 @@ from clickhouse_connect.driver import Client
 from stats.store.settings import StoreSettings
 
 _SETTINGS = {
-    "date_time_input_format": "best_effort",
-    "date_time_output_format": "iso",
-    "output_format_json_quote_64bit_integers": 0,
     "do_not_merge_across_partitions_select_final": 1,
     # Shadow batches for itself, and acknowledges a message only once its rows are on disk.
     "async_insert": 0,
@@ -67,7 +64,6 @@ def _server_client(url: str, settings: StoreSettings) -> Client:
         send_receive_timeout=settings.timeout,
         compress=False,
         autogenerate_session_id=False,
-        form_encode_query_params=True,
         tz_mode="aware",
         settings=_SETTINGS,
     )

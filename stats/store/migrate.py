@@ -18,7 +18,9 @@ def migrate(client: Client) -> None:
     client.command(_RECORD)
     applied = {number for (number,) in client.query("SELECT number FROM migrations").result_rows}
     if newer := applied - known.keys():
-        raise StoreError(f"store: a later release of Shadow applied migration {max(newer)}. Upgrade this one.")
+        raise StoreError(
+            f"store: a later release of Shadow applied migration {max(newer)}. Upgrade this one."
+        )
     for number in sorted(known.keys() - applied):
         for statement in filter(str.strip, known[number].read_text().split(";\n")):
             client.command(statement)

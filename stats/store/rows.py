@@ -1,9 +1,9 @@
 """One record for each table. A test holds their fields to the migrations' columns."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import Field, dataclass, field
 from datetime import UTC, datetime
-from typing import ClassVar, Protocol
+from typing import Any, ClassVar, Protocol
 
 # The `side` of production's answer. A candidate's side is its comparison's id.
 PRODUCTION = "production"
@@ -14,6 +14,7 @@ def moment(seconds: float) -> datetime:
 
 
 class Row(Protocol):
+    __dataclass_fields__: ClassVar[dict[str, Field[Any]]]
     table: ClassVar[str]
 
 
@@ -33,8 +34,8 @@ class SampleRow:
     session: str = ""
     production_version: str = ""
     panel: str = ""
-    request_id: str = ""
-    response_id: str = ""
+    # The request and response ids that feedback can name.
+    keys: tuple[str, ...] = ()
     slices: Mapping[str, str] = field(default_factory=dict)
     outcome: str = ""
     metrics: Mapping[str, float] = field(default_factory=dict)
@@ -125,6 +126,18 @@ class HeartbeatRow:
     dropped: Mapping[str, int] = field(default_factory=dict)
     production_version: str = ""
     final: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class DropRow:
+    """A proxy's running count of one drop reason, at a time when it had grown."""
+
+    table: ClassVar[str] = "drops"
+
+    boot_id: str
+    reason: str
+    at: datetime
+    total: int
 
 
 @dataclass(frozen=True, slots=True)

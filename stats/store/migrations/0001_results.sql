@@ -9,8 +9,7 @@ CREATE TABLE IF NOT EXISTS samples (
     session String,
     production_version LowCardinality(String),
     panel LowCardinality(String),
-    request_id String,
-    response_id String,
+    keys Array(String),
     slices Map(LowCardinality(String), LowCardinality(String)),
     outcome LowCardinality(String),
     metrics Map(LowCardinality(String), Nullable(Float64)),
@@ -18,8 +17,7 @@ CREATE TABLE IF NOT EXISTS samples (
     review Array(LowCardinality(String)),
     INDEX by_id id TYPE bloom_filter(0.001),
     INDEX by_session session TYPE bloom_filter(0.001),
-    INDEX by_request request_id TYPE bloom_filter(0.001),
-    INDEX by_response response_id TYPE bloom_filter(0.001)
+    INDEX by_key keys TYPE bloom_filter(0.001)
 ) ENGINE = ReplacingMergeTree
 PARTITION BY toYYYYMM(captured_at)
 ORDER BY (captured_at, id)
@@ -100,6 +98,15 @@ CREATE TABLE IF NOT EXISTS heartbeats (
     final Bool
 ) ENGINE = ReplacingMergeTree(sent_at)
 ORDER BY (boot_id, partition)
+SETTINGS fsync_after_insert = 1, fsync_part_directory = 1;
+
+CREATE TABLE IF NOT EXISTS drops (
+    boot_id String,
+    reason LowCardinality(String),
+    at DateTime64(3, 'UTC'),
+    total UInt64
+) ENGINE = ReplacingMergeTree
+ORDER BY (boot_id, reason, at)
 SETTINGS fsync_after_insert = 1, fsync_part_directory = 1;
 
 CREATE TABLE IF NOT EXISTS spend (

@@ -1,0 +1,1 @@
+"""From drift and broken rules to one incident, and from an incident to a page."""

@@ -1,0 +1,127 @@
+"""Tries each connection in a config. None of them makes an agent run."""
+
+import asyncio
+import socket
+from collections.abc import Awaitable
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+
+import aiohttp
+
+from judges.panel import Panel
+from sampler.queue import QueueUnavailable, open_queue
+from sampler.settings import split_listen
+from shadow.config import Config
+from shadow.errors import UserError
+from shadow.evaluator.replay import Candidate
+from shadow.evaluator.settings import CandidateSettings
+from shadow.server.guard import Guard
+from stats.store.client import open_store
+from stats.store.engine import StoreBusy, StoreError
+
+_TIMEOUT = aiohttp.ClientTimeout(total=10)
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    name: str
+    ok: bool
+    detail: str
+
+
+async def check_all(config: Config) -> list[Check]:
+    panel = config.build_panel()
+    running = await _answers(f"{config.server.local_url}/api/v1/status") in (200, 401)
+    checks = await asyncio.gather(
+        _attempt("production", _production(config)),
+        *(_attempt(f"candidate {each.name}", _candidate(each)) for each in config.candidates),
+        _attempt("queue", _queue(config)),
+        _attempt("store", _store(config)),
+        _attempt("listeners", _listeners(config, running)),
+    )
+    return [*checks, *await _judges(config, panel)]
+
+
+async def _attempt(name: str, check: Awaitable[str]) -> Check:
+    try:
+        return Check(name, True, await check)
+    except (UserError, QueueUnavailable, OSError) as problem:
+        return Check(name, False, str(problem))
+
+
+async def _answers(url: str) -> int | None:
+    try:
+        async with aiohttp.request("HEAD", url, timeout=_TIMEOUT, allow_redirects=False) as response:
+            return response.status
+    except (aiohttp.ClientError, TimeoutError):
+        return None
+
+
+async def _production(config: Config) -> str:
+    url = config.production.url
+    if not url:
+        raise UserError("production.url is not set. `shadow init` writes a config to fill in.")
+    if await _answers(url) is None:
+        raise UserError(
+            f"Nothing answers at {url}. Start the agent, or check production.url and its certificate."
+        )
+    return f"{url} answers"
+
+
+async def _candidate(settings: CandidateSettings) -> str:
+    async with Candidate(settings) as candidate:
+        if problem := await candidate.check():
+            raise UserError(problem.removeprefix(f"candidate {settings.name}: "))
+    return f"{settings.url} answers"
+
+
+async def _queue(config: Config) -> str:
+    async with open_queue(config.queue, config.data_dir) as queue:
+        return await queue.check()
+
+
+async def _store(config: Config) -> str:
+    try:
+        async with open_store(config.store, config.data_dir) as store:
+            return await store.check()
+    except StoreBusy:
+        return "embedded, and open in a running Shadow"
+    except StoreError as error:
+        fix = f" Check store.url, store.user and {config.store.password_env}, and that the database exists."
+        raise UserError(str(error) + (fix if config.store.url else "")) from None
+
+
+async def _listeners(config: Config, running: bool) -> str:
+    Guard.from_settings(config.server)
+    if running:
+        return "in use by a running Shadow"
+    addresses = {
+        "proxy.listen": config.proxy.listen,
+        "proxy.admin_listen": config.proxy.admin_listen,
+        "server.listen": config.server.listen,
+    }
+    async with AsyncExitStack() as held:
+        for key, address in addresses.items():
+            host, port = split_listen(address)
+            try:
+                held.enter_context(
+                    socket.create_server(
+                        (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+                    )
+                )
+            except OSError:
+                raise UserError(
+                    f"{key}: cannot listen on {address}. Free it, or choose another address."
+                ) from None
+    return f"{', '.join(addresses.values())} are free"
+
+
+async def _judges(config: Config, panel: Panel) -> list[Check]:
+    if not config.judges and not config.graders:
+        return [
+            Check("judges", not config.candidates, "There is no judge or grader, so nothing can be promoted.")
+        ]
+    scored = await panel.check()
+    return [
+        Check(f"judge {name}", problem is None, problem or "scored a test answer") for name, problem in scored
+    ]

@@ -1,0 +1,16 @@
+from importlib.resources import files
+from pathlib import Path
+
+from shadow.cli.options import ConfigPath, out
+from shadow.errors import UserError
+
+
+def init(config: ConfigPath = None) -> None:
+    """Write a short commented config."""
+    path = config or Path("shadow.toml")
+    try:
+        with path.open("xb") as file:
+            file.write(files("shadow").joinpath("starter.toml").read_bytes())
+    except OSError as error:
+        raise UserError(f"{path}: {error.strerror}. Name another file with --config.") from None
+    out.print(f"Wrote {path}. Fill in your addresses, then run `shadow check` and `shadow run`.")

@@ -1,0 +1,66 @@
+import asyncio
+import json
+import os
+import re
+from typing import Annotated
+
+import typer
+
+from shadow.cli.options import ConfigPath, err
+from shadow.errors import UserError
+
+
+def run(
+    production: Annotated[
+        str | None, typer.Option(metavar="URL", help="The agent that serves users.")
+    ] = None,
+    candidate: Annotated[
+        list[str] | None, typer.Option(metavar="[NAME=]URL", help="A version to try. Repeat for several.")
+    ] = None,
+    judge: Annotated[
+        list[str] | None, typer.Option(metavar="MODEL", help="A litellm model. Repeat for a panel.")
+    ] = None,
+    rate: Annotated[
+        float | None, typer.Option(help="The share of requests to sample.", show_default="0.01")
+    ] = None,
+    listen: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="The proxy's address.")] = None,
+    proxy: Annotated[bool, typer.Option(help="Leave the proxy out, when it runs elsewhere.")] = True,
+    config: ConfigPath = None,
+) -> None:
+    """Run the proxy, the evaluator and the server on this machine."""
+    from shadow.config import load
+    from shadow.supervisor import Child, supervise
+
+    # The environment carries the flags to the child processes, and through their reloads.
+    overrides = {
+        "SHADOW_PRODUCTION__URL": production,
+        "SHADOW_CANDIDATES": candidate
+        and json.dumps([_candidate(*each) for each in enumerate(candidate, 1)]),
+        "SHADOW_JUDGES": judge and json.dumps([{"model": model} for model in judge]),
+        "SHADOW_SAMPLING__RATE": None if rate is None else str(rate),
+        "SHADOW_PROXY__LISTEN": listen,
+    }
+    os.environ.update({name: value for name, value in overrides.items() if value})
+    if not proxy:
+        from shadow import services
+
+        return services.run(lambda: load(config), evaluate=True, serve=True)
+
+    settings = load(config)
+    if not settings.production.url:
+        raise UserError(
+            "production.url: not set. Pass --production URL, or write a config with `shadow init`."
+        )
+    if err.is_terminal:
+        err.print(
+            f"Point clients at http://{settings.proxy.listen}. Sampling {settings.sampling.rate * 100:g}%."
+        )
+        err.print(f"Watch {settings.server.url}, or ask `shadow gate`.")
+    where = ("--config", str(config)) if config else ()
+    raise typer.Exit(asyncio.run(supervise([Child("proxy", *where), Child("run", "--no-proxy", *where)])))
+
+
+def _candidate(position: int, flag: str) -> dict[str, str]:
+    if named := re.fullmatch(r"([\w.-]+)=(.*)", flag):
+        return {"name": named[1], "url": named[2]}
+    return {"name": "candidate" if position == 1 else f"candidate-{position}", "url": flag}

@@ -1,0 +1,9 @@
+from shadow.cli.options import ConfigPath
+
+
+def serve(config: ConfigPath = None) -> None:
+    """Serve the dashboard and the API, and watch for drift."""
+    from shadow import services
+    from shadow.config import load
+
+    services.run(lambda: load(config), evaluate=False, serve=True)

@@ -1,0 +1,95 @@
+"""Sets up the example agents and judges, and a real `shadow run` between them."""
+
+import asyncio
+import json
+import os
+import socket
+import sys
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+from string import Template
+
+from aiohttp import web
+
+from shadow.demo.agents import KINDS, agent_app
+from shadow.demo.customers import PRICES
+from shadow.demo.judge import PERSONALITIES, judge_app
+from shadow.demo.shop import shop_app
+from shadow.listening import listening
+
+
+@dataclass(frozen=True, slots=True)
+class Stage:
+    config: Path
+    log: Path
+    proxy: str
+    server: str
+    shadow: asyncio.subprocess.Process
+
+
+@asynccontextmanager
+async def set_stage(folder: Path, judges: Sequence[str]) -> AsyncIterator[Stage]:
+    """With no `judges`, scripted ones serve."""
+    async with AsyncExitStack() as stack:
+
+        async def serve(app: web.Application) -> str:
+            return await stack.enter_async_context(listening(app, "127.0.0.1:0", "demo"))
+
+        places = {kind: await serve(agent_app(kind, await serve(shop_app()))) for kind in KINDS}
+        panel = _real_judges(judges) if judges else _scripted_judges(await serve(judge_app()))
+        places |= _free_addresses("proxy", "admin", "server")
+        template = Template(files("shadow.demo").joinpath("shadow.toml").read_text())
+        config, log = folder / "shadow.toml", folder / "shadow.log"
+        config.write_text(template.substitute(places, data_dir=json.dumps(str(folder))) + _prices() + panel)
+
+        # The user's own settings must not reach the demo, nor its results their store.
+        environment = {name: value for name, value in os.environ.items() if not name.startswith("SHADOW_")}
+        shadow = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-P", "-m", "shadow", "run", "--config", config),
+            env=environment | {"SCRIPTED_JUDGE_KEY": "none"},
+            stderr=stack.enter_context(log.open("w")),
+        )
+        try:
+            yield Stage(config, log, f"http://{places['proxy']}", f"http://{places['server']}", shadow)
+        finally:
+            with suppress(ProcessLookupError):
+                shadow.terminate()
+            await shadow.wait()
+
+
+def _free_addresses(*names: str) -> dict[str, str]:
+    probes = [socket.create_server(("127.0.0.1", 0)) for _ in names]
+    addresses = [f"127.0.0.1:{probe.getsockname()[1]}" for probe in probes]
+    for probe in probes:
+        probe.close()
+    return dict(zip(names, addresses, strict=True))
+
+
+def _table(header: str, **values: object) -> str:
+    return f"\n{header}\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in values.items())
+
+
+def _prices() -> str:
+    return "".join(
+        _table(f"[prices.{name}]", input=each.input, output=each.output) for name, each in PRICES.items()
+    )
+
+
+def _real_judges(models: Sequence[str]) -> str:
+    return "".join(_table("[[judges]]", model=model) for model in models) + _table("[budget]", dollars=25)
+
+
+def _scripted_judges(url: str) -> str:
+    common = {
+        "api_base": f"{url}/v1",
+        "api_key_env": "SCRIPTED_JUDGE_KEY",
+        "input_price": 0,
+        "output_price": 0,
+    }
+    return "".join(
+        _table("[[judges]]", model=f"openai/{name}", name=name, scripted=True, **common)
+        for name in PERSONALITIES
+    )

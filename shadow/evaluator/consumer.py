@@ -1,0 +1,169 @@
+"""Takes messages from the queue, and acknowledges each once its result is in the store."""
+
+import asyncio
+import time
+import uuid
+from collections.abc import Mapping
+from contextlib import AsyncExitStack, nullcontext, suppress
+from weakref import WeakValueDictionary
+
+import structlog
+
+from judges.models import load_litellm
+from sampler.messages import Heartbeat, Sample
+from sampler.queue import DeadLetter, Delivery, Queue, QueueUnavailable
+from shadow.config import Config
+from shadow.evaluator import telemetry
+from shadow.evaluator.budget import Budget
+from shadow.evaluator.ledger import Ledger
+from shadow.evaluator.pipeline import Pipeline
+from shadow.evaluator.results import Result
+from shadow.formats.reader import Unreadable
+from stats.store.client import Store
+from stats.store.engine import StoreError
+from stats.store.rows import DropRow, HeartbeatRow, Row, SampleRow, moment
+
+log = structlog.get_logger()
+
+_PULSE_SECONDS = 5
+
+
+class Evaluator:
+    def __init__(self, config: Config, queue: Queue, store: Store) -> None:
+        self._queue = queue
+        self._store = store
+        self._boot_id = uuid.uuid4().hex
+        self._ledger = Ledger(store)
+        self._budget = Budget(config.budget, self._boot_id, config.gate.session_idle)
+        self._pipeline = Pipeline(config, self._budget)
+        self._connections = AsyncExitStack()
+        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._registered: set[str] = set()
+        self._warned: set[str | None] = set()
+        self._drops: dict[str, Mapping[str, int]] = {}
+
+    async def run(self) -> None:
+        """Until cancelled. What is in flight then is not acknowledged, and is delivered again."""
+        config = self._pipeline.config
+        try:
+            async with self._connections, asyncio.TaskGroup() as tasks:
+                await self._connections.enter_async_context(self._pipeline.connected())
+                tasks.create_task(self._ledger.run())
+                tasks.create_task(self._budget.share(self._store, self._ledger))
+                tasks.create_task(self._pulse())
+                await self._register(self._pipeline, config.production.version)
+                await asyncio.to_thread(load_litellm)
+                log.info("evaluating", candidates=[candidate.name for candidate in config.candidates])
+                await self._queue.consume(
+                    self._receive, concurrency=config.evaluator.concurrency, on_dead_letter=self._bury
+                )
+        finally:
+            with suppress(StoreError):
+                await self._store.insert(self._budget.take_rows())
+
+    async def reload(self, config: Config) -> None:
+        """Samples in flight finish under the config they began with."""
+        pipeline = Pipeline(config, self._budget)
+        await self._connections.enter_async_context(pipeline.connected())
+        self._pipeline, self._budget.settings, self._registered = pipeline, config.budget, set()
+        await self._register(pipeline, config.production.version)
+
+    async def _receive(self, delivery: Delivery) -> None:
+        match delivery.message:
+            case Sample() as sample:
+                with (
+                    structlog.contextvars.bound_contextvars(sample=sample.id),
+                    telemetry.IN_FLIGHT.track_inprogress(),
+                ):
+                    await self._finish(sample, self._pipeline)
+            case Heartbeat() as heartbeat:
+                await self._ledger.write(self._heartbeat_rows(heartbeat, delivery))
+
+    async def _finish(self, sample: Sample, pipeline: Pipeline) -> None:
+        result = await self._evaluate(sample, pipeline)
+        if result is None:
+            log.info("already_stored")
+            return
+        await self._register(pipeline, sample.production_version)
+        await self._ledger.write([*result.rows(), *self._budget.take_rows()])
+        (
+            telemetry.DROPPED.labels(result.dropped) if result.dropped else telemetry.STAGES.labels("stored")
+        ).inc()
+        log.info("dropped", reason=result.dropped) if result.dropped else log.info("stored")
+
+    async def _evaluate(self, sample: Sample, pipeline: Pipeline) -> Result | None:
+        # Handlers start in the queue's order, and a lock is fair: so a session's turns are replayed in order.
+        turn = self._turns.setdefault(sample.session, asyncio.Lock()) if sample.session else nullcontext()
+        async with AsyncExitStack() as stack:
+            try:
+                async with turn:
+                    if await self._ledger.has(sample):
+                        return None
+                    left = sample.captured_at + pipeline.config.evaluator.max_age - time.time()
+                    if left <= 0:
+                        return pipeline.give_up(sample, "too_old")
+                    if not await stack.enter_async_context(self._budget.admit(sample)):
+                        return pipeline.give_up(sample, "budget")
+                    answers = await pipeline.replay(sample)
+                self._warn_once(pipeline, answers.production.model or answers.task.model)
+                return await asyncio.wait_for(pipeline.judge(sample, answers), left)
+            except Unreadable as unreadable:
+                log.warning("unreadable", reason=unreadable.reason, error=str(unreadable))
+                return pipeline.give_up(sample, unreadable.reason)
+            except TimeoutError:
+                return pipeline.give_up(sample, "too_old")
+
+    async def _register(self, pipeline: Pipeline, production_version: str) -> None:
+        new = [
+            each
+            for each in pipeline.comparisons(production_version).values()
+            if each.id not in self._registered
+        ]
+        # A straggler from before a reload must not make its comparison the current one again.
+        if pipeline is self._pipeline:
+            await self._ledger.write([comparison.row() for comparison in new])
+            self._registered.update(comparison.id for comparison in new)
+
+    def _warn_once(self, pipeline: Pipeline, agent_model: str | None) -> None:
+        for warning in set(pipeline.panel.warnings(agent_model)) - self._warned:
+            self._warned.add(warning)
+            log.warning("panel_warning", warning=warning)
+
+    def _heartbeat_rows(self, beat: Heartbeat, delivery: Delivery) -> list[Row]:
+        sent_at = moment(beat.sent_at)
+        known = self._drops.get(beat.boot_id, {})
+        grown = {reason: count for reason, count in beat.dropped.items() if count != known.get(reason, 0)}
+        if grown:
+            self._drops[beat.boot_id] = beat.dropped
+        return [
+            HeartbeatRow(
+                beat.boot_id,
+                delivery.partition,
+                delivery.partitions,
+                beat.role,
+                sent_at,
+                moment(beat.watermark),
+                seen=beat.seen,
+                sampled=beat.sampled,
+                queued=beat.queued,
+                dropped=beat.dropped,
+                production_version=beat.production_version,
+                final=beat.final,
+            ),
+            *(DropRow(beat.boot_id, reason, sent_at, count) for reason, count in grown.items()),
+        ]
+
+    async def _bury(self, letter: DeadLetter) -> None:
+        captured_at = moment(letter.captured_at or time.time())
+        await self._ledger.write([SampleRow(captured_at, letter.sample_id or letter.id, "dead_letter")])
+        telemetry.DROPPED.labels("dead_letter").inc()
+
+    async def _pulse(self) -> None:
+        """Heartbeats that wait in the queue like any other. Their age when they come out is the backlog."""
+        while True:
+            now = time.time()
+            try:
+                await self._queue.send([Heartbeat(self._boot_id, "evaluator", sent_at=now, watermark=now)])
+            except QueueUnavailable as error:
+                log.warning("waiting_for_service", error=str(error))
+            await asyncio.sleep(_PULSE_SECONDS)

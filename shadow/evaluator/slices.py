@@ -1,0 +1,52 @@
+"""The labels that results are cut by. They come from the request and production, never from a candidate."""
+
+from collections.abc import Iterable
+
+import jmespath
+import orjson
+
+from judges.transcript import Answer, Task
+from sampler.messages import Headers, Sample
+from shadow.evaluator.redaction import Redaction
+from stats.settings import GateSettings
+
+_MAX_LENGTH = 200
+_CHARACTERS_PER_TOKEN = 4
+
+
+def slices(
+    sample: Sample, task: Task, production: Answer, settings: GateSettings, redaction: Redaction
+) -> dict[str, str]:
+    tokens = sum(len(turn.text) for turn in task.turns) // _CHARACTERS_PER_TOKEN
+    labels = {
+        "route": sample.request.target.partition("?")[0],
+        "model": task.model or production.model or "",
+        "context": "long" if max(tokens, production.input_tokens or 0) >= settings.long_context else "short",
+        **{name: _lookup(sample, source) for name, source in settings.slices.items()},
+    }
+    return {name: _storable(redaction.text(label)) for name, label in labels.items() if label}
+
+
+def feedback_keys(sample: Sample, production: Answer) -> tuple[str, ...]:
+    """Every id by which a client could name this exchange."""
+    ids = _values(sample.request.headers + sample.response.headers, ("x-request-id", "request-id"))
+    return tuple(dict.fromkeys(_storable(key) for key in (production.response_id, *ids) if key))
+
+
+def _lookup(sample: Sample, source: str) -> str:
+    place, _, name = source.partition(":")
+    if place == "header":
+        return ", ".join(_values(sample.request.headers, [name.strip().lower()]))
+    try:
+        value = jmespath.search(name, orjson.loads(sample.request.body))
+    except ValueError:
+        return ""
+    return str(value) if isinstance(value, str | int | float) else ""
+
+
+def _values(headers: Headers, names: Iterable[str]) -> list[str]:
+    return [value for name, value in headers if name.lower() in names]
+
+
+def _storable(text: str) -> str:
+    return text[:_MAX_LENGTH].encode(errors="replace").decode()

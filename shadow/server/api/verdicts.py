@@ -1,0 +1,100 @@
+"""The ledger, the comparisons and their verdicts."""
+
+from dataclasses import dataclass, field
+
+from pydantic import Field
+
+from shadow import comparison as comparisons
+from shadow.comparison import Comparison
+from shadow.server import status
+from shadow.server.backend import Backend
+from shadow.server.endpoints import Endpoints, Input
+from shadow.server.gates import Report
+from shadow.server.guard import Access
+from shadow.server.versions import Version
+
+endpoints = Endpoints()
+
+
+class Candidate(Input):
+    name: str
+    version: str | None = None
+
+
+class Signed(Candidate):
+    by: str = Field(min_length=1, max_length=200)
+    reason: str = Field(min_length=1, max_length=2000)
+
+
+class ById(Input):
+    id: str
+
+
+@dataclass(frozen=True, slots=True)
+class Numbers:
+    captured_at: list[float] = field(default_factory=list)
+    sessions: list[str] = field(default_factory=list)
+    production: dict[str, list[float | None]] = field(default_factory=dict)
+    candidate: dict[str, list[float | None]] = field(default_factory=dict)
+
+
+@endpoints.get("/status", Access.READ)
+async def read_status(backend: Backend) -> status.Status:
+    """How many samples have passed each stage, and why the others were dropped."""
+    return await status.read(backend.store, backend.config)
+
+
+@endpoints.get("/candidates", Access.READ)
+async def list_candidates(backend: Backend) -> dict[str, Comparison | None]:
+    """Each candidate's current comparison."""
+    return await backend.gates.current()
+
+
+@endpoints.get("/candidates/{name}/gate", Access.READ)
+async def read_gate(backend: Backend, given: Candidate) -> Report:
+    """The verdict. The status is always 200, and any `version` but the current one is `collecting`."""
+    return await backend.gates.report(given.name, given.version)
+
+
+@endpoints.get("/candidates/{name}/numbers")
+async def read_numbers(backend: Backend, given: Candidate) -> Numbers:
+    """The pairs that the verdict rests on, as columns of numbers."""
+    comparison = await backend.gates.comparison(given.name)
+    if comparison is None:
+        return Numbers()
+    pairs = (await backend.gates.assess(comparison)).evidence.pairs
+    sides = (
+        {name: column.tolist() for name, column in side.items()}
+        for side in (pairs.production, pairs.candidate)
+    )
+    return Numbers(pairs.captured_at.tolist(), pairs.sessions.tolist(), *sides)
+
+
+@endpoints.post("/candidates/{name}/approve")
+async def approve(backend: Backend, given: Signed) -> Report:
+    """Accept a block, on record. A block on safety, errors or a hard fail is refused with 409."""
+    return await backend.gates.approve(given.name, given.version, given.by, given.reason)
+
+
+@endpoints.post("/candidates/{name}/restart")
+async def restart(backend: Backend, given: Signed) -> Report:
+    """Begin the comparison again from now, on record."""
+    return await backend.gates.restart(given.name, given.version, given.by, given.reason)
+
+
+@endpoints.get("/comparisons", Access.READ)
+async def list_comparisons(backend: Backend) -> list[Comparison]:
+    """Every comparison, past ones too."""
+    return await comparisons.stored(backend.store)
+
+
+@endpoints.get("/comparisons/{id}/gate", Access.READ)
+async def read_comparison_gate(backend: Backend, given: ById) -> Report:
+    """Any comparison's verdict, under the margins that it ran with."""
+    return (await backend.gates.assess(await backend.gates.by_id(given.id))).report
+
+
+@endpoints.get("/versions", Access.READ)
+async def list_versions(backend: Backend) -> list[Version]:
+    """Mean quality, cost and latency of each version, and which are on the Pareto frontier."""
+    return await backend.gates.versions.all()

@@ -1,0 +1,93 @@
+"""JSON routes as typed functions, from which both their handlers and their OpenAPI entries follow."""
+
+import inspect
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar, get_type_hints
+
+import orjson
+from aiohttp import web
+from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic_core import to_json
+
+from shadow.errors import Refusal
+from shadow.server.backend import BACKEND
+from shadow.server.guard import Access, requires
+
+F = TypeVar("F", bound=Callable[..., Awaitable[Any]])
+
+
+class Input(BaseModel):
+    """What a caller gives a route, whether in its path, its query or its JSON body."""
+
+    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True, str_strip_whitespace=True)
+
+
+@dataclass(frozen=True, slots=True)
+class Endpoint:
+    method: str
+    path: str
+    access: Access
+    function: Callable[..., Awaitable[Any]]
+    input: type[Input] | None
+    output: Any
+
+    @property
+    def summary(self) -> str:
+        return inspect.getdoc(self.function) or ""
+
+    def route(self) -> web.RouteDef:
+        @requires(self.access)
+        async def handle(request: web.Request) -> web.StreamResponse:
+            given = [await read_input(self.input, request)] if self.input else []
+            return json_response(await self.function(request.app[BACKEND], *given))
+
+        return web.route(self.method, self.path, handle)
+
+
+class Endpoints(list[Endpoint]):
+    """Registers `async def name(backend: Backend, given: SomeInput) -> SomeRecord`. `given` is optional."""
+
+    def get(self, path: str, access: Access = Access.FULL) -> Callable[[F], F]:
+        return self._register("GET", path, access)
+
+    def post(self, path: str, access: Access = Access.FULL) -> Callable[[F], F]:
+        return self._register("POST", path, access)
+
+    def _register(self, method: str, path: str, access: Access) -> Callable[[F], F]:
+        def register(function: F) -> F:
+            hints = get_type_hints(function)
+            self.append(
+                Endpoint(method, f"/api/v1{path}", access, function, hints.get("given"), hints["return"])
+            )
+            return function
+
+        return register
+
+
+I = TypeVar("I", bound=Input)  # noqa: E741
+
+
+async def read_input(shape: type[I], request: web.Request) -> I:
+    try:
+        return shape.model_validate({**request.query, **await json_body(request), **request.match_info})
+    except ValidationError as error:
+        problem = error.errors()[0]
+        field = ".".join(map(str, problem["loc"])) or "request"
+        raise Refusal(400, f"{field}: {problem['msg'].removeprefix('Value error, ')}.") from None
+
+
+async def json_body(request: web.Request) -> dict[str, Any]:
+    try:
+        body = orjson.loads(await request.read() or b"{}")
+    except orjson.JSONDecodeError as error:
+        raise Refusal(400, f"body: not JSON ({error}).") from None
+    if not isinstance(body, dict):
+        raise Refusal(400, "body: send a JSON object.")
+    return body
+
+
+def json_response(value: object, status: int = 200) -> web.Response:
+    return web.Response(
+        body=to_json(value, inf_nan_mode="null"), status=status, content_type="application/json"
+    )

@@ -1,0 +1,35 @@
+"""Flagger's webhooks. It reads only the status, and it cannot set headers, so its token comes in the body."""
+
+from aiohttp import web
+
+from shadow.server.backend import BACKEND
+from shadow.server.endpoints import Input, json_response, read_input
+from shadow.server.guard import GUARD, Access, requires
+from stats.verdict import Decision
+
+routes = web.RouteTableDef()
+
+# A rollback hook is inverted: its success rolls back.
+_SUCCEEDS_ON = {"promote": Decision.PROMOTE, "rollback": Decision.BLOCK}
+
+
+class _Metadata(Input):
+    version: str | None = None
+    token: str = ""
+
+
+class _Call(Input):
+    candidate: str
+    hook: str
+    metadata: _Metadata | None = None
+
+
+@routes.post("/hooks/flagger/{candidate}/{hook:promote|rollback}")
+@requires(Access.OPEN)
+async def hook(request: web.Request) -> web.StreamResponse:
+    call = await read_input(_Call, request)
+    metadata = call.metadata or _Metadata()
+    request.app[GUARD].check_token(metadata.token, Access.READ)
+    report = await request.app[BACKEND].gates.report(call.candidate, metadata.version)
+    status = 200 if report.verdict is _SUCCEEDS_ON[call.hook] else 409
+    return json_response({"verdict": report.verdict, "reasons": report.reasons}, status)

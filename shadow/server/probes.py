@@ -1,0 +1,83 @@
+"""Liveness, readiness, and the whole pipeline's Prometheus metrics as the store knows them."""
+
+import time
+
+from aiohttp import web
+from prometheus_client import (
+    CONTENT_TYPE_PLAIN_0_0_4,
+    REGISTRY,
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    generate_latest,
+)
+
+from shadow.server import status
+from shadow.server.backend import BACKEND, Backend
+from shadow.server.guard import Access, requires
+from stats.verdict import Decision
+
+routes = web.RouteTableDef()
+
+
+@routes.get("/healthz")
+@requires(Access.OPEN)
+async def alive(request: web.Request) -> web.StreamResponse:
+    return web.Response(text="ok\n")
+
+
+@routes.get("/readyz")
+@requires(Access.OPEN)
+async def ready(request: web.Request) -> web.StreamResponse:
+    await request.app[BACKEND].store.check()
+    return web.Response(text="ok\n")
+
+
+@routes.get("/metrics")
+@requires(Access.READ)
+async def metrics(request: web.Request) -> web.StreamResponse:
+    registry = CollectorRegistry()
+    backend = request.app[BACKEND]
+    _ledger(registry, await status.read(backend.store, backend.config))
+    await _verdicts(registry, backend)
+    body = generate_latest(registry) + generate_latest(REGISTRY)
+    return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
+
+
+def _ledger(registry: CollectorRegistry, now: status.Status) -> None:
+    def gauge(name: str, meaning: str, value: float | None) -> None:
+        Gauge(f"shadow_{name}", meaning, registry=registry).set(float("nan") if value is None else value)
+
+    stages = Counter("shadow_ledger_samples", "Samples that passed a stage.", ["stage"], registry=registry)
+    for stage in status.Stages.__slots__:
+        stages.labels(stage).inc(getattr(now.stages, stage))
+    dropped = Counter("shadow_ledger_dropped", "Samples dropped anywhere.", ["reason"], registry=registry)
+    for reason, count in now.dropped.items():
+        dropped.labels(reason).inc(count)
+    gauge(
+        "backlog_seconds", "Age of the newest message that every partition has finished.", now.backlog_seconds
+    )
+    gauge(
+        "watermark_age_seconds",
+        "Age of the watermark.",
+        time.time() - now.watermark.timestamp() if now.watermark else None,
+    )
+    gauge("proxies", "Proxy processes that are sending heartbeats.", now.proxies)
+    gauge(
+        "spend_dollars",
+        "Spent on judges and candidates today.",
+        sum(each.dollars for each in now.spend_today),
+    )
+    gauge("budget_used_ratio", "Share of the tightest daily limit that is spent.", now.budget_used)
+
+
+async def _verdicts(registry: CollectorRegistry, backend: Backend) -> None:
+    verdicts = Gauge(
+        "shadow_verdict", "1 for the current verdict.", ["candidate", "verdict"], registry=registry
+    )
+    pairs = Gauge("shadow_pairs", "Pairs in the current comparison.", ["candidate"], registry=registry)
+    for name in await backend.gates.current():
+        report = await backend.gates.report(name)
+        pairs.labels(name).set(report.pairs)
+        for decision in Decision:
+            verdicts.labels(name, decision).set(report.verdict is decision)

@@ -1,0 +1,73 @@
+"""Tasks, answers and scorecards as the store keeps them."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from pydantic import TypeAdapter
+
+from judges.scorecard import Scorecard
+from judges.transcript import Answer, Task
+from stats.store.client import Store
+from stats.store.rows import PRODUCTION, JudgementRow, Row, TranscriptRow
+
+_TASK, _ANSWER, _SCORECARD = TypeAdapter(Task), TypeAdapter(Answer), TypeAdapter(Scorecard)
+
+
+@dataclass(frozen=True, slots=True)
+class Transcript:
+    """One side's redacted answer to a task, and what was made of it."""
+
+    task: Task
+    answer: Answer
+    scorecard: Scorecard
+
+    def rows(self, captured_at: datetime, sample: str, side: str) -> list[Row]:
+        task = _TASK.dump_json(self.task).decode() if side == PRODUCTION else ""
+        answer, scorecard = _ANSWER.dump_json(self.answer), _SCORECARD.dump_json(self.scorecard)
+        return [
+            TranscriptRow(captured_at, sample, side, task, answer.decode(), scorecard.decode()),
+            *(
+                JudgementRow(
+                    captured_at,
+                    sample,
+                    side,
+                    judge=judgement.judge,
+                    position=position,
+                    scores=judgement.scores,
+                    confidence=judgement.confidence or "",
+                    abstained=judgement.abstention is not None,
+                    audited=self.scorecard.audited,
+                )
+                for position, judgement in enumerate(self.scorecard.judgements)
+            ),
+        ]
+
+
+async def read(
+    store: Store, samples: Sequence[tuple[datetime, str]], sides: Collection[str] = ()
+) -> dict[tuple[str, str], Transcript]:
+    """Production's and `sides`' transcripts by (sample, side), for samples given as (capture time, id).
+
+    What has expired or was forgotten is absent.
+    """
+    if not samples:
+        return {}
+    times, ids = zip(*samples, strict=True)
+    rows = await store.fetch(
+        TranscriptRow,
+        "transcripts",
+        since=min(times),
+        until=max(times),
+        days=store.settings.transcript_days,
+        samples=list(ids),
+        sides=[PRODUCTION, *sides],
+    )
+    tasks = {row.sample: _TASK.validate_json(row.task) for row in rows if row.task}
+    return {
+        (row.sample, row.side): Transcript(
+            tasks[row.sample], _ANSWER.validate_json(row.answer), _SCORECARD.validate_json(row.scorecard)
+        )
+        for row in rows
+        if row.sample in tasks
+    }

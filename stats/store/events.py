@@ -1,0 +1,33 @@
+"""The server's state: facts that are appended and never changed."""
+
+from datetime import UTC, datetime
+from typing import Generic, TypeVar
+
+from pydantic import TypeAdapter
+
+from stats.store.client import Store
+from stats.store.rows import EventRow
+
+T = TypeVar("T")
+
+
+class Journal(Generic[T]):
+    """Events of one kind and shape, each about a subject. A new field in the shape needs a default."""
+
+    def __init__(self, kind: str, shape: type[T]) -> None:
+        self._kind = kind
+        self._shape = TypeAdapter(shape)
+
+    async def append(self, store: Store, subject: str, event: T) -> None:
+        body = self._shape.dump_json(event).decode()
+        await store.insert([EventRow(self._kind, subject, datetime.now(UTC), body)])
+
+    async def about(self, store: Store, subject: str) -> list[T]:
+        """One subject's events, oldest first."""
+        rows = await store.fetch(EventRow, "events", kind=self._kind, subject=subject)
+        return [self._shape.validate_json(row.body) for row in rows]
+
+    async def latest(self, store: Store) -> dict[str, T]:
+        """Each subject's last event, newest first."""
+        rows = await store.fetch(EventRow, "latest_events", kind=self._kind)
+        return {row.subject: self._shape.validate_json(row.body) for row in rows}

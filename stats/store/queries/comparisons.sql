@@ -1,0 +1,1 @@
+SELECT * FROM comparisons FINAL ORDER BY registered_at DESC

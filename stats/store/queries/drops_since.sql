@@ -1,0 +1,13 @@
+-- What the proxies dropped, and the dead letters.
+SELECT reason, sum(grown) AS count
+FROM (
+    SELECT reason, max(total) - maxIf(total, at < {since:DateTime64(3, 'UTC')}) AS grown
+    FROM drops
+    GROUP BY boot_id, reason
+    UNION ALL
+    SELECT 'dead_letter', toInt64(count())
+    FROM samples FINAL
+    WHERE captured_at >= {since:DateTime64(3, 'UTC')} AND dropped = 'dead_letter'
+)
+GROUP BY reason
+HAVING count > 0

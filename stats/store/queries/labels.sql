@@ -1,0 +1,1 @@
+SELECT * FROM labels FINAL ORDER BY at

@@ -1,0 +1,4 @@
+SELECT skipped AS reason, count() AS count, min(captured_at) AS first, max(captured_at) AS last
+FROM pairs FINAL
+WHERE comparison = {comparison:String} AND captured_at >= {since:DateTime64(3, 'UTC')}
+GROUP BY reason

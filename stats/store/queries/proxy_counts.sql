@@ -1,0 +1,11 @@
+SELECT
+    sum(seen) AS seen,
+    sum(sampled) AS sampled,
+    sum(queued) AS queued,
+    sumMap(dropped) AS dropped
+FROM (
+    SELECT max(seen) AS seen, max(sampled) AS sampled, max(queued) AS queued, maxMap(dropped) AS dropped
+    FROM heartbeats
+    WHERE role = 'proxy'
+    GROUP BY boot_id
+)

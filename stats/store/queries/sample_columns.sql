@@ -1,0 +1,12 @@
+SELECT
+    toUnixTimestamp64Milli(captured_at) / 1000,
+    session,
+    toJSONString(slices),
+    toJSONString(metrics),
+    '{}'
+FROM samples FINAL
+WHERE panel = {panel:String}
+  AND captured_at >= {since:DateTime64(3, 'UTC')} AND captured_at < {until:DateTime64(3, 'UTC')}
+  AND outcome != ''
+ORDER BY captured_at, id
+LIMIT {limit:UInt64}
