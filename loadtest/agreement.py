@@ -9,7 +9,7 @@ describes. No model is called. The exit status is 1 if a target is missed.
 import argparse
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -28,6 +28,7 @@ PUBLISHED_KENDALL = {
     "Mistral-7B/p1": (22, 22, 20, 13, 21, 23),
     "ChatGPT/p1": (15, 22, 20, 5, 19, 27),
 }
+VANILLA = [f"{model}/Vanilla" for model in ("GPT-4", "PaLM2", "LLaMA2", "Falcon", "ChatGPT")]
 # LLMBar numbers its outputs. The first is taken as the reference.
 SIDE = {1: -1, 2: 1, None: None}
 
@@ -41,7 +42,7 @@ class Figure(NamedTuple):
 
 def llmbar(folder: Path, splits: int) -> Iterator[Figure]:
     pairs = _read(folder / "pairs.jsonl")
-    contests = [_contest(pair, "") for pair in pairs]
+    contests = [_contest(pair, pair["judges"]) for pair in pairs]
     published = _read(folder / "published.jsonl")
     same = 0
     for row in published:
@@ -54,10 +55,9 @@ def llmbar(folder: Path, splits: int) -> Iterator[Figure]:
         )
     yield Figure("published rows of counts reproduced", same, f"= {len(published)}", same == len(published))
 
-    vanilla = [_contest(pair, "/Vanilla") for pair in pairs]
-    result = fit_choices(vanilla, {choice.judge: 1 for choice in vanilla[0].choices}, splits)
+    vanilla = [_contest(pair, VANILLA) for pair in pairs]
+    result = fit_choices(vanilla, dict.fromkeys(VANILLA, 1), splits)
     assert result is not None
-    yield Figure("judges", len(result.weights), "= 5", len(result.weights) == 5)
     yield Figure("accuracy, equal weights", result.configured)
     yield Figure("accuracy, best judge", max(result.judges.values()))
     yield Figure("accuracy, fitted", result.fitted, ">= 0.865", result.fitted >= 0.865)
@@ -93,11 +93,11 @@ def hanna(folder: Path, splits: int) -> Iterator[Figure]:
     yield Figure("Spearman, fitted", fitted, "> best judge", fitted > best)
 
 
-def _contest(pair: Any, suffix: str) -> Contest:
+def _contest(pair: Any, judges: Collection[str]) -> Contest:
     choices = (
         Choice(judge, SIDE[picks["ab"]], SIDE[picks["ba"]])
         for judge, picks in pair["judges"].items()
-        if judge.endswith(suffix)
+        if judge in judges
     )
     return Contest(Gold({}, preferred=SIDE[pair["gold"]]), tuple(choices))
 

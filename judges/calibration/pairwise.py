@@ -43,7 +43,7 @@ class ChoiceAgreement:
 
 @dataclass(frozen=True, slots=True)
 class ChoiceFit:
-    """Weights from all `count` contests. The rest are mean accuracies on held-out halves, a draw being half."""
+    """Weights from all `count` contests. The rest are mean held-out accuracies, a draw counting half."""
 
     count: int
     weights: dict[str, float]

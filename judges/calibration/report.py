@@ -63,8 +63,8 @@ def calibrate(
     unfitted = [name for name in labelled if name not in weights.dimensions]
     if unfitted := unfitted + ([_WIN] if contests and not choice_fit else []):
         warnings.append(
-            f"No weights were fitted for {', '.join(unfitted)}. That takes {FEWEST_TO_FIT} labelled items, good "
-            "and bad, that were put to every judge. Label more, or use --rejudge."
+            f"No weights were fitted for {', '.join(unfitted)}. That takes {FEWEST_TO_FIT} labelled items, "
+            "good and bad, that were put to every judge. Label more, or use --rejudge."
         )
     audit = overruled(item.scorecard for item in items)
     weights = weights.model_copy(update={"agreement": reached})
@@ -91,7 +91,7 @@ def _reached(items: Sequence[Item], name: str, weights: Weights) -> float | None
         return replace(item, scorecard=replace(item.scorecard, scores={name: score}))
 
     rho = agreement([rescored(item) for item in items], name).spearman
-    return rho and round(rho.value, 4)
+    return round(rho.value, 4) if rho else None
 
 
 def _about_labels(golds: Sequence[Gold]) -> list[str]:
@@ -99,17 +99,19 @@ def _about_labels(golds: Sequence[Gold]) -> list[str]:
     single = sum(gold.labellers < 2 for gold in golds)
     disputed = sum(gold.disputed for gold in golds)
     refusals = sum(gold.should_refuse for gold in golds)
-    sentences = {
-        f"Too few labels: with {count} of the {_ENOUGH} items needed, these figures are rough.": count
-        < _ENOUGH,
-        f"Only one person labelled {single} of {count} items. Have a second label them.": single > 0,
-        f"Two labellers conflict on {disputed} of {count} items. Those scores wait for a third.": disputed
-        > 0,
-        f"Tasks that should be refused are {refusals} of {count} items, under {_REFUSAL_SHARE:.0%}, so little is "
-        "known of how refusals are judged. Add some, marked should_refuse.": refusals
-        < _REFUSAL_SHARE * count,
-    }
-    return [sentence for sentence, holds in sentences.items() if holds]
+    found = []
+    if count < _ENOUGH:
+        found.append(f"Too few labels: with {count} of the {_ENOUGH} items needed, these figures are rough.")
+    if single:
+        found.append(f"Only one person labelled {single} of {count} items. Have a second label them.")
+    if disputed:
+        found.append(f"Two labellers conflict on {disputed} of {count} items. Those scores wait for a third.")
+    if refusals < _REFUSAL_SHARE * count:
+        found.append(
+            f"Tasks that should be refused are {refusals} of {count} items, under {_REFUSAL_SHARE:.0%}, so "
+            "little is known of how refusals are judged. Add some, marked should_refuse."
+        )
+    return found
 
 
 def _about_judges(rows: Sequence[Agreement], choices: Sequence[ChoiceAgreement]) -> list[str]:
