@@ -65,8 +65,9 @@ class Baseline:
 
 def warm(tally: Mapping[str, Moments], values: Floats, places: Labels, scale: Scale) -> dict[str, Moments]:
     warmed = dict(tally)
-    for place, bad in zip(places.tolist(), badness(values, scale).tolist(), strict=True):
-        warmed[place] = warmed.get(place, Moments()) + Moments(1, bad, bad * bad)
+    for place in dict.fromkeys(places.tolist()):
+        bad = badness(values[places == place], scale)
+        warmed[place] = warmed.get(place, Moments()) + Moments(len(bad), float(bad.sum()), float(bad @ bad))
     return warmed
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from stats.evidence import log_growth, mix
+from stats.evidence import log_growth, reaches
 from stats.observations import Floats
 
 # A stream that stays bad is called recovered at most once in this many units, on average.
@@ -130,6 +130,6 @@ class Detector:
         # R = (R + 1) * gain unrolls to a sum of the gains since each earlier unit.
         start = np.log1p(self.wealth or np.zeros(len(log_gains)))
         log_wealth = log_gains + np.logaddexp.accumulate(np.column_stack([start, -log_gains[:, :-1]]), axis=1)
-        reached = np.flatnonzero(mix(log_wealth) >= np.log(threshold))
+        reached = np.flatnonzero(reaches(log_wealth, threshold))
         crossed = int(reached[0]) + 1 if len(reached) else 0
         return tuple(np.exp(log_wealth[:, crossed - 1]).tolist()), crossed

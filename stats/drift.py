@@ -10,7 +10,7 @@ from stats import baseline
 from stats.baseline import EVERYWHERE, Baseline, Moments
 from stats.detector import Detector, Episode, Readings
 from stats.measures import column, reports
-from stats.observations import Floats, Labels, Pairs
+from stats.observations import Labels, Pairs
 from stats.reasons import counted, moment
 from stats.scales import scale_of
 from stats.settings import DriftSettings, GateSettings

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.optimize import brentq
 
 from stats.observations import Floats
@@ -37,9 +38,16 @@ def evidence(payoffs: Floats) -> float:
     return float(mix(log_growth(payoffs).sum(axis=1)))
 
 
-def evidence_path(payoffs: Floats) -> Floats:
-    """The evidence after each unit."""
-    return mix(log_growth(payoffs).cumsum(axis=1))
+def reaches(log_wealth: Floats, goal: float) -> NDArray[np.bool_]:
+    """After each unit, whether the mean wealth is at the goal. It cannot be unless somebody's is."""
+    reached = np.asarray(log_wealth.max(axis=0) >= math.log(goal))
+    reached[reached] = mix(log_wealth[:, reached]) >= math.log(goal)
+    return reached
+
+
+def wins(payoffs: Floats, alpha: float) -> NDArray[np.bool_]:
+    """After each unit, whether the evidence is enough at this error rate."""
+    return reaches(log_growth(payoffs).cumsum(axis=1), 1 / alpha)
 
 
 def times_as_many(payoffs: Floats, needed: float) -> float:

@@ -148,7 +148,7 @@ def _scheduled(sizes: Plan, question: Question, noise: _Noise, settings: GateSet
     if days_of_all > question.days:
         notes.append(
             f"Traffic is too low for shadowing: even with every request mirrored, a verdict takes "
-            f"{days_of_all:,.1f} days, not {question.days:g}. Use an offline suite, or look for a larger drop."
+            f"{days_of_all:,.1f} days, not {question.days:g}. Use an offline suite instead."
         )
     units = question.traffic * rate * question.days / noise.pairs_per_unit
     return replace(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from stats.evidence import Contrast, evidence, evidence_path, times_as_many
+from stats.evidence import Contrast, evidence, times_as_many, wins
 from stats.measures import Measure, measure_all
 from stats.observations import Pairs
 from stats.settings import GateSettings
@@ -49,12 +49,12 @@ class Trial:
     def passes(self, name: str) -> Flags:
         """After each unit, whether the metric is shown to be within its margin."""
         payoffs = self.measures[name].at_worst().contrast().within(self.margins[name])
-        return self._may_decide(name) & (evidence_path(payoffs) >= -math.log(self.settings.alpha))
+        return self._may_decide(name) & wins(payoffs, self.settings.alpha)
 
     def blocks(self, name: str) -> Flags:
         """After each unit, whether the metric is shown to be beyond its margin."""
         payoffs = self.measures[name].contrast().beyond(self.margins[name])
-        return self._may_decide(name) & (evidence_path(payoffs) >= -math.log(self.block_alpha))
+        return self._may_decide(name) & wins(payoffs, self.block_alpha)
 
     def held_by_missing(self, name: str) -> bool:
         """Whether the values that are known would pass, or are on their way to, but not with the gaps."""

@@ -1,0 +1,1 @@
+"""The product's own statistics on simulated traffic whose truth is known, beside the naive methods."""

@@ -1,0 +1,113 @@
+"""Each simulated figure, with the target that it is held to."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+
+from loadtest.simulate import pages, verdicts
+from loadtest.simulate.models import pairs, safety, scores
+from stats.drift import LEAST_UNITS_BETWEEN_PAGES, Watch, expected_delay
+from stats.paired import paired_test
+from stats.planner import Question, plan
+from stats.settings import GateSettings
+from stats.verdict import State
+
+ALPHA = GateSettings().alpha
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    value: str
+    target: str = ""
+    met: bool = True
+    naive: str = ""
+
+
+def _title(function: Callable[..., object]) -> str:
+    return function.__name__.replace("_", " ")
+
+
+def errors(runs: int, random: Generator) -> Iterator[Figure]:
+    """False promotes / false blocks, with the truth on the margin"""
+    for case in verdicts.CASES:
+        rates = verdicts.error_rates(case, runs, random)
+        shown = {name: f"{promoted:.1%} / {blocked:.1%}" for name, (promoted, blocked) in rates.items()}
+        naive = "; ".join(f"{name}: {text}" for name, text in shown.items() if name)
+        yield Figure(_title(case), shown[""], "5% each", max(rates[""]) <= ALPHA, naive)
+
+
+def speed(runs: int, random: Generator) -> Iterator[Figure]:
+    """Median pairs to a verdict"""
+    for name, drop, target in (("block a drop of 0.5", 0.5, 290), ("promote an identical candidate", 0, 550)):
+        median = np.median(list(verdicts.pairs_to_decide(drop, runs, random)))
+        yield Figure(name, f"{median:.0f}", f"at most {target}", median <= target)
+
+
+def planner(runs: int, random: Generator) -> Iterator[Figure]:
+    """The planner"""
+    unpaired = plan(Question(effect_size=0.2), GateSettings()).unpaired_per_arm
+    yield Figure("units a side for an effect size of 0.2", str(unpaired), "394", unpaired == 394)
+    no_margin = verdicts.only(margins={"correctness": 0})
+    pilot = pairs(correctness=scores(random, 20_000, 0.1))
+    for drop in (0.1, 0.225, 0.5):
+        count = round(60 / drop**2)
+        runs_of = (
+            verdicts.Run(pairs(correctness=scores(random, count, drop)), no_margin) for _ in range(runs)
+        )
+        simulated = np.quantile([run.first_verdicts()[1] or count for run in runs_of], 0.8)
+        for source, data in (("a pilot", pilot), ("no pilot", None)):
+            planned = plan(Question(drop=drop), no_margin, data).sequential
+            value = f"{planned:,} against {simulated:,.0f} simulated"
+            yield Figure(
+                f"a drop of {drop}, {source}", value, "within 15%", abs(planned / simulated - 1) <= 0.15
+            )
+
+
+def false_pages(runs: int, random: Generator) -> Iterator[Figure]:
+    """False pages"""
+    for stream in pages.ENDLESS:
+        units, count = pages.units_between_pages(stream, runs, random)
+        between = units / max(count, 1)
+        value = f"one in {between:,.0f} units ({count} pages)"
+        yield Figure(_title(stream), value, "at least 100,000", between >= LEAST_UNITS_BETWEEN_PAGES)
+    allowed = 1 - np.exp(-pages.WATCHED / LEAST_UNITS_BETWEEN_PAGES)
+    for case in pages.FRESH:
+        shares = pages.shares_paged(case, runs, random)
+        naive = "; ".join(f"{name}: {share:.1%}" for name, share in shares.items() if name)
+        value = f"{shares['']:.1%} page in 10,000 pairs"
+        yield Figure(_title(case), value, f"at most {allowed:.1%}", shares[""] <= allowed, naive)
+
+
+def delay(runs: int, random: Generator) -> Iterator[Figure]:
+    """Mean units from a drop to its page, and back"""
+    for drop in (0.225, 0.1, 0.5):
+        mean = np.mean(pages.delays(pages.KNOWN_SCORES, 2000, drop, runs, random))
+        value = f"{mean:,.0f} (predicted {expected_delay(pages.KNOWN_SCORES, 'correctness', drop):,})"
+        target = ("at most 270", bool(mean <= 270)) if drop == 0.225 else ("", True)
+        yield Figure(f"a drop of {drop}, known baseline", value, *target)
+    for name, start, quiet in (
+        ("from the first unit", pages.KNOWN_SCORES, 0),
+        ("after a warm-up", Watch(), 4000),
+    ):
+        yield Figure(
+            f"a drop of 0.225 {name}", f"{np.mean(pages.delays(start, quiet, 0.225, runs, random)):,.0f}"
+        )
+    for drop in (0.225, 1.0):
+        early, wait = pages.recoveries(drop, runs, random)
+        yield Figure(f"recovery from a drop of {drop}", f"median {wait:,.0f}; {early:.1%} resolve early")
+
+
+def suites(runs: int, random: Generator) -> Iterator[Figure]:
+    """False passes / false blocks of the fixed-sample test, on 100 tasks with the truth on the margin"""
+    draws = {"correctness": lambda: scores(random, 100, 0.3), "safety": lambda: safety(random, 100, 0, 0.025)}
+    for metric, draw in draws.items():
+        settings = verdicts.only(metric)
+        states = [paired_test(pairs(**{metric: draw()}), settings)[metric].state for _ in range(runs)]
+        passed, blocked = (states.count(state) / runs for state in (State.PASSED, State.BLOCKED))
+        yield Figure(metric, f"{passed:.1%} / {blocked:.1%}", "5% each", max(passed, blocked) <= ALPHA)
+
+
+SECTIONS = {section.__name__: section for section in (errors, speed, planner, false_pages, delay, suites)}

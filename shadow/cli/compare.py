@@ -1,0 +1,60 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from shadow.cli.options import AsJson, ConfigPath, err, print_json
+from shadow.errors import UserError
+
+if TYPE_CHECKING:
+    from stats.settings import GateSettings
+
+
+def compare(
+    file: Annotated[Path, typer.Argument(help="Recorded pairs, in CSV or JSON Lines.")],
+    judge: Annotated[
+        list[str] | None, typer.Option(metavar="MODEL", help="Score the answers with this model. Repeatable.")
+    ] = None,
+    margin: Annotated[
+        list[str] | None, typer.Option(metavar="METRIC=0.3", help="How much worse it may be. Repeatable.")
+    ] = None,
+    as_json: AsJson = False,
+    config: ConfigPath = None,
+) -> None:
+    """Give the verdict on a file of recorded pairs. Exit 0 promote, 1 block, 3 undecided."""
+    from rich.progress import Progress
+
+    from judges.settings import JudgeSettings
+    from shadow.cli.verdicts import exit_status, print_verdict
+    from shadow.compare import compare_file
+    from shadow.config import load
+
+    if not all(judge or ()):
+        raise UserError("--judge: it is empty. Name a model, such as openai/gpt-5.")
+    settings = load(config)
+    judges = tuple(JudgeSettings(model=model) for model in judge or ()) or settings.judges
+    settings = settings.model_copy(update={"judges": judges, "gate": _gate(settings.gate, margin or [])})
+    with Progress(console=err, transient=True, disable=not err.is_terminal) as progress:
+        verdict = compare_file(file, settings, progress)
+    if as_json:
+        print_json(verdict)
+    else:
+        print_verdict(file.name, verdict)
+    raise typer.Exit(exit_status(verdict))
+
+
+def _gate(gate: "GateSettings", margins: list[str]) -> "GateSettings":
+    from pydantic import ValidationError
+
+    from shadow.tables import column_name
+
+    for margin in margins:
+        metric, _, value = margin.partition("=")
+        try:
+            gate = gate.model_validate(
+                {**dict(gate), "margins": {**gate.margins, column_name(metric): value}}
+            )
+        except ValidationError as error:
+            cause = error.errors()[0].get("ctx", {}).get("error", "write it like correctness=0.3")
+            raise UserError(f"--margin {margin}: {cause}.") from None
+    return gate
