@@ -30,6 +30,8 @@ class Comparison:
     scripted: bool = False
     control: bool = False
     zero_tolerance: tuple[str, ...] = ()
+    # The suite that the pairs came from, where they did not come from live traffic.
+    suite: str | None = None
 
     @property
     def label(self) -> str:

@@ -6,7 +6,7 @@ from aiohttp.typedefs import Handler
 
 from shadow.errors import Refusal
 from shadow.server import flagger, probes
-from shadow.server.api import labels, pairs, verdicts
+from shadow.server.api import alerts, labels, pairs, suites, verdicts
 from shadow.server.backend import BACKEND, Backend
 from shadow.server.endpoints import json_response
 from shadow.server.guard import GUARD, Guard
@@ -14,7 +14,7 @@ from stats.store.engine import StoreError
 
 log = structlog.get_logger()
 
-ENDPOINTS = [*verdicts.endpoints, *pairs.endpoints, *labels.endpoints]
+ENDPOINTS = [each for module in (verdicts, pairs, labels, alerts, suites) for each in module.endpoints]
 
 _MAX_BODY = 4 * 2**20
 

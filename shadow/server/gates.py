@@ -51,7 +51,7 @@ class Gates:
 
     async def current(self) -> dict[str, Comparison | None]:
         """Each candidate's comparison, or None until an evaluator takes up the configured version."""
-        known = await comparisons.stored(self._store)
+        known = [each for each in await comparisons.stored(self._store) if each.suite is None]
         live = (await watermark.read(self._store, self.config.server.proxy_expiry)).production_versions
         # While a release of production rolls through the proxies, the config says which version is meant.
         production = {self.config.production.version} & set(live) or set(live[:1])

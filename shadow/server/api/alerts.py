@@ -1,0 +1,5 @@
+"""Routes for alerts."""
+
+from shadow.server.endpoints import Endpoints
+
+endpoints = Endpoints()

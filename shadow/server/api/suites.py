@@ -1,0 +1,5 @@
+"""Routes for suites."""
+
+from shadow.server.endpoints import Endpoints
+
+endpoints = Endpoints()
