@@ -10,6 +10,7 @@ from http import HTTPStatus
 
 import structlog
 from aiohttp import HttpVersion11, hdrs, web
+from aiohttp.http import HttpProcessingError
 
 from sampler.exchange import ClientFailed, Exchange, Tap
 from sampler.headers import RawHeaders, end_to_end
@@ -25,8 +26,14 @@ Observer = Callable[[web.BaseRequest, bytes, RawHeaders], Tap | None]
 _MAX_LINE = 64 * 1024
 _MAX_HEADERS = 512
 
-# aiohttp's report of a malformed request quotes the line at fault, which may hold a credential.
-_UNHEARD = logging.Logger("relay", logging.CRITICAL)
+
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """aiohttp's report of a malformed request quotes the line at fault, which may hold a credential."""
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
+
+
+_server_log = logging.getLogger(__name__)
+_server_log.addFilter(_is_our_fault)
 
 
 class _Sent(web.StreamResponse):
@@ -59,7 +66,7 @@ class Relay:
             handler_cancellation=True,
             auto_decompress=False,
             access_log=None,
-            logger=_UNHEARD,
+            logger=_server_log,
             keepalive_timeout=limits.keepalive_timeout,
             max_line_size=_MAX_LINE,
             max_field_size=_MAX_LINE,

@@ -187,7 +187,9 @@ async def wrk(server: Server, seconds: int, connections: int = 32, *, settle: bo
     output = await asyncio.to_thread(subprocess.check_output, command)
     requests, duration, latency, failed = map(float, output.splitlines()[-1].split())
     if failed:
-        raise RuntimeError(f"{failed:.0f} requests failed:\n{(server.folder / 'log').read_text()[-2000:]}")
+        raise RuntimeError(
+            f"{failed:.0f} requests failed:\n{output.decode()}{(server.folder / 'log').read_text()}"
+        )
     if settle:
         await server.settle()
     return Run(requests / duration * 1e6, (server.cpu() - before) / requests * 1e6, latency)

@@ -5,7 +5,7 @@ import logging
 import os
 import ssl
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from typing import Any
 
 from aiokafka import errors
@@ -61,14 +61,18 @@ async def reaching(settings: QueueSettings, seconds: float | None = 30) -> Async
     try:
         async with asyncio.timeout(seconds):
             yield
-    except (errors.KafkaError, OSError) as error:
+    except QueueUnavailable:
+        raise
+    except Exception as error:  # In an outage aiokafka raises more than its own errors.
         if isinstance(error, errors.TopicAuthorizationFailedError | errors.GroupAuthorizationFailedError):
             fix = f"Grant access to {settings.topic}, {dead_topic(settings)} and the group {settings.group}"
         elif settings.sasl_mechanism:
             fix = f"Check queue.kafka, queue.tls, queue.sasl_username and {settings.sasl_password_env}"
         else:
             fix = "Check queue.kafka, that the broker is up, and whether it needs queue.tls or SASL"
-        cause = str(error) or "no answer in time"
+        cause = "no answer in time" if isinstance(error, TimeoutError) else str(error) or repr(error)
+        if "Unable to bootstrap" in cause:
+            cause = "cannot connect, or was refused"
         raise QueueUnavailable(f"Kafka at {settings.kafka}: {cause}. {fix}.") from error
 
 
@@ -89,18 +93,19 @@ async def create_topics(settings: QueueSettings) -> None:
         await admin.start()
         existing = await admin.list_topics()
         missing = [name for name in (settings.topic, dead_topic(settings)) if name not in existing]
-        if not missing:
+        described = await admin.describe_cluster()
+        brokers = [broker["node_id"] for broker in described["brokers"]]
+        # Some servers that speak Kafka's protocol have no controller, and create topics on first use.
+        if not missing or described["controller_id"] not in brokers:
             return
-        replicas = settings.replication or min(3, len((await admin.describe_cluster())["brokers"]))
-        # A broker without this request creates topics on first use.
-        with suppress(errors.IncompatibleBrokerVersion):
-            response = await admin.create_topics([_topic(settings, name, replicas) for name in missing])
-            for name, code, *_ in response.topic_errors:
-                if (error := errors.for_code(code)) not in (errors.NoError, errors.TopicAlreadyExistsError):
-                    raise QueueUnavailable(
-                        f"Kafka topic {name}: cannot create it ({error.__name__}). "
-                        "Create it yourself, or check this user's rights and queue.replication."
-                    )
+        replicas = settings.replication or min(3, len(brokers))
+        response = await admin.create_topics([_topic(settings, name, replicas) for name in missing])
+        for name, code, *_ in response.topic_errors:
+            if (error := errors.for_code(code)) not in (errors.NoError, errors.TopicAlreadyExistsError):
+                raise QueueUnavailable(
+                    f"Kafka topic {name}: cannot create it ({error.__name__}). "
+                    "Create it yourself, or check this user's rights and queue.replication."
+                )
     finally:
         await admin.close()
 

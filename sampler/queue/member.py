@@ -21,6 +21,7 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
         self._topic = settings.topic
         self._dispatcher = dispatcher
         self._committed: dict[int, int] = {}
+        self._fetched: dict[int, int] = {}
         self._committing = asyncio.Lock()
         self._consumer = AIOKafkaConsumer(
             # Joining takes as long as the slowest member needs to let go, so requests get longer than that.
@@ -58,6 +59,9 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
                 self._consumer.resume(assigned)
         for records in (await self._consumer.getmany(timeout_ms=100)).values():
             for record in records:
+                if record.offset <= self._fetched.get(record.partition, -1):
+                    raise KafkaError("the partition's log was cut back, so its offsets repeat")
+                self._fetched[record.partition] = record.offset
                 self._dispatcher.add(record.partition, record.offset, record.value or b"")
 
     async def on_partitions_revoked(self, revoked: object) -> None:
@@ -65,6 +69,7 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
         await self._let_go()
 
     async def on_partitions_assigned(self, assigned: set[TopicPartition]) -> None:
+        self._fetched = {}
         self._dispatcher.partitions = len(self._consumer.partitions_for_topic(self._topic) or ())
         log.info("partitions assigned", partitions=sorted(each.partition for each in assigned))
 
