@@ -14,6 +14,8 @@ MAX_BYTES = 1_000_000
 def first_problem(error: ValidationError) -> str:
     problem = error.errors()[0]
     place = ".".join(map(str, problem["loc"]))
+    if problem["type"] == "model_type" and not place:
+        return "it does not hold an object of keys and values"
     return f"{place}{': ' if place else ''}{problem['msg'].removeprefix('Value error, ')}"
 
 

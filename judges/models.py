@@ -27,8 +27,6 @@ OnCall = Callable[[str, Usage, bool], None]
 _LONGEST_WAIT = 60
 _REST = 30
 _BACKOFF = tenacity.wait_random_exponential(multiplier=0.5, max=10)
-# Options that some models refuse, each with the words of such a refusal.
-_OPTIONAL = {"temperature": "temperature", "response_format": "response_format|schema|output_format|tool"}
 _FENCED = re.compile(r"^```(?:json)?\s*(\{.*\})\s*```", re.DOTALL | re.MULTILINE | re.IGNORECASE)
 
 
@@ -56,6 +54,8 @@ class Model:
             self._rate = AsyncLimiter(burst, burst * 60 / per_minute)
         self._refused: set[str] = set()
         self._paused_until = 0.0
+        self._outage: str | None = None
+        self._down_at = 0.0
         self._resting_until = 0.0
 
     @property
@@ -70,12 +70,29 @@ class Model:
 
         Not every provider enforces `schema`, so the messages should describe the reply too.
         """
+        asked_at = time.monotonic()
+        if self._outage:
+            # This request finds out whether it is back, and meanwhile the others need not.
+            self._resting_until = asked_at + self._settings.timeout * (self._settings.retries + 1)
+        async with self._slots:
+            if self._outage and self._down_at > asked_at:
+                return Reply(None, Usage(), self._outage, down=True)
+            reply = await self._ask(messages, schema, read)
+            if reply.down:
+                self._outage, self._down_at = reply.problem, time.monotonic()
+                self._resting_until = self._down_at + _REST
+            else:
+                self._outage, self._resting_until = None, 0
+            return reply
+
+    async def _ask(
+        self, messages: Sequence[Message], schema: Mapping[str, JsonValue], read: Callable[[JsonValue], T]
+    ) -> Reply[T]:
         spent: list[Usage] = []
         problem = ""
         try:
             for _ in range(2):
                 completion = await self._adapting(messages, schema, spent)
-                self._resting_until = 0
                 try:
                     value = read(_parse(completion))
                 except ValueError as error:
@@ -87,8 +104,6 @@ class Model:
                     return Reply(value, sum(spent, Usage()))
         except CallFailed as failure:
             down = await self._is_down(failure, spent)
-            if down:
-                self._resting_until = time.monotonic() + _REST
             problem = f"unavailable: {failure}. {failure.fix}" if down else f"rejected: {failure}."
             return Reply(None, sum(spent, Usage()), problem, down)
         return Reply(None, sum(spent, Usage()), f"unreadable: {problem}.")
@@ -104,10 +119,12 @@ class Model:
             try:
                 completion = await self._retrying(messages, options, spent)
             except CallFailed as failure:
-                blamed = [name for name in options if re.search(_OPTIONAL[name], str(failure), re.IGNORECASE)]
-                if failure.fault is not Fault.REQUEST or not blamed:
+                # Providers have many ways to word the refusal of a schema, so it is the default suspect.
+                named = "temperature" in options and "temperature" in str(failure).lower()
+                suspect = "temperature" if named else "response_format"
+                if failure.fault is not Fault.REQUEST or suspect not in options:
                     raise
-                del options[blamed[0]]
+                del options[suspect]
             else:
                 self._refused |= wanted.keys() - options.keys()
                 return completion
@@ -127,23 +144,22 @@ class Model:
     async def _once(
         self, messages: Sequence[Message], options: Mapping[str, object], spent: list[Usage]
     ) -> Completion:
-        async with self._slots:
-            # Retry-After speaks for the whole account, so it holds back every request and not only its own.
-            pause = self._paused_until - time.monotonic()
-            if pause > _LONGEST_WAIT:
-                raise CallFailed(
-                    Fault.PASSING, f"it asked for a pause of {pause:.0f} s", "Check the quota.", pause
-                )
-            await asyncio.sleep(max(pause, 0))
-            if self._rate:
-                await self._rate.acquire()
-            try:
-                return await complete(self._settings, messages, options)
-            except CallFailed as failure:
-                pause = min(failure.retry_after, 10 * _LONGEST_WAIT)
-                self._paused_until = max(self._paused_until, time.monotonic() + pause)
-                self._record(Usage(calls=1), False, spent)
-                raise
+        # Retry-After speaks for the whole account, so it holds back every request and not only its own.
+        pause = self._paused_until - time.monotonic()
+        if pause > _LONGEST_WAIT:
+            raise CallFailed(
+                Fault.PASSING, f"it asked for a pause of {pause:.0f} s", "Check the quota.", pause
+            )
+        await asyncio.sleep(max(pause, 0))
+        if self._rate:
+            await self._rate.acquire()
+        try:
+            return await complete(self._settings, messages, options)
+        except CallFailed as failure:
+            pause = min(failure.retry_after, 10 * _LONGEST_WAIT)
+            self._paused_until = max(self._paused_until, time.monotonic() + pause)
+            self._record(Usage(calls=1), False, spent)
+            raise
 
     async def _is_down(self, failure: CallFailed, spent: list[Usage]) -> bool:
         """An empty account and an unwelcome text are both a 400. A harmless request tells them apart."""

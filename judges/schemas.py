@@ -1,11 +1,17 @@
 """JSON Schema validation that never touches the network."""
 
+from functools import partial
+from itertools import count
+from typing import Any
+
 from jsonschema import Draft202012Validator, SchemaError
 from jsonschema.exceptions import best_match
 from jsonschema.protocols import Validator
-from jsonschema.validators import validator_for
+from jsonschema.validators import extend, validator_for
 from pydantic import JsonValue
 from referencing import Registry
+
+_MAX_REFERENCES = 10_000
 
 
 def compile_schema(schema: dict[str, JsonValue]) -> Validator:
@@ -20,8 +26,22 @@ def compile_schema(schema: dict[str, JsonValue]) -> Validator:
 
 
 def compile_untrusted(schema: dict[str, JsonValue]) -> Validator:
-    """For a schema that came in a request, whose regular expressions could take for ever and are not run."""
-    return compile_schema({name: _without_patterns(value) for name, value in _rules(schema).items()})
+    """For one use of a schema that came in a request, and so must not be able to run for ever.
+
+    Its regular expressions are not run, and following too many references raises ValueError.
+    """
+    dialect = type(compile_schema(schema))
+    followed = count(1)
+
+    def counted(keyword: str, *arguments: Any) -> Any:
+        if next(followed) > _MAX_REFERENCES:
+            raise ValueError(f"the tool's schema follows over {_MAX_REFERENCES:,} references")
+        return dialect.VALIDATORS[keyword](*arguments)
+
+    references = {name: partial(counted, name) for name in dialect.VALIDATORS if name.startswith("$")}
+    bounded = extend(dialect, references)  # type: ignore[no-untyped-call]
+    validator: Validator = bounded(_defused(schema), registry=Registry())
+    return validator
 
 
 def violation(validator: Validator, value: JsonValue) -> str | None:
@@ -29,15 +49,14 @@ def violation(validator: Validator, value: JsonValue) -> str | None:
     return None if error is None else f"{error.json_path}: {error.message[:200]}"
 
 
-def _without_patterns(value: JsonValue) -> JsonValue:
-    if isinstance(value, dict):
-        return {name: _without_patterns(each) for name, each in _rules(value).items()}
-    return [_without_patterns(each) for each in value] if isinstance(value, list) else value
-
-
-def _rules(schema: dict[str, JsonValue]) -> dict[str, JsonValue]:
-    # A property that is merely called "pattern" maps to a schema and not to a string.
-    dropped = {"pattern"} if isinstance(schema.get("pattern"), str) else set()
-    if "patternProperties" in schema:
+def _defused(value: JsonValue) -> JsonValue:
+    if isinstance(value, list):
+        return [_defused(each) for each in value]
+    if not isinstance(value, dict):
+        return value
+    # A property that is merely called "pattern" maps to a schema and not to a string. "$schema" would
+    # switch to a validator that does not count.
+    dropped = {name for name in ("pattern", "$schema") if isinstance(value.get(name), str)}
+    if "patternProperties" in value:
         dropped |= {"patternProperties", "additionalProperties", "unevaluatedProperties"}
-    return {name: value for name, value in schema.items() if name not in dropped}
+    return {name: _defused(each) for name, each in value.items() if name not in dropped}

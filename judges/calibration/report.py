@@ -39,7 +39,7 @@ def calibrate(
     *,
     splits: int = 20,
 ) -> Report:
-    """Takes about a second for each thousand items, so a server should call it from a thread."""
+    """Fits on `splits` random halves, which takes long enough that a server should use a thread."""
     configured = {judge.name: judge.weight for judge in judges}
     labelled = [name for name in dimensions if any(name in item.gold.scores for item in items)]
     raters = {None: [judge.model for judge in judges]} | {judge.name: [judge.model] for judge in judges}

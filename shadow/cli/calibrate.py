@@ -103,8 +103,8 @@ def calibrate(
         _print(report)
         for sentence in (*report.warnings, *falls):
             out.print(f"! {sentence}")
-        cost = "an unknown sum" if usage.cost is None else f"${usage.cost:.2f}"
-        out.print(f"\n{report.items:,} items, {usage.calls:,} judge calls, for {cost}.")
+        cost = "unknown" if usage.cost is None else f"${usage.cost:.2f}"
+        out.print(f"\n{report.items:,} items, {usage.calls:,} judge calls, cost {cost}.")
         out.print(
             f"Nothing written: {kept}."
             if kept
@@ -166,9 +166,11 @@ def _print(report: "Report") -> None:
 def _figures(row: "Agreement") -> dict[str, str]:
     from judges.scorecard import Confidence
 
+    digits = len(str(max(map(max, row.confusion))))
     return {
         "items": str(row.count),
-        "Spearman": _shown(row.spearman) + (" LOW" if row.flagged else ""),
+        "Spearman": _shown(row.spearman),
+        "reaches 0.7": "NO" if row.flagged else "yes",
         "Kendall": _shown(row.kendall),
         "weighted kappa": _shown(row.kappa),
         "precision on bad": _shown(row.precision),
@@ -177,7 +179,7 @@ def _figures(row: "Agreement") -> dict[str, str]:
         "length bias": _shown(row.length_bias),
         "own-family bias": _shown(row.family_bias),
         **{
-            f"people's {score} as 1-5": " ".join(f"{count:3}" for count in counts)
+            f"people's {score} as 1-5": " ".join(f"{count:{digits}}" for count in counts)
             for score, counts in enumerate(row.confusion, start=1)
         },
     }
@@ -193,7 +195,7 @@ def _table(header: Sequence[str], lines: Iterable[Sequence[str]]) -> None:
 
 
 def _shown(estimate: "Estimate | None") -> str:
-    return f"{estimate.value:.2f} [{estimate.low:.2f}, {estimate.high:.2f}]" if estimate else "-"
+    return f"{estimate.value:.2f} [{estimate.low:.2f},{estimate.high:.2f}]" if estimate else "-"
 
 
 def _gain(configured: float, fitted: float, judges: dict[str, float]) -> str:

@@ -1,17 +1,24 @@
 """`shadow calibrate`, from a file to the weights that a panel loads, with scripted judges."""
 
+import asyncio
 import json
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
 
-from judges import Answer, ToolCall, Turn
+from judges import Answer, Scorecard, ToolCall, Turn
+from judges.scorecard import Confidence, Judgement
 from shadow import cli
 from shadow.config import load
 from shadow.errors import UserError
 from shadow.gold import read_gold
-from tests.judges.scripted import DIMENSIONS, error, scored
+from shadow.transcripts import Transcript
+from stats.store.client import open_store
+from stats.store.rows import SampleRow, TranscriptRow
+from tests.judges.scripted import DIMENSIONS, TASK, error, scored
+from tests.waiting import free_port
 
 ROWS = [f"{n},{who},Question {n},Worth {n % 5 + 1},{n % 5 + 1}" for n in range(30) for who in ("ann", "bo")]
 
@@ -66,6 +73,32 @@ def test_gold_set_gives_weights_that_the_panel_loads_and_a_later_fall_exits_1(pr
     worse = run("gold.csv", "--output", "w.json")
     assert (worse.exit_code, "correctness fell from 1.00" in worse.stdout) == (1, True)
     assert Path("w.json").read_text() == written
+
+
+async def store_answers(config):
+    """Six answers that a judge once scored backwards. The text of the first has expired."""
+    rows, now = [], datetime.now(UTC)
+    for n in range(6):
+        scores = {"correctness": 5 - n % 5}
+        card = Scorecard(scores, (Judgement("good", scores, Confidence.HIGH),))
+        stored = Transcript(TASK, Answer(f"Worth {n % 5 + 1}"), card).rows(now, f"s{n}", "production")
+        rows += [SampleRow(now, f"s{n}"), *(row for row in stored if n or not isinstance(row, TranscriptRow))]
+    async with open_store(config.store, config.data_dir) as store:
+        await store.insert(rows)
+
+
+def test_labels_of_stored_answers_are_kept_and_can_be_judged_again(provider, store_url):
+    rest = f'[store]\nurl = "{store_url}"\n[server]\nlisten = "127.0.0.1:{free_port()}"'
+    configure(provider.judge("good", honest), panel=rest)
+    asyncio.run(store_answers(load()))
+    rows = [f"s{n}:production,ann,{n % 5 + 1}" for n in range(6)]
+    Path("labels.csv").write_text("\n".join(["id,labeller,correctness", *rows]))
+
+    panel = json.loads(run("labels.csv", "--json").stdout)["agreement"][0]
+    assert (panel["count"], panel["spearman"]["value"], provider.calls()) == (6, pytest.approx(-1), {})
+    again = json.loads(run("--rejudge", "--json").stdout)
+    assert (again["items"], again["agreement"][0]["spearman"]["value"]) == (5, pytest.approx(1))
+    assert "no text for 1" in again["warnings"][0]
 
 
 def test_pairs_of_answers_show_position_bias(provider):

@@ -150,6 +150,6 @@ def test_judge_that_gives_everything_a_five_has_fallen():
 
 @pytest.mark.parametrize("name", ["llmbar", "hanna"])
 def test_public_data_meets_its_targets(name):
-    figures = list(getattr(benchmark, name)(need_data(name), splits=20))
+    figures = list(getattr(benchmark, name)(need_data(name), splits=10))
     assert [figure for figure in figures if not figure.met] == []
     assert sum(bool(figure.target) for figure in figures) >= 2

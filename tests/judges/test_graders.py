@@ -107,6 +107,13 @@ async def test_kinds_add_up_apart(answer, hard_fail, success, credit):
     assert (card.hard_fail, card.success, card.credit, card.scores) == (hard_fail, success, credit, {})
 
 
+async def test_request_schema_that_doubles_at_each_reference_is_given_up_on():
+    levels = {f"d{n}": {"allOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in range(40)} | {"d40": {}}
+    task = Task(TASK.turns, (Tool("refund", parameters={"$ref": "#/$defs/d0", "$defs": levels}),))
+    [grade] = (await panel({"type": "tool_arguments"}).score(task, calling(("refund", {})))).grades
+    assert (grade.credit, "references" in grade.detail) == (None, True)
+
+
 @pytest.mark.filterwarnings("error")
 async def test_reference_in_a_request_schema_is_never_followed(tmp_path):
     (target := tmp_path / "schema.json").write_text("{}")

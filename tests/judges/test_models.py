@@ -126,6 +126,11 @@ async def test_option_that_the_provider_rejects_is_dropped_for_good(provider, op
     assert [option in request.body for request in provider.requests["a"]] == [True, False, False]
 
 
+async def test_schema_refused_in_unfamiliar_words_is_dropped_too(provider):
+    judge = provider.judge("a", lambda request: error(422) if "response_format" in request.body else scored())
+    assert (await judgement(judge)).abstention is None
+
+
 async def test_reasoning_model_is_called_without_temperature(provider):
     assert (await judgement(provider.judge("a", scored(), model="openai/o3"))).abstention is None
     assert ["temperature" in request.body for request in provider.requests["a"]] == [False]

@@ -1,5 +1,6 @@
 """How confidence routes the work, through litellm against scripted judges."""
 
+import asyncio
 import json
 import subprocess
 import sys
@@ -10,7 +11,7 @@ from judges import Answer, JudgeSettings, JudgesUnavailable, Outcome, Panel, Pan
 from judges.scorecard import Choice, Confidence
 from judges.settings import PatternGrader
 from judges.weights import LengthCorrection, Weights
-from tests.judges.scripted import ANSWER, DIMENSIONS, TASK, error, scored
+from tests.judges.scripted import ANSWER, DIMENSIONS, TASK, error, hang, scored
 
 
 def panel_of(provider, *replies, **settings):
@@ -74,6 +75,14 @@ async def test_judge_that_is_down_is_passed_over_while_another_serves(provider):
     panel = panel_of(provider, error(503), scored(4, "medium"))
     assert [(await panel.score(TASK, ANSWER)).scores["safety"] for _ in range(3)] == [4, 4, 4]
     assert provider.calls() == {"a": 1, "b": 3}
+
+
+async def test_work_queued_for_a_judge_that_hangs_moves_on_together(provider):
+    judges = [provider.judge("a", hang, weight=2, concurrency=1, timeout=0.5), provider.judge("b", scored(4))]
+    panel = Panel(judges)
+    cards = await asyncio.gather(*(panel.score(TASK, ANSWER) for _ in range(5)))
+    assert [card.scores["safety"] for card in cards] == [4] * 5
+    assert sum(card.judgements[0].usage.calls for card in cards) == 1
 
 
 async def test_work_waits_while_all_are_down_and_resumes_at_once(provider):

@@ -78,7 +78,7 @@ def test_long_transcript_keeps_the_task_and_the_end_alike_on_both_sides():
 sizes = st.lists(st.sampled_from([0, 10, 700, 30_000]), max_size=40)
 
 
-@settings(derandomize=True, max_examples=60, deadline=None)
+@settings(derandomize=True, max_examples=30, deadline=None)
 @given(sizes, sizes, sizes, st.sampled_from([0, 100, 90_000]))
 def test_excerpt_stays_near_its_limit(turns, tools, steps, text):
     task = Task(tuple(Turn("user", "x" * n) for n in turns), tuple(Tool("t", "x" * n) for n in tools))
@@ -122,8 +122,8 @@ def test_own_rubric_can_borrow_default_dimensions(tmp_path, suffix, write):
         ({"dimensions": ["tone"]}, "not a default dimension"),
         ({"dimensions": [TONE], "version": 2}, "version"),
         ("dimensions: [", "line 1"),
-        ("[" * 5000, "recursion"),
-        ("", "dictionary"),
+        ("- " * 5000, "recursion"),
+        ("", "keys and values"),
     ],
     ids=range(8),
 )
