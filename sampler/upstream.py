@@ -72,7 +72,9 @@ class Connection(asyncio.Protocol):
         return data
 
     def release(self, *, request_complete: bool) -> None:
-        if self._reusable and request_complete and not self._error and self._writable.is_set():
+        # Whatever one exchange left behind, in either direction, would become part of the next.
+        clean = request_complete and self._writable.is_set() and not self._chunks
+        if self._reusable and clean and not self._error:
             self.active_at = self._loop.time()
             self._upstream.idle[self] = None
         elif self.status == 101:

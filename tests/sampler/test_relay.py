@@ -13,7 +13,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sampler.messages import Ending
-from tests.sampler.rig import OK, STREAM, answering, chunked, post, proxied, read_message, until
+from sampler.settings import ProductionSettings
+from sampler.upstream import Upstream
+from tests.sampler.rig import OK, STREAM, answering, chunked, post, proxied, read_message, server, until
 
 GET = b"GET / HTTP/1.1\r\nHost: front\r\n\r\n"
 
@@ -215,6 +217,35 @@ async def test_a_silent_production_gives_504(size):
 async def test_a_response_that_is_not_sound_http_gives_502(nonsense):
     async with proxied(answering(nonsense)) as front:
         assert (await front.ask(post()))[0].startswith(b"HTTP/1.1 502 ")
+
+
+async def test_the_answer_to_a_client_that_left_never_reaches_the_next_client():
+    leavers = []
+
+    async def echo(reader, writer):
+        while True:
+            _, body = await read_message(reader)
+            # The proxy learns of the answer and of the departure in one turn of its loop.
+            if body == b"private":
+                leavers.pop().transport.abort()
+                await asyncio.sleep(0)
+            writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body))
+
+    async with proxied(echo) as front:
+        for _ in range(10):
+            leavers.append((await front.open(post(b"private")))[1])
+            await until(lambda: not leavers and not front.sidecar.relay.open_requests)
+            assert (await front.ask(post(b"mine")))[1] == b"mine"
+
+
+async def test_a_connection_with_an_untaken_answer_is_not_used_again():
+    async with server(answering()) as url:
+        upstream = Upstream(ProductionSettings(url=url))
+        connection = await upstream.connect()
+        connection.start(GET, head_only=False)
+        await until(lambda: connection.complete)
+        connection.release(request_complete=True)
+        assert upstream.reuse() is None
 
 
 async def test_a_surplus_response_never_reaches_the_next_client():
