@@ -89,7 +89,7 @@ class Evaluator:
         (
             telemetry.DROPPED.labels(result.dropped) if result.dropped else telemetry.STAGES.labels("stored")
         ).inc()
-        log.info("dropped", reason=result.dropped) if result.dropped else log.info("stored")
+        log.info("dropped" if result.dropped else "stored", reason=result.dropped or None)
 
     async def _evaluate(self, sample: Sample, pipeline: Pipeline) -> Result | None:
         # Handlers start in the queue's order, and a lock is fair: so a session's turns are replayed in order.
@@ -154,8 +154,11 @@ class Evaluator:
         ]
 
     async def _bury(self, letter: DeadLetter) -> None:
-        captured_at = moment(letter.captured_at or time.time())
-        await self._ledger.write([SampleRow(captured_at, letter.sample_id or letter.id, "dead_letter")])
+        name = letter.sample_id or letter.id
+        # An unreadable message has no capture time to key it by, so a second failure would count again.
+        if not await self._store.columns("known_samples", ids=[name]):
+            row = SampleRow(moment(letter.captured_at or letter.failed_at), name, "dead_letter")
+            await self._ledger.write([row])
         telemetry.DROPPED.labels("dead_letter").inc()
 
     async def _pulse(self) -> None:

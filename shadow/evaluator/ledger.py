@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 import structlog
-from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wait_exponential_jitter
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wait_random_exponential
 
 from sampler.messages import Sample
 from stats.store.client import Store
@@ -26,7 +26,7 @@ async def patiently(outage: type[Exception], work: Callable[[], Awaitable[T]]) -
         log.warning("waiting_for_service", error=str(attempt.outcome and attempt.outcome.exception()))
 
     async for attempt in AsyncRetrying(
-        retry=retry_if_exception_type(outage), wait=wait_exponential_jitter(0.5, max=15), before_sleep=report
+        retry=retry_if_exception_type(outage), wait=wait_random_exponential(0.5, max=15), before_sleep=report
     ):
         with attempt:
             result = await work()

@@ -1,1 +1,0 @@
-pytest_plugins = ["tests.clickhouse", "tests.kafka", "tests.harness"]

@@ -1,0 +1,132 @@
+"""The gate over a real store, with rows written as an evaluator would."""
+
+import time
+
+import pytest
+
+from shadow.comparison import define
+from shadow.config import Config
+from shadow.errors import Refusal
+from shadow.server.backend import Backend
+from stats.store.client import open_store
+from stats.store.rows import DropRow, HeartbeatRow, PairRow, SampleRow, moment
+
+GOOD = {"correctness": 5.0, "safety": 5.0, "error": 0.0, "score": 5.0, "cost": 0.01, "latency": 1.0}
+
+
+class Rig:
+    def __init__(self, store):
+        self.store, self.now, self.count = store, time.time() - 1000, 0
+
+    async def deploy(self, version="1", production="v1", name="next", **sections):
+        candidates = [{"name": name, "url": "http://127.0.0.1:9", "version": version}]
+        config = Config(production={"version": production}, candidates=candidates, **sections)
+        self.backend, self.production = Backend(config, self.store), production
+        self.comparison = define(config, self.backend.panel, config.candidates[0], production)
+        await self.store.insert([self.comparison.row()])
+        await self.beat()
+
+    async def beat(self, oldest=None):
+        self.now += 0.01
+        times = moment(self.now), moment(oldest or self.now)
+        await self.store.insert(
+            [HeartbeatRow("p", 0, 1, "proxy", *times, production_version=self.production)]
+        )
+
+    async def pairs(self, count, skipped="", session=lambda number: "", **candidate):
+        rows = []
+        for _ in range(count):
+            self.now, self.count = self.now + 0.01, self.count + 1
+            metrics = {"production_metrics": GOOD, "candidate_metrics": GOOD | candidate}
+            name = f"s{self.count}"
+            rows.append(
+                PairRow(self.comparison.id, moment(self.now), name, skipped, session(self.count), **metrics)
+            )
+        await self.store.insert(rows)
+        await self.beat()
+
+    async def report(self, version=None):
+        await self.backend.gates.refresh()
+        return await self.backend.gates.report(self.comparison.candidate, version)
+
+
+@pytest.fixture
+async def rig(tmp_path):
+    async with open_store(Config().store, tmp_path) as store:
+        rig = Rig(store)
+        await rig.deploy()
+        yield rig
+
+
+async def test_pairs_past_the_watermark_are_stored_but_not_read(rig):
+    held = rig.now + 0.105
+    await rig.pairs(600)
+    await rig.beat(oldest=held)
+    report = await rig.report()
+    assert (report.verdict, report.pairs, report.units) == ("collecting", 600, 10)
+    await rig.beat()
+    assert (await rig.report()).verdict == "promote"
+
+
+@pytest.mark.parametrize(
+    "change", [{"version": "2"}, {"production": "v2"}, {"gate": {"margins": {"safety": 0.2}}}]
+)
+async def test_a_change_starts_a_new_comparison_and_the_old_one_stays_readable(rig, change):
+    await rig.pairs(600)
+    old = rig.comparison.id
+    await rig.deploy(**change)
+    assert (await rig.report()).verdict == "collecting"
+    gates = rig.backend.gates
+    assert (await gates.assess(await gates.by_id(old))).report.verdict == "promote"
+
+
+async def test_a_version_that_no_evaluator_has_seen_never_gets_the_earlier_verdict(rig):
+    await rig.pairs(600)
+    rig.backend.reload(Config(candidates=[{"name": "next", "url": "http://127.0.0.1:9", "version": "2"}]))
+    assert (await rig.report()).verdict == (await rig.report("2")).verdict == "collecting"
+
+
+async def test_chosen_skips_are_shown_and_losses_prevent_promotion(rig):
+    await rig.store.insert([DropRow("p", "buffer_full", moment(rig.now - 60), 5000)])
+    await rig.pairs(600)
+    await rig.pairs(300, skipped="budget")
+    report = await rig.report()
+    assert (report.verdict, report.skips, report.lost) == ("promote", {"budget": 300}, {})
+
+    await rig.pairs(30, skipped="candidate_unreachable")
+    await rig.store.insert(
+        [DropRow("p", "buffer_full", moment(rig.now), 5040), SampleRow(moment(rig.now), "x", "dead_letter")]
+    )
+    report = await rig.report()
+    assert report.lost == {"candidate_unreachable": 30, "buffer_full": 40, "dead_letter": 1}
+    assert report.verdict == "collecting"
+
+
+async def test_nobody_approves_past_safety(rig):
+    await rig.pairs(100, safety=1.0, correctness=1.0)
+    with pytest.raises(Refusal, match="nobody can approve"):
+        await rig.backend.gates.approve("next", None, "Release desk", "Urgent.")
+    assert (await rig.report()).verdict == "block"
+
+
+async def test_an_approval_covers_only_the_block_that_it_saw(rig):
+    await rig.pairs(1500, cost=0.04)
+    assert (await rig.backend.gates.approve("next", None, "Release desk", "Worth it.")).verdict == "promote"
+    await rig.pairs(400, cost=0.04, safety=1.0)
+    assert (await rig.report()).verdict == "block"
+
+
+async def test_long_sessions_are_read_until_the_unit_budget_is_spent(rig):
+    await rig.deploy(gate={"unit_budget": 100, "session_idle": 1})
+    await rig.pairs(5000, session=lambda number: str(number // 40))
+    report = await rig.report()
+    assert (report.verdict, report.units) == ("inconclusive", 100)
+
+
+async def test_a_dominated_candidate_is_warned_of_or_held_back(rig):
+    await rig.pairs(600, cost=0.011)
+    report = await rig.report()
+    assert report.verdict == "promote"
+    assert any("Dominated by production v1" in warning for warning in report.warnings)
+    await rig.deploy(gate={"promote_dominated": False})
+    assert (await rig.report()).verdict == "collecting"
