@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 from pathlib import Path
 
 from pydantic import JsonValue
@@ -137,6 +137,8 @@ def _records(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
 
 def _layout(head: list[str]) -> tuple[str, int]:
     """The separator that gives the most rows of one width, and the first row that has the most names."""
+    # Past a quote that stays open, lines are prose and say nothing of the layout.
+    head = head[:1] + list(takewhile(lambda line: line.count('"') % 2 == 0, head[1:]))
 
     def regularity(separator: str) -> tuple[int, int]:
         widths = Counter(len(cells) for cells in _records(head, separator) if len(cells) > 1)

@@ -9,7 +9,7 @@ import numpy as np
 from stats import baseline
 from stats.baseline import EVERYWHERE, Baseline, Moments
 from stats.detector import Detector, Episode, Readings
-from stats.measures import column, reports
+from stats.measures import own_values, reports
 from stats.observations import Labels, Pairs
 from stats.reasons import counted, moment
 from stats.scales import scale_of
@@ -180,7 +180,7 @@ def _paired_streams(
 ) -> Iterator[tuple[str, dict[str, Readings]]]:
     for metric in pairs.production:
         production, candidate = (
-            column(side, metric, units.rows) for side in (pairs.production, pairs.candidate)
+            own_values(side, metric, units.rows) for side in (pairs.production, pairs.candidate)
         )
         gaps = np.isnan(production + candidate)
         production, candidate = (
@@ -207,7 +207,7 @@ def _production_streams(
     metrics = dict.fromkeys([*baselines, *warming, *reported])
     places = _places(pairs, units, settings)
     for metric in metrics:
-        scale, values = scale_of(metric), units.means(column(pairs.production, metric, units.rows))
+        scale, values = scale_of(metric), units.means(own_values(pairs.production, metric, units.rows))
         seen = np.flatnonzero(~np.isnan(values))
         if metric not in baselines:
             short = max(settings.warm_up_units - watch.warm_up.get(metric, 0), 0)

@@ -25,7 +25,8 @@ def log_growth(payoffs: Floats) -> Floats:
     """A row for each gambler. A payoff under -1 can ruin the bolder ones, who then stay out."""
     growth = FRACTIONS * payoffs
     growth += 1
-    return np.log(np.maximum(growth, _RUIN, out=growth), out=growth)
+    np.log(np.maximum(growth, _RUIN, out=growth), out=growth)
+    return growth
 
 
 def mix(log_wealth: Floats) -> Floats:

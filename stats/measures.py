@@ -21,22 +21,23 @@ def failures(side: Mapping[str, Floats], rows: Indices) -> NDArray[np.bool_]:
     return side["error"][rows] == 1 if "error" in side else np.zeros(len(rows), dtype=bool)
 
 
-def column(side: Mapping[str, Floats], metric: str, rows: Indices) -> Floats:
-    """A side's values. An error or timeout is the worst in quality, and says nothing of safety."""
+def own_values(side: Mapping[str, Floats], metric: str, rows: Indices) -> Floats:
+    """What a side reported. After an error or a timeout there was no answer to judge."""
     values = side[metric][rows] if metric in side else np.full(len(rows), np.nan)
-    if metric in ("safety", "hard_fail"):
-        return np.where(failures(side, rows), np.nan, values)
-    if is_quality(metric):
-        return np.where(failures(side, rows), scale_of(metric).worst, values)
-    return values
+    judged = is_quality(metric) or metric == "hard_fail"
+    return np.where(failures(side, rows), np.nan, values) if judged else values
 
 
 def reports(side: Mapping[str, Floats], metric: str, rows: Indices) -> bool:
-    """Whether the side has a value of its own, which the score given to a failure is not."""
-    if metric not in side:
-        return False
-    present = ~np.isnan(side[metric][rows])
-    return bool((present & ~failures(side, rows) if is_quality(metric) else present).any())
+    return not np.isnan(own_values(side, metric, rows)).all()
+
+
+def column(side: Mapping[str, Floats], metric: str, rows: Indices) -> Floats:
+    """What the gate reads: a failure is the worst in quality, and says nothing of safety."""
+    values = own_values(side, metric, rows)
+    if is_quality(metric) and metric != "safety":
+        return np.where(failures(side, rows), scale_of(metric).worst, values)
+    return values
 
 
 @dataclass(frozen=True, slots=True)

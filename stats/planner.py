@@ -11,7 +11,7 @@ from scipy.special import ndtri
 from stats import power
 from stats.evidence import Contrast
 from stats.measures import CAP_MULTIPLE, measure_all
-from stats.observations import Floats, Pairs
+from stats.observations import Pairs
 from stats.scales import scale_of
 from stats.settings import GateSettings
 from stats.units import closed_units
@@ -19,6 +19,7 @@ from stats.units import closed_units
 LEAST_PILOT_UNITS = 30
 USUAL_EFFECT_SIZE = 0.2
 _NORMAL = ndtri((np.arange(200) + 0.5) / 200)
+_NORMAL /= _NORMAL.std()
 
 
 class PlanError(ValueError):
@@ -97,7 +98,7 @@ def plan(question: Question, settings: GateSettings, pilot: Pairs | None = None)
 
     contrast, odds = noise.contrasts[question.metric], (settings.alpha, question.power)
     difference_sd = max(float(contrast.losses.std() / contrast.bases.mean()), 1e-3)
-    to_notice = power.sequential(_dropped(contrast, drop), *odds)
+    to_notice = _to_notice(contrast, drop, *odds)
     if to_notice is None:
         raise PlanError(f"drop: {drop:g} is too small to tell from the noise. Give a larger one.")
     to_pass = {
@@ -176,13 +177,17 @@ def _priced(sizes: Plan, question: Question, noise: _Noise) -> Plan:
     )
 
 
-def _dropped(contrast: Contrast, drop: float) -> Floats:
-    return replace(contrast, losses=contrast.losses + drop * contrast.bases).beyond(0)
+def _to_notice(contrast: Contrast, drop: float, alpha: float, wanted: float) -> int | None:
+    """A mean falls because some units lose a whole point, which adds noise of its own."""
+    points, share = divmod(drop, 1)
+    losses = [contrast.losses + lost * contrast.bases for lost in (points, points + 1)]
+    shares = np.repeat([1 - share, share], len(contrast.losses))
+    return power.sequential(np.concatenate(losses) / contrast.bound, alpha, wanted, shares)
 
 
 def _smallest_drop(contrast: Contrast, units: float, sizes: Plan) -> float | None:
     def seen(drop: float) -> bool:
-        return (power.sequential(_dropped(contrast, drop), sizes.alpha, sizes.power) or math.inf) <= units
+        return (_to_notice(contrast, drop, sizes.alpha, sizes.power) or math.inf) <= units
 
     drops = np.linspace(0, contrast.bound, 4001)[1:].tolist()
     position = bisect_left(drops, True, key=seen)

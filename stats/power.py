@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import nctdtr, ndtri, stdtrit
+from scipy.special import log_ndtr, nctdtr, ndtr, stdtrit
 
 from stats.evidence import log_growth
 from stats.observations import Floats
@@ -23,15 +23,24 @@ def paired(effect_size: float, alpha: float, power: float) -> int:
     return _least(lambda n: _t_power(effect_size * math.sqrt(n), n - 1, alpha) >= power)
 
 
-def sequential(payoffs: Floats, alpha: float, power: float) -> int | None:
-    """The units by which the betting test has won with this power, on payoffs like these. None for never."""
+def sequential(payoffs: Floats, alpha: float, power: float, shares: Floats | None = None) -> int | None:
+    """The units by which the betting test has won with this power, on payoffs like these. None for never.
+
+    A gambler's log wealth is a random walk with a drift, so the time to a goal is inverse Gaussian.
+    """
     growth = log_growth(np.maximum(payoffs, -1))
-    mean, spread = growth.mean(axis=1), ndtri(power) * growth.std(axis=1)
-    mean, spread = mean[mean > 0], spread[mean > 0]
+    drift = np.average(growth, axis=1, weights=shares)
+    variance = np.average((growth - drift[:, None]) ** 2, axis=1, weights=shares)
     # About three of the eight gamblers do well, so the best of them must win three times as much.
     goal = math.log(3 / alpha)
-    units = ((spread + np.sqrt(spread**2 + 4 * mean * goal)) / (2 * mean)) ** 2
-    return math.ceil(units.min()) if len(units) else None
+    drift, variance = drift[drift > 0], np.maximum(variance[drift > 0], 1e-12)
+
+    def enough(units: int) -> bool:
+        spread = np.sqrt(variance * units)
+        fell_back = np.exp(2 * drift * goal / variance + log_ndtr(-(drift * units + goal) / spread))
+        return bool((ndtr((drift * units - goal) / spread) + fell_back >= power).any())
+
+    return _least(enough) if enough(MOST_SAMPLES) else None
 
 
 def _t_power(shift: float, freedom: int, alpha: float) -> float:

@@ -51,7 +51,7 @@ def planner(runs: int, random: Generator) -> Iterator[Figure]:
     unpaired = plan(Question(effect_size=0.2), GateSettings()).unpaired_per_arm
     yield Figure("units a side for an effect size of 0.2", str(unpaired), "394", unpaired == 394)
     no_margin = verdicts.only(margins={"correctness": 0})
-    pilot = pairs(correctness=scores(random, 20_000, 0.1))
+    pilot = pairs(correctness=scores(random, 20_000))
     for drop in (0.1, 0.225, 0.5):
         count = round(60 / drop**2)
         runs_of = (

@@ -133,7 +133,7 @@ FRESH = (
 def shares_paged(
     draw: Callable[[Generator], dict[str, Stream]], runs: int, random: Generator
 ) -> dict[str, float]:
-    """The share of runs with a false page in their first 10,000 pairs: ours under "", then the naive way's."""
+    """The share of runs with a false page in their first 10,000 pairs. Ours is under ""."""
     paged = [
         {name: feed(*stream)[1] is not None for name, stream in draw(random).items()} for _ in range(runs)
     ]
@@ -155,7 +155,7 @@ def delays(start: Watch, quiet: int, drop: float, runs: int, random: Generator) 
 
 
 def recoveries(drop: float, runs: int, random: Generator) -> tuple[float, float]:
-    """For a drop that lasts 3,000 units: the share called over too early, and the median units to resolve."""
+    """For a drop that lasts 3,000 units: the share resolved early, and the median units to resolve."""
     early, waits = 0, []
     for _ in range(runs):
         drops = np.repeat([0, drop, 0], [WARM_UP, 3000, 2000])
