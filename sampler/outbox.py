@@ -18,7 +18,7 @@ from sampler.settings import MIB
 log = structlog.get_logger()
 
 # How long samples gather before they are sent: the cost of a send is mostly fixed.
-_LINGER = 0.05
+_LINGER = 0.2
 _BATCH_SIZE = 4 * MIB
 
 
@@ -39,7 +39,7 @@ class Outbox:
         self._buffer: deque[tuple[Sample, int]] = deque()
         self._size = 0
         self._next_heartbeat = 0.0
-        self._closing = False
+        self._closing = asyncio.Event()
 
     def put(self, sample: Sample) -> None:
         size = sample.size
@@ -54,7 +54,7 @@ class Outbox:
 
     async def flush(self, seconds: float) -> None:
         """Send what is buffered and then a final heartbeat, taking no longer than `seconds`."""
-        self._closing = True
+        self._closing.set()
         deadline = asyncio.get_running_loop().time() + seconds
         await asyncio.wait([self._sender], timeout=seconds * 0.8)
         self._sender.cancel()
@@ -68,7 +68,7 @@ class Outbox:
                 await self.queue.send([self._heartbeat(final=True)])
 
     async def _keep_sending(self) -> None:
-        while self._buffer or not self._closing:
+        while self._buffer or not self._closing.is_set():
             try:
                 if self._buffer:
                     await self._send_batch()
@@ -85,8 +85,13 @@ class Outbox:
                 if self.ledger["queue_failing"]:
                     log.info("queue available again")
                     self.ledger.set("queue_failing", 0)
-                if self._size < _BATCH_SIZE and not self._closing:
-                    await asyncio.sleep(_LINGER)
+                if self._size < _BATCH_SIZE:
+                    await self._linger()
+
+    async def _linger(self) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(min(_LINGER, self.heartbeat_interval)):
+                await self._closing.wait()
 
     async def _send_batch(self) -> None:
         """Samples stay in the buffer, and so hold the watermark, until the queue has them."""

@@ -47,7 +47,7 @@ async def cpu(rig: Rig, rounds: int) -> list[Figure]:
     }
     runs = await interleave(rounds, {name: partial(wrk, server, 2) for name, server in servers.items()})
     each = {name: [run.cpu_each for run in some] for name, some in runs.items()}
-    # Past one request a connection, cut off by each run's end, a drop would flatter the figures.
+    # The end of a run cuts off one request a connection. Any further drop would flatter the figures.
     dropped = max(
         [await server.metric("shadow_dropped_total") for server in servers.values() if server.admin]
     )

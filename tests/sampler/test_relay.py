@@ -320,6 +320,22 @@ async def test_an_ambiguous_request_is_refused_unrelayed_and_unlogged(framing, c
     assert "hunter2" not in caplog.text + "".join(capfd.readouterr())
 
 
+async def test_a_broken_chunk_ends_the_exchange_and_is_not_passed_on():
+    received = bytearray()
+
+    async def listen(reader, writer):
+        while data := await reader.read(1000):
+            received.extend(data)
+
+    async with proxied(listen, proxy={"client_timeout": 0.3}) as front:
+        start = post(b"").replace(b"Content-Length: 0", b"Transfer-Encoding: chunked")
+        reader, writer = await front.open(start + chunked(b"a", end=False))
+        await until(lambda: received)
+        writer.write(b"zz\r\n" + GET)
+        assert await reader.read() == b""
+    assert received.endswith(b"\r\n\r\n1\r\na\r\n")
+
+
 async def test_large_headers_pass():
     requests, many = [], b"X-Long: %b\r\n" % (b"x" * 60_000) + b"X-Many: 1\r\n" * 300
     async with proxied(answering(OK, requests)) as front:
