@@ -2,6 +2,8 @@
 
 from aiohttp import web
 
+from shadow.alerts import rules
+from shadow.alerts.desk import Alerts
 from shadow.config import Config
 from shadow.server.gates import Gates
 from stats.store.client import Store
@@ -11,12 +13,15 @@ class Backend:
     def __init__(self, config: Config, store: Store) -> None:
         self.store = store
         self.gates = Gates(store, config)
+        self.alerts = Alerts(store, self.gates, config)
         self.reload(config)
 
     def reload(self, config: Config) -> None:
-        """Raises UserError, and changes nothing, if the config's rubric or graders cannot be read."""
-        self.panel = config.build_panel()
-        self.config = self.gates.config = config
+        """Raises UserError, and changes nothing, if the config's rubric, graders or rules cannot be used."""
+        panel = config.build_panel()
+        rules.check(config.alerts.rules, panel.rubric.names)
+        self.panel = panel
+        self.config = self.gates.config = self.alerts.config = config
 
 
 BACKEND = web.AppKey("backend", Backend)

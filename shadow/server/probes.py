@@ -1,6 +1,7 @@
 """Liveness, readiness, and the whole pipeline's Prometheus metrics as the store knows them."""
 
 import time
+from typing import get_args
 
 from aiohttp import web
 from prometheus_client import (
@@ -12,6 +13,7 @@ from prometheus_client import (
     generate_latest,
 )
 
+from shadow.alerts.settings import Severity
 from shadow.server import status
 from shadow.server.backend import BACKEND, Backend
 from shadow.server.guard import Access, requires
@@ -40,6 +42,7 @@ async def metrics(request: web.Request) -> web.StreamResponse:
     backend = request.app[BACKEND]
     _ledger(registry, await status.read(backend.store, backend.config))
     await _verdicts(registry, backend)
+    await _alerts(registry, backend)
     body = generate_latest(registry) + generate_latest(REGISTRY)
     return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 
@@ -81,3 +84,17 @@ async def _verdicts(registry: CollectorRegistry, backend: Backend) -> None:
         pairs.labels(name).set(report.pairs)
         for decision in Decision:
             verdicts.labels(name, decision).set(report.verdict is decision)
+
+
+async def _alerts(registry: CollectorRegistry, backend: Backend) -> None:
+    severities = [each.severity for each in await backend.alerts.incidents() if each.open]
+    incidents = Gauge(
+        "shadow_incidents_open", "Incidents that are not resolved.", ["severity"], registry=registry
+    )
+    for severity in get_args(Severity):
+        incidents.labels(severity).set(severities.count(severity))
+    failed = Counter(
+        "shadow_deliveries_failed", "Attempts to page that failed.", ["receiver"], registry=registry
+    )
+    for receiver in backend.config.alerts.receivers:
+        failed.labels(receiver.name).inc(backend.alerts.courier.failed[receiver.name])

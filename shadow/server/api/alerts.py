@@ -1,5 +1,121 @@
-"""Routes for alerts."""
+"""Incidents, test pages, and the baselines that production is held to."""
 
-from shadow.server.endpoints import Endpoints
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import Field
+
+from sampler.settings import Seconds
+from shadow.alerts.baselines import Baselines
+from shadow.alerts.incident import Incident
+from shadow.alerts.settings import Severity
+from shadow.errors import Refusal
+from shadow.server.backend import Backend
+from shadow.server.endpoints import Endpoints, Input
 
 endpoints = Endpoints()
+
+Name = Annotated[str, Field(min_length=1, max_length=200)]
+
+
+class Listing(Input):
+    open: bool = False
+    limit: int = Field(100, ge=1, le=1000)
+    cursor: str | None = None
+
+
+class Named(Input):
+    id: str
+
+
+class Acknowledging(Named):
+    by: Name
+
+
+class Silencing(Acknowledging):
+    seconds: Annotated[Seconds, Field(le=30 * 86_400)]
+
+
+class Testing(Input):
+    by: Name = "Someone"
+    severity: Severity = "critical"
+
+
+class Drop(Input):
+    drop: float | None = Field(None, gt=0, le=100)
+    metric: str | None = None
+
+
+class Replacing(Input):
+    by: Name
+    reason: str = Field(min_length=1, max_length=2000)
+
+
+@dataclass(frozen=True, slots=True)
+class Incidents:
+    incidents: list[Incident]
+    next: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Tested:
+    incident: str
+    # Why each receiver failed, or null where it took the page.
+    failures: dict[str, str | None]
+
+
+@endpoints.get("/incidents")
+async def list_incidents(backend: Backend, given: Listing) -> Incidents:
+    """Incidents, newest first. Pass `next` as `cursor` for the older ones."""
+    incidents = await backend.alerts.incidents()
+    if given.cursor:
+        ids = [each.id for each in incidents]
+        if given.cursor not in ids:
+            raise Refusal(400, "cursor: not one that this route gave. Pass `next` as it came.")
+        incidents = incidents[ids.index(given.cursor) + 1 :]
+    incidents = [each for each in incidents if each.open or not given.open]
+    page = incidents[: given.limit]
+    return Incidents(page, page[-1].id if len(incidents) > len(page) else None)
+
+
+@endpoints.get("/incidents/{id}")
+async def show_incident(backend: Backend, given: Named) -> Incident:
+    """What moved, the top issue categories and the worst examples."""
+    return await backend.alerts.incident(given.id)
+
+
+@endpoints.post("/incidents/{id}/acknowledge")
+async def acknowledge_incident(backend: Backend, given: Acknowledging) -> Incident:
+    """Say who is on it."""
+    return await backend.alerts.acknowledge(given.id, given.by)
+
+
+@endpoints.post("/incidents/{id}/silence")
+async def silence_incident(backend: Backend, given: Silencing) -> Incident:
+    """Page about neither it nor its return for so many seconds, up to 30 days."""
+    return await backend.alerts.silence(given.id, given.by, given.seconds)
+
+
+@endpoints.post("/alerts/test")
+async def send_test_page(backend: Backend, given: Testing) -> Tested:
+    """Page every receiver that takes the severity, with an incident that resolves by itself."""
+    incident, failures = await backend.alerts.test(given.by, given.severity)
+    return Tested(incident.id, failures)
+
+
+@endpoints.get("/baseline")
+async def show_baseline(backend: Backend, given: Drop) -> Baselines:
+    """Each metric's warm-up or pinned mean, and the delay for a drop in `metric`, or else in any score."""
+    baselines = await backend.alerts.baselines({given.metric or "score": given.drop} if given.drop else {})
+    watched = [each.metric for each in baselines.metrics]
+    if given.metric and given.metric not in watched:
+        raise Refusal(
+            404, f"metric: {given.metric} is not watched. Watched: {', '.join(watched) or 'none yet'}."
+        )
+    return baselines
+
+
+@endpoints.post("/baseline/replace")
+async def replace_baseline(backend: Backend, given: Replacing) -> Baselines:
+    """Begin a new warm-up with the traffic from now on, on record."""
+    return await backend.alerts.replace_baselines(given.by, given.reason)

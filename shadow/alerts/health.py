@@ -1,0 +1,134 @@
+"""The pipeline's watch on itself: silence, backlog, drops, failing judges and a spent budget."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+
+from shadow.alerts.incident import Signal
+from shadow.alerts.settings import PipelineLimits
+from shadow.config import Config
+from shadow.server.evidence import CHOSEN_SKIPS
+from shadow.server.watermark import Watermark
+from shadow.spend import Spend, spend_since, today, total
+from stats.reasons import counted, duration
+from stats.store.client import Store
+
+
+@dataclass(frozen=True, slots=True)
+class _Activity:
+    # Whether any proxy ever saw a request, and whether the last to be heard from said goodbye.
+    used: bool
+    stopped: bool
+    last_heartbeat: datetime
+    last_sample: datetime | None
+
+
+@dataclass(frozen=True, slots=True)
+class _Count:
+    reason: str
+    count: int
+
+
+async def faults(
+    store: Store, config: Config, mark: Watermark, now: datetime, awake: datetime, firing: Collection[str]
+) -> list[Signal]:
+    """No time before `awake` starts an alarm: this server was off then, or its store was."""
+    limits = config.alerts.pipeline
+    since = now - timedelta(seconds=limits.window)
+    (activity,) = await store.fetch(_Activity, "proxy_activity")
+    signals = [
+        _signal(metric, start, now, summary, limit, (end - start).total_seconds())
+        for metric, start, end, limit, summary in _gaps(activity, mark, limits, now)
+        if (end - (start if metric in firing else max(start, awake))).total_seconds() > limit
+    ]
+    counts: Counter[str] = Counter()
+    for query in ("drops_since", "unscored_counts"):
+        counts.update({each.reason: each.count for each in await store.fetch(_Count, query, since=since)})
+    lost = {reason: count for reason, count in counts.items() if reason and reason not in CHOSEN_SKIPS}
+    signals += _losses(lost, counts[""], limits, now)
+    signals += _failing_judges(await spend_since(store, since), limits, now)
+    used = total(await spend_since(store, today())).share_of(config.budget)
+    if activity.used and used is not None and used >= 1:
+        summary = (
+            "Today's budget is spent, so nothing is scored until 00:00 UTC. Raise [budget], or sample less."
+        )
+        signals.append(_signal("budget", now, now, summary, 1, used))
+    return signals
+
+
+async def candidate_faults(
+    store: Store, comparison: str, limits: PipelineLimits, now: datetime
+) -> list[Signal]:
+    """Replays that were lost through the candidate's own fault, which leaves production in sight."""
+    since = now - timedelta(seconds=limits.window)
+    rows = await store.fetch(_Count, "pair_counts", comparison=comparison, since=since)
+    lost = {each.reason: each.count for each in rows if each.reason.startswith("candidate_")}
+    kept = sum(each.count for each in rows if not each.reason)
+    return [replace(signal, severity="warning") for signal in _losses(lost, kept, limits, now)]
+
+
+def blindness(since: datetime, now: datetime) -> Signal:
+    summary = (
+        f"No check has finished for {duration((now - since).total_seconds())}, most likely because the store "
+        "is not answering. The server's log has the cause."
+    )
+    return _signal("store", since, now, summary)
+
+
+def _gaps(
+    activity: _Activity, mark: Watermark, limits: PipelineLimits, now: datetime
+) -> Iterator[tuple[str, datetime, datetime, float, str]]:
+    """Silence is measured on the queue's clock, which a backlog stops, so one never passes for the other."""
+    if not (mark.clock and activity.used) or (activity.stopped and not mark.proxies):
+        return
+
+    def gap(start: datetime, end: datetime) -> str:
+        return duration((end - start).total_seconds())
+
+    clock, heard = mark.clock, activity.last_heartbeat
+    summary = f"Results are {gap(clock, now)} behind. Check the evaluators, their judges and the queue."
+    yield "backlog", clock, now, limits.backlog, summary
+    summary = f"No proxy has been heard from for {gap(heard, clock)}, and none shut down cleanly."
+    yield "silence", heard, clock, limits.silence, summary
+    if mark.proxies and (last := activity.last_sample):
+        summary = f"Proxies have sampled nothing for {gap(last, clock)}. Is traffic going round them?"
+        yield "no_traffic", last, clock, limits.no_traffic, summary
+
+
+def _losses(lost: Mapping[str, int], kept: int, limits: PipelineLimits, now: datetime) -> Iterator[Signal]:
+    count = sum(lost.values())
+    if count + kept >= limits.min_count and (share := count / (count + kept)) > limits.lost_share:
+        reasons = ", ".join(f"{reason} {each:,}" for reason, each in Counter(lost).most_common(3))
+        samples = counted(count + kept, "sample")
+        summary = f"{share:.0%} of {samples} were lost in {duration(limits.window)}: {reasons}."
+        yield _signal("drops", now - timedelta(seconds=limits.window), now, summary, limits.lost_share, share)
+
+
+def _failing_judges(spends: Sequence[Spend], limits: PipelineLimits, now: datetime) -> Iterator[Signal]:
+    since, limit = now - timedelta(seconds=limits.window), limits.judge_failure_share
+    for each in spends:
+        if each.role == "judge" and each.calls >= limits.min_count and each.failures > limit * each.calls:
+            summary = f"The judge {each.spender} failed {each.failures:,} of {counted(each.calls, 'call')}."
+            signal = _signal("judges", since, now, summary, limit, each.failures / each.calls)
+            yield replace(signal, source=each.spender)
+
+
+def _signal(
+    metric: str,
+    since: datetime,
+    now: datetime,
+    summary: str,
+    limit: float | None = None,
+    observed: float | None = None,
+) -> Signal:
+    return Signal(
+        kind="pipeline",
+        metric=metric,
+        expected=limit,
+        observed=observed,
+        since=since,
+        fired_at=now,
+        severity="error",
+        summary=summary,
+    )

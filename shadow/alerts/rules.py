@@ -1,0 +1,79 @@
+"""Fixed limits on production, over a window that ends at the watermark."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from shadow.alerts.incident import Signal
+from shadow.alerts.settings import Rule
+from shadow.errors import UserError
+from shadow.server.watermark import BEGINNING
+from stats.reasons import counted, duration
+from stats.store.client import Store
+
+_MEASURED = (
+    *("score", "success", "hard_fail", "credit", "error", "cost", "latency", "first_output"),
+    *("tokens", "input_tokens", "output_tokens", "tool_calls", "characters"),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class _Window:
+    count: int
+    mean: float | None
+    percentile: float | None
+    # How many samples are past the limit, and the first of them.
+    past: int
+    first: datetime
+
+
+def check(rules: Mapping[str, Rule], dimensions: Collection[str]) -> None:
+    """A rule on a misspelt metric would stay quiet for good."""
+    known = [*dimensions, *_MEASURED]
+    for name, rule in rules.items():
+        if rule.enabled and rule.metric not in known:
+            raise UserError(
+                f"alerts.rules.{name}: no metric is named {rule.metric}. Known: {', '.join(known)}."
+            )
+
+
+async def broken(
+    store: Store, rules: Mapping[str, Rule], watermark: datetime, firing: Collection[str]
+) -> list[Signal]:
+    """A rule needs its minimum count to fire, but not to go on: thin traffic is no recovery."""
+    signals = []
+    for name, rule in rules.items():
+        if not rule.enabled:
+            continue
+        sign, limit = (1, rule.above) if rule.above is not None else (-1, rule.below or 0.0)
+        (window,) = await store.fetch(
+            _Window,
+            "rule_window",
+            metric=rule.metric,
+            level=rule.level,
+            sign=sign,
+            limit=limit,
+            since=max(watermark - timedelta(seconds=rule.window), BEGINNING),
+            until=watermark,
+        )
+        value = window.mean if rule.statistic == "mean" else window.percentile
+        # In a short window p99 is the worst sample, and one sample is not a percentile.
+        enough = window.count >= rule.min_count and (rule.statistic == "mean" or window.past > 1)
+        if value is None or sign * (value - limit) <= 0 or not (enough or name in firing):
+            continue
+        signals.append(
+            Signal(
+                kind="rule",
+                source=name,
+                metric=rule.metric,
+                expected=limit,
+                observed=value,
+                units=window.count,
+                since=window.first,
+                fired_at=watermark,
+                severity=rule.severity,
+                summary=f"{rule.metric} {rule.statistic} is {value:,.4g} against a limit of {limit:,g}, "
+                f"over {counted(window.count, 'sample')} in {duration(rule.window)}.",
+            )
+        )
+    return signals
