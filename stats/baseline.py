@@ -95,9 +95,9 @@ def pin(tally: Mapping[str, Moments], scale: Scale, metrics: int, tolerance: flo
 
 
 def stakes(limits: Floats, scale: Scale) -> Floats:
-    if scale.kind == "score":
-        return np.asarray(np.minimum(_SCORE_STAKES, 0.95 / limits))
-    return FRACTIONS / limits
+    return np.asarray(
+        np.minimum(_SCORE_STAKES, 0.95 / limits) if scale.kind == "score" else FRACTIONS / limits
+    )
 
 
 def against_baselines(

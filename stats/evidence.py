@@ -23,7 +23,7 @@ _LARGEST_RATIO = 1e6
 
 def log_growth(payoffs: Floats) -> Floats:
     """A row for each gambler. A payoff under -1 can ruin the bolder ones, who then stay out."""
-    growth = FRACTIONS * payoffs
+    growth: Floats = FRACTIONS * payoffs
     growth += 1
     np.log(np.maximum(growth, _RUIN, out=growth), out=growth)
     return growth

@@ -130,6 +130,14 @@ def test_text_is_redacted_and_scored_by_the_scripted_judge(compare, folder):
     assert not any("ann@example.com" in request.prompt for request in provider.requests["fair"])
 
 
+def test_the_judge_flag_needs_no_config(compare, monkeypatch):
+    with serving() as provider:
+        monkeypatch.setenv("OPENAI_BASE_URL", provider.judge("fair", scored(4)).api_base)
+        monkeypatch.setenv("OPENAI_API_KEY", "none")
+        verdict = compare(*TEXTS, "--judge", "openai/scripted")
+    assert verdict["metrics"]["correctness"]["candidate"] == 4
+
+
 def test_text_with_no_judge_or_a_dead_one_is_an_error_and_not_a_verdict(compare, folder):
     with pytest.raises(UserError, match="Add --judge MODEL"):
         compare(*TEXTS)
