@@ -1,0 +1,31 @@
+# Blue/green: until the verdict is promote, the new pods get Shadow's replays and no user's request.
+apiVersion: argoproj.io/v1alpha1
+kind: Rollout
+metadata:
+  name: agent
+spec:
+  replicas: 2
+  selector:
+    matchLabels: { app: agent }
+  workloadRef: { apiVersion: apps/v1, kind: Deployment, name: agent, scaleDown: onsuccess }
+  strategy:
+    blueGreen:
+      activeService: agent
+      previewService: agent-candidate
+      previewReplicaCount: 1
+      prePromotionAnalysis:
+        templates:
+          - templateName: shadow-gate
+        args:
+          - { name: candidate, value: agent }
+          - { name: version, value: set-by-kustomize }
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: agent-candidate
+spec:
+  selector: { app: agent }
+  ports:
+    # Past the sidecar, which would sample the replays.
+    - { name: http, port: 8000, targetPort: 8000 }
