@@ -4,34 +4,94 @@ import structlog
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from shadow.dashboard import pages, signin
 from shadow.errors import Refusal
-from shadow.server import flagger, probes
-from shadow.server.api import alerts, labels, pairs, suites, verdicts
+from shadow.server import flagger, openapi, probes
+from shadow.server.api import (
+    alerts,
+    comparisons,
+    forget,
+    incidents,
+    judges,
+    labels,
+    overview,
+    pairs,
+    review,
+    suites,
+    trends,
+    verdicts,
+)
 from shadow.server.backend import BACKEND, Backend
 from shadow.server.endpoints import json_response
-from shadow.server.guard import GUARD, Guard
+from shadow.server.guard import GUARD, Access, Guard, requires
 from stats.store.engine import StoreError
 
 log = structlog.get_logger()
 
-ENDPOINTS = [each for module in (verdicts, pairs, labels, alerts, suites) for each in module.endpoints]
+_API = (
+    verdicts,
+    overview,
+    comparisons,
+    pairs,
+    trends,
+    alerts,
+    incidents,
+    review,
+    labels,
+    judges,
+    suites,
+    forget,
+)
+ENDPOINTS = [each for module in _API for each in module.endpoints]
 
 _MAX_BODY = 4 * 2**20
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    # With no referrer at all, browsers send "Origin: null", and a form of our own would look foreign.
+    "Referrer-Policy": "same-origin",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
 
 
 def build_app(backend: Backend, guard: Guard) -> web.Application:
     app = web.Application(middlewares=[_explain_errors, guard.middleware], client_max_size=_MAX_BODY)
     app[BACKEND], app[GUARD] = backend, guard
-    app.add_routes([*probes.routes, *flagger.routes, *(endpoint.route() for endpoint in ENDPOINTS)])
+    app.on_response_prepare.append(_add_headers)
+    app.add_routes([*probes.routes, *flagger.routes, *pages.routes, *signin.routes])
+    app.add_routes([web.get("/api/v1/openapi.json", _describe), *(each.route() for each in ENDPOINTS)])
     return app
+
+
+@requires(Access.READ)
+async def _describe(request: web.Request) -> web.StreamResponse:
+    return json_response(openapi.document(ENDPOINTS))
+
+
+async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:
+    for name, value in _HEADERS.items():
+        response.headers.setdefault(name, value)
 
 
 @web.middleware
 async def _explain_errors(request: web.Request, handler: Handler) -> web.StreamResponse:
+    """As a page to a person's browser, and as JSON to everything else."""
     try:
         return await handler(request)
     except Refusal as refusal:
-        return json_response({"error": str(refusal)}, refusal.status)
+        status, message = refusal.status, str(refusal)
+    except web.HTTPNotFound:
+        status, message = 404, "There is nothing at this address."
+    except web.HTTPRequestEntityTooLarge:
+        status, message = 413, f"body: larger than {_MAX_BODY // 2**20} MiB. Send it in parts."
     except StoreError as error:
         log.warning("store_unavailable", error=str(error))
-        return json_response({"error": "The store is not answering. The server's log has the cause."}, 503)
+        status, message = 503, "The store is not answering. The server's log has the cause."
+    if request.path.startswith("/api/") or "text/html" not in request.headers.get("Accept", ""):
+        return json_response({"error": message}, status)
+    return signin.ask(request) if status == 401 else pages.problem(request, status, message)

@@ -1,7 +1,7 @@
 """JSON routes as typed functions, from which both their handlers and their OpenAPI entries follow."""
 
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar, get_type_hints
 
@@ -69,8 +69,12 @@ I = TypeVar("I", bound=Input)  # noqa: E741
 
 
 async def read_input(shape: type[I], request: web.Request) -> I:
+    return parse(shape, {**request.query, **await json_body(request), **request.match_info})
+
+
+def parse(shape: type[I], values: Mapping[str, object]) -> I:
     try:
-        return shape.model_validate({**request.query, **await json_body(request), **request.match_info})
+        return shape.model_validate(values)
     except ValidationError as error:
         problem = error.errors()[0]
         field = ".".join(map(str, problem["loc"])) or "request"

@@ -1,8 +1,9 @@
-"""Who may call what: hosts, tokens and cross-site requests."""
+"""Who may call what: hosts, tokens, sign-in and cross-site requests."""
 
 import hmac
 import ipaddress
 import os
+import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from enum import Enum
@@ -17,6 +18,9 @@ from shadow.errors import Refusal, UserError
 from shadow.server.settings import ServerSettings
 
 H = TypeVar("H", bound=Handler)
+
+COOKIE = "shadow_pass"
+PASS_SECONDS = 14 * 86_400
 
 
 class Access(Enum):
@@ -71,8 +75,19 @@ class Guard:
         if request.method not in ("GET", "HEAD") and _is_cross_site(request):
             raise Refusal(403, "This request came from another site.")
         needed = getattr(request.match_info.handler, "access", Access.FULL)
-        self.check_token(request.headers.get("Authorization", "").removeprefix("Bearer "), needed)
+        if "Authorization" in request.headers or not self.signed_in(request):
+            self.check_token(request.headers.get("Authorization", "").removeprefix("Bearer "), needed)
         return await handler(request)
+
+    def new_pass(self, now: float) -> str:
+        """The cookie of a person who gave the main token: an expiry time, signed with it."""
+        return self._signed(str(int(now + PASS_SECONDS)))
+
+    def signed_in(self, request: web.Request) -> bool:
+        given = request.cookies.get(COOKIE, "")
+        expiry = given.partition(".")[0]
+        genuine = self.locked and given.isascii() and hmac.compare_digest(given, self._signed(expiry))
+        return genuine and int(expiry) > time.time()
 
     def check_token(self, token: str, needed: Access) -> None:
         if needed is Access.OPEN or not self.locked:
@@ -83,6 +98,10 @@ class Guard:
             raise Refusal(
                 403 if held else 401, f"This needs {needed.value}, as `Authorization: Bearer TOKEN`."
             )
+
+    def _signed(self, expiry: str) -> str:
+        signature = hmac.digest(self._tokens[Access.FULL].encode(), f"pass {expiry}".encode(), "sha256")
+        return f"{expiry}.{signature.hex()}"
 
     def _check_host(self, request: web.Request) -> None:
         """A web page can point its own name at 127.0.0.1, but it cannot change the Host that it sends."""

@@ -1,0 +1,36 @@
+"""`shadow forget`: delete a user's text when they ask."""
+
+import asyncio
+from typing import Annotated
+
+import typer
+
+from shadow.cli.options import AsJson, ConfigPath, out, print_json
+from shadow.config import load
+
+
+def forget(
+    key: Annotated[str, typer.Argument(help="A session key as your clients send it, or a sample's id.")],
+    as_json: AsJson = False,
+    config: ConfigPath = None,
+) -> None:
+    """Delete the stored text of a session or a sample. This cannot be undone."""
+    from shadow.client import connect
+    from shadow.server.api.forget import Forgotten
+    from stats.reasons import counted
+
+    async def ask() -> Forgotten:
+        async with connect(load(config)) as api:
+            return await api.post(Forgotten, "/forget", key=key)
+
+    done = asyncio.run(ask())
+    if as_json:
+        print_json(done)
+        return
+    if done.samples:
+        out.print(f"Deleted the text of {counted(done.samples, 'sample')}.")
+    else:
+        out.print("No text is stored under that key: it was never sampled, has expired, or is misspelt.")
+    out.print("\nWhat this cannot reach:")
+    for sentence in done.out_of_reach:
+        out.print(f"- {sentence}", soft_wrap=True)

@@ -1,0 +1,59 @@
+"""A person gives the main token once, and their browser keeps a pass in its place."""
+
+import re
+import time
+
+from aiohttp import web
+
+from shadow.dashboard.pages import read_form, see, show
+from shadow.errors import Refusal
+from shadow.server.backend import BACKEND
+from shadow.server.endpoints import Input
+from shadow.server.guard import COOKIE, GUARD, PASS_SECONDS, Access, requires
+
+routes = web.RouteTableDef()
+
+# Browsers read "//host" and "/\host" as another site, and drop tabs and line breaks before they look.
+_OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
+
+
+class _Credentials(Input):
+    token: str = ""
+    next: str = "/"
+
+
+def ask(request: web.Request) -> web.Response:
+    """Takes the place of the page that was asked for, and leads back to it."""
+    wanted = request.raw_path if request.method == "GET" else "/"
+    return show(request, "signin.html", 401, next=wanted, refused=False)
+
+
+@routes.post("/signin")
+@requires(Access.OPEN)
+async def sign_in(request: web.Request) -> web.StreamResponse:
+    guard, given = request.app[GUARD], await read_form(_Credentials, request)
+    try:
+        guard.check_token(given.token, Access.FULL)
+    except Refusal:
+        return show(request, "signin.html", 401, next=given.next, refused=True)
+    response = see(given.next if _OWN_PATH.fullmatch(given.next) else "/")
+    if guard.locked:
+        secure = request.app[BACKEND].config.server.url.startswith("https:")
+        # Lax, so that a link in an alert opens its incident.
+        response.set_cookie(
+            COOKIE,
+            guard.new_pass(time.time()),
+            max_age=PASS_SECONDS,
+            httponly=True,
+            secure=secure,
+            samesite="Lax",
+        )
+    return response
+
+
+@routes.post("/signout")
+@requires(Access.OPEN)
+async def sign_out(request: web.Request) -> web.StreamResponse:
+    response = see("/")
+    response.del_cookie(COOKIE)
+    return response

@@ -1,0 +1,42 @@
+"""What the first page shows."""
+
+import asyncio
+from dataclasses import dataclass
+
+from shadow import comparison as comparisons
+from shadow.alerts.incident import Incident
+from shadow.comparison import Comparison
+from shadow.evaluator.limits import BudgetSettings
+from shadow.server import status
+from shadow.server.backend import Backend
+from shadow.server.endpoints import Endpoints
+from shadow.server.gates import Report
+
+endpoints = Endpoints()
+
+_EARLIER = 10
+
+
+@dataclass(frozen=True, slots=True)
+class Overview:
+    candidates: list[Report]
+    incidents: list[Incident]
+    status: status.Status
+    budget: BudgetSettings
+    # The latest comparisons of live traffic that are no longer running.
+    earlier: list[Comparison]
+    proxy: str
+
+
+@endpoints.get("/overview")
+async def read_overview(backend: Backend) -> Overview:
+    """Every candidate's verdict, the open incidents, the ledger and the day's spend."""
+    config, names = backend.config, await backend.gates.current()
+    reports, ledger, stored = await asyncio.gather(
+        asyncio.gather(*map(backend.gates.report, names)),
+        status.read(backend.store, config),
+        comparisons.stored(backend.store),
+    )
+    earlier = [each for each in stored if each.suite is None and each not in names.values()]
+    incidents = [each for each in await backend.alerts.incidents() if each.open]
+    return Overview(list(reports), incidents, ledger, config.budget, earlier[:_EARLIER], config.proxy.listen)

@@ -1,0 +1,1 @@
+SELECT DISTINCT id FROM samples WHERE session = {session:String}
