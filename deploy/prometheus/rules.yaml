@@ -108,6 +108,15 @@ groups:
           description: New samples are skipped until midnight UTC, so neither the gate nor drift sees them.
           action: Raise the limit in [budget], or lower sampling.rate so that it lasts the day.
 
+      - alert: ShadowPagesFailing
+        expr: increase(shadow_deliveries_failed_total[30m]) >= 3
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "Shadow cannot deliver alerts to {{ $labels.receiver }}"
+          description: An incident may be open that nobody has been told of.
+          action: Run `shadow alerts` to see it. Fix the receiver's URL or key, and try it with `shadow alerts test`.
+
       # It keeps the incident's own severity.
       - alert: ShadowIncidentOpen
         expr: shadow_incidents_open > 0

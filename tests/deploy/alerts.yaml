@@ -20,6 +20,7 @@ tests:
       - { series: shadow_backlog_seconds, values: 30x60 }
       - { series: shadow_watermark_age_seconds, values: 930x60 }
       - { series: shadow_budget_used_ratio, values: 0.9x60 }
+      - { series: 'shadow_deliveries_failed_total{receiver="slack"}', values: 0x40 1x19 }
       - { series: 'shadow_incidents_open{severity="critical"}', values: 0x60 }
     promql_expr_test:
       - { expr: &firing 'count by (alertname) (ALERTS{alertstate="firing"})', eval_time: 1h, exp_samples: [] }
@@ -67,6 +68,7 @@ tests:
       - { series: shadow_backlog_seconds, values: 5x60 }
       - { series: shadow_watermark_age_seconds, values: 0+60x60 }
       - { series: shadow_budget_used_ratio, values: 1.02x60 }
+      - { series: 'shadow_deliveries_failed_total{receiver="slack"}', values: 0+1x60 }
       - { series: 'shadow_incidents_open{severity="critical"}', values: 1x60 }
     promql_expr_test:
       - expr: *firing
@@ -77,4 +79,5 @@ tests:
           - { labels: '{alertname="ShadowNoHeartbeat"}', value: 1 }
           - { labels: '{alertname="ShadowWatermarkHeld"}', value: 1 }
           - { labels: '{alertname="ShadowBudgetSpent"}', value: 1 }
+          - { labels: '{alertname="ShadowPagesFailing"}', value: 1 }
           - { labels: '{alertname="ShadowIncidentOpen"}', value: 1 }

@@ -23,6 +23,8 @@ spec:
       consecutiveSuccessLimit: 1
       failureCondition: result == "block"
       failureLimit: 0
+      # Errors are retried every 10 s. Half an hour outlasts the restart of the server that a new config causes.
+      consecutiveErrorLimit: 180
       provider:
         web:
           url: "{{args.server}}/api/v1/candidates/{{args.candidate}}/gate?version={{args.version}}"
