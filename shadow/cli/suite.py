@@ -1,0 +1,197 @@
+import asyncio
+import signal
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from shadow.cli.options import AsJson, ConfigPath, err, out, print_json
+from shadow.errors import UserError
+
+if TYPE_CHECKING:
+    from shadow.suites.runner import Runner
+    from shadow.suites.runs import Run
+
+app = typer.Typer(no_args_is_help=True, help="Run a file of tasks offline, and grow it from live failures.")
+
+SuiteFile = Annotated[Path, typer.Argument(help="The suite, in YAML or JSON Lines.")]
+
+
+@app.command()
+def run(
+    file: SuiteFile,
+    agent: Annotated[
+        str | None, typer.Option(metavar="NAME|URL", help="A candidate, production or a URL to test.")
+    ] = None,
+    version: Annotated[str | None, typer.Option(help="What to call this build of the agent.")] = None,
+    tag: Annotated[list[str] | None, typer.Option(help="Only tasks with this tag. Repeatable.")] = None,
+    trials: Annotated[
+        int | None, typer.Option("--trials", "-k", min=1, max=100, help="For each task.")
+    ] = None,
+    concurrency: Annotated[int | None, typer.Option(min=1, max=256, help="Trials at a time.")] = None,
+    baseline: Annotated[Path | None, typer.Option(help="An earlier run's file to compare with.")] = None,
+    keep: Annotated[Path | None, typer.Option("--out", help="Copy the run's file here.")] = None,
+    junit: Annotated[Path | None, typer.Option(help="Write JUnit XML here.")] = None,
+    markdown: Annotated[Path | None, typer.Option(help="Write a report in Markdown here.")] = None,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Do not resume an interrupted run.")] = False,
+    store: Annotated[bool, typer.Option(help="Store the run, for the dashboard and the audit.")] = True,
+    as_json: AsJson = False,
+    config: ConfigPath = None,
+) -> None:
+    """Run every task against an agent. Exit 0 promote, 1 block, 3 undecided."""
+    from shadow.cli.verdicts import exit_status
+    from shadow.config import load
+    from shadow.suites import files, reports, runs, stored
+    from shadow.suites.runner import Choices, Runner
+    from shadow.suites.summary import summarise
+    from shadow.suites.terminal import print_run
+    from stats.verdict import Verdict
+
+    settings, suite = load(config), files.load(file)
+    chosen = {"trials": trials or suite.trials, "concurrency": concurrency or suite.concurrency}
+    runner = Runner(
+        suite.model_copy(update=chosen), file, settings, Choices(tag or (), agent, version, fresh)
+    )
+    earlier = runs.read(baseline) if baseline else None
+    done, path = asyncio.run(_with_progress(runner))
+    summary = summarise(done, earlier, settings.gate)
+    if as_json:
+        print_json(summary)
+    else:
+        print_run(done, summary)
+    err.print(f"\nThe run is in {path}", soft_wrap=True)
+    if store:
+        try:
+            asyncio.run(stored.upload(settings, done, earlier, summary))
+        except UserError as error:
+            err.print(f"It was not stored: {error}")
+    if keep:
+        _write(keep, path.read_text("utf-8"))
+    if junit:
+        _write(junit, reports.junit(done, summary))
+    if markdown:
+        _write(markdown, reports.markdown(done, summary))
+    raise typer.Exit(exit_status(Verdict(summary.verdict)))
+
+
+@app.command()
+def score(
+    file: Annotated[Path, typer.Argument(help="Rows of task_id and reward, in CSV or JSON Lines.")],
+    threshold: Annotated[float, typer.Option(min=0, max=1, help="The least reward that passes.")] = 1.0,
+    as_json: AsJson = False,
+    config: ConfigPath = None,
+) -> None:
+    """Give pass@k and pass^k for trials that were recorded elsewhere."""
+    from shadow.config import load
+    from shadow.suites.scores import score_file
+
+    rates = score_file(file, threshold, load(config).gate.alpha)
+    if as_json:
+        print_json(rates)
+    else:
+        from shadow.suites.terminal import print_rates
+
+        print_rates(rates)
+
+
+@app.command()
+def add(
+    file: SuiteFile,
+    pair: Annotated[list[str] | None, typer.Option(metavar="ID", help="This pair. Repeatable.")] = None,
+    incident: Annotated[str | None, typer.Option(metavar="ID", help="This incident's examples.")] = None,
+    thumbs_down: Annotated[
+        int, typer.Option(metavar="N", help="The latest answers that users disliked.")
+    ] = 0,
+    worst: Annotated[int, typer.Option(metavar="N", help="A candidate's worst regressions.")] = 0,
+    candidate: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Whose pairs, if there are several.")
+    ] = None,
+    as_json: AsJson = False,
+    config: ConfigPath = None,
+) -> None:
+    """Draft tasks from live traffic, and add them to a suite or begin one."""
+    from shadow.config import load
+    from shadow.suites import live
+    from stats.reasons import counted
+
+    if not (pair or incident or thumbs_down or worst):
+        raise UserError("suite add: nothing was chosen. Give --pair, --incident, --thumbs-down or --worst.")
+    sources = {"pairs": pair or [], "incident": incident, "thumbs_down": thumbs_down}
+    result = asyncio.run(live.add(load(config), file, candidate, worst, **sources))
+    if as_json:
+        print_json(result)
+    else:
+        out.print(f"Added {counted(len(result.added), 'task')} to {file}. Read them before you commit them.")
+        if result.duplicates:
+            out.print(f"It held {result.duplicates:,} already.")
+        if result.need_a_judge:
+            out.print(
+                f"These got an untried assertion, which needs a judge: {', '.join(result.need_a_judge)}."
+            )
+    if result.gone:
+        raise UserError(f"{', '.join(result.gone)}: no live sample with this id still has its text.")
+
+
+@app.command()
+def audit(
+    file: SuiteFile,
+    run: Annotated[list[Path] | None, typer.Option(help="Also read this run's file. Repeatable.")] = None,
+    as_json: AsJson = False,
+    config: ConfigPath = None,
+) -> None:
+    """Find the tasks that are flaky, broken, idle, repeated or missing."""
+    from shadow.client import Unavailable
+    from shadow.config import load
+    from shadow.suites import audit as auditing
+    from shadow.suites import files, live, runs
+    from shadow.suites.summary import tally
+    from shadow.suites.terminal import print_audit
+
+    settings, suite = load(config), files.load(file)
+    past: list[auditing.Past] = [(each.header, tally(each)) for each in map(runs.read, run or ())]
+    try:
+        kept, common = asyncio.run(live.history(settings, suite.name))
+    except Unavailable as error:
+        kept, common = [], []
+        err.print(f"Neither stored runs nor production's traffic were read: {error}")
+    distinct = {each[0].id: each for each in (*past, *kept)}
+    result = asyncio.run(auditing.audit(suite, file, settings, list(distinct.values()), common))
+    if as_json:
+        print_json(result)
+    else:
+        print_audit(result)
+
+
+async def _with_progress(runner: "Runner") -> tuple["Run", Path]:
+    from rich.progress import MofNCompleteColumn, Progress
+
+    # Cancelling ends each trial's commands and runs its tear-down, as Ctrl-C does.
+    this = asyncio.current_task()
+    assert this
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, this.cancel)
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=err, transient=True, disable=not err.is_terminal) as progress:
+
+        def show(run: "Run") -> None:
+            done, total = len(run.trials), len(run.header.tasks) * run.header.trials
+            if not progress.tasks:
+                progress.add_task("Trials", total=total)
+                if done:
+                    err.print(f"Resuming after {done:,} of {total:,} trials. --fresh would begin again.")
+            elif progress.disable and done < total and done % max(total // 10, 10) == 0:
+                err.print(f"{done:,} of {total:,} trials")
+            progress.update(progress.task_ids[0], completed=done)
+
+        try:
+            return await runner.run(show)
+        except asyncio.CancelledError:
+            err.print("Interrupted. The same command resumes the run.")
+            raise typer.Exit(130) from None
+
+
+def _write(path: Path, text: str) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, "utf-8")
+    except OSError as error:
+        raise UserError(f"{path}: {error.strerror}. Check the path.") from None

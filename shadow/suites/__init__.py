@@ -1,0 +1,1 @@
+"""Offline suites: tasks from a file, run against one agent, and drafted from live pairs."""

@@ -1,0 +1,107 @@
+"""Runs a suite's trials, several at a time, and keeps each as it finishes."""
+
+import asyncio
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from judges.judge import JudgesUnavailable
+from judges.models import Model
+from shadow.config import Config
+from shadow.errors import UserError
+from shadow.evaluator.redaction import Redactor
+from shadow.suites import agents, provenance, runs, workspace
+from shadow.suites.agents import Agent
+from shadow.suites.conversation import converse
+from shadow.suites.grading import Grading
+from shadow.suites.runs import Log, Run, Trial
+from shadow.suites.suite import Suite, SuiteTask
+
+# Told the run as it stands: once before the first trial, and then after each.
+OnProgress = Callable[[Run], None]
+
+
+@dataclass(frozen=True, slots=True)
+class Choices:
+    """What the command line chose beyond the suite's own settings."""
+
+    tags: Collection[str] = ()
+    agent: str | None = None
+    version: str | None = None
+    fresh: bool = False
+
+
+class Runner:
+    """Building one checks all that can be checked before a trial runs, and raises UserError."""
+
+    def __init__(self, suite: Suite, path: Path, config: Config, choices: Choices) -> None:
+        self._suite, self._path, self._config, self._choices = suite, path, config, choices
+        tasks = _select(suite, choices.tags)
+        _require_runnable(suite, tasks, config)
+        self._tasks = {task.id: task for task in tasks}
+        self._server = agents.choose(suite, config, choices.agent)
+        self._grading = Grading(config, tasks, path.parent)
+        self._user = Model(suite.user_model) if suite.user_model else None
+        self._header = provenance.describe(
+            suite, path.parent, tasks, config, self._grading, self._server, choices.version
+        )
+
+    async def run(self, on_progress: OnProgress) -> tuple[Run, Path]:
+        """The run and its file. A fault that is not the agent's raises UserError, and the run can resume."""
+        unfinished = self._config.data_dir / "suites" / f"{provenance.fingerprint(self._header)}.unfinished"
+        with runs.resume(unfinished, self._header, self._choices.fresh) as log:
+            on_progress(log.run)
+            waiting = iter(log.run.missing)
+            async with agents.connected(self._suite, self._config, self._server) as agent:
+                try:
+                    async with asyncio.TaskGroup() as workers:
+                        for _ in range(self._suite.concurrency):
+                            workers.create_task(self._work(waiting, agent, log, on_progress))
+                except ExceptionGroup as failures:
+                    raise failures.exceptions[0] from None
+            return log.run, unfinished.replace(unfinished.with_name(f"{log.run.header.id}.jsonl"))
+
+    async def _work(
+        self, waiting: Iterator[tuple[str, int]], agent: Agent, log: Log, on_progress: OnProgress
+    ) -> None:
+        for name, number in waiting:
+            task, sample = self._tasks[name], log.run.header.sample(name, number)
+            with blaming(task, self._grading.redactor):
+                async with workspace.prepare(self._suite, self._path, task, sample) as space:
+                    before = await self._grading.before(task, space)
+                    answer = await converse(task, agent, self._user, space)
+                    outcome = await self._grading.outcome(task, space, before)
+                transcript = await self._grading.score(task, answer, outcome, f"{number} {name}")
+            success = transcript.scorecard.success
+            log.add(Trial(name, number, None if success is None else int(success), transcript))
+            on_progress(log.run)
+
+
+@contextmanager
+def blaming(task: SuiteTask, redactor: Redactor) -> Iterator[None]:
+    """Names the task in a fault, on one redacted line."""
+    try:
+        yield
+    except (UserError, JudgesUnavailable, OSError) as error:
+        raise UserError(f"task {task.id}: {' '.join(redactor.begin().text(str(error)).split())}") from None
+
+
+def _select(suite: Suite, tags: Collection[str]) -> list[SuiteTask]:
+    known = sorted({tag for task in suite.active for tag in task.tags})
+    wanted = {tag.strip().lower() for each in tags for tag in each.split(",")}
+    if unknown := sorted(wanted - set(known)):
+        raise UserError(f"--tag {unknown[0]}: no task has it. Known: {', '.join(known) or 'none'}.")
+    if not suite.active:
+        raise UserError(f"suite {suite.name}: it has no task to run. Add one under `tasks:`.")
+    return [task for task in suite.active if not wanted or wanted & set(task.tags)]
+
+
+def _require_runnable(suite: Suite, tasks: Sequence[SuiteTask], config: Config) -> None:
+    for task in tasks:
+        if task.user and not (task.user.script or suite.user_model):
+            raise UserError(f"task {task.id}: user: nobody can play it. Set user_model, or give it a script.")
+    # Without api_key_env, litellm reads the provider's usual variable.
+    keys = {j.api_key_env or f"{j.model.partition('/')[0].upper()}_API_KEY" for j in config.judges}
+    if shared := sorted(keys & set(suite.env_from.values())):
+        raise UserError(f"env_from: {shared[0]} is a judge's key. Give the agent a variable of its own.")

@@ -1,0 +1,1 @@
+SELECT * FROM samples FINAL WHERE id IN {samples:Array(String)} AND outcome != ''
