@@ -59,9 +59,13 @@ class Page:
 
 def webhook(page: Page) -> JsonValue:
     body: dict[str, JsonValue] = to_jsonable_python(page.incident, inf_nan_mode="null")
-    examples: JsonValue = [
-        {"sample": each.sample, "side": each.side, "url": page.base + each.path}
-        | ({"text": page.excerpts[each.sample]} if each.sample in page.excerpts else {})
+    examples: list[JsonValue] = [
+        {
+            "sample": each.sample,
+            "side": each.side,
+            "url": page.base + each.path,
+            "text": page.excerpts.get(each.sample),
+        }
         for each in page.incident.examples
     ]
     return {"version": 1, **body, "url": page.url, "summary": page.story, "examples": examples}

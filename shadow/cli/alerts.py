@@ -76,8 +76,8 @@ def silence(
     _report(answer, as_json, config)
 
 
-@app.command()
-def test(
+@app.command("test")
+def send_test_page(
     severity: Annotated[str, typer.Option(help="warning, error or critical.")] = "critical",
     by: By = None,
     as_json: AsJson = False,
