@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint lock
+.PHONY: install demo test lint drills bench simulate agreement lock
 
 install: .venv/.installed
 
@@ -16,13 +16,27 @@ demo: install
 	$(BIN)/shadow demo
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+drills: install
+	DRILL_SECONDS=70 $(BIN)/pytest loadtest/drills --numprocesses 3 --timeout 1200 -rsP --show-capture=no
+
+bench: install
+	$(BIN)/python -m loadtest.proxy
+	$(BIN)/python -m loadtest.evaluator
+	$(BIN)/python -m loadtest.pages
+
+simulate: install
+	$(BIN)/python -m loadtest.simulate
+
+agreement: install
+	$(BIN)/python -m loadtest.agreement $(or $(SHADOW_TEST_DATA),../shared/data)
 
 # Needs uv.
 lock:
