@@ -42,3 +42,4 @@ agreement: install
 lock:
 	uv pip compile --quiet pyproject.toml --group dev --universal --python-version 3.11 \
 		--generate-hashes --no-header --no-annotate --output-file requirements.lock
+	deploy/locks/compile
