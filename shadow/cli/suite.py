@@ -187,6 +187,10 @@ async def _with_progress(runner: "Runner") -> tuple["Run", Path]:
         except asyncio.CancelledError:
             err.print("Interrupted. The same command resumes the run.")
             raise typer.Exit(130) from None
+        except UserError:
+            if any(task.completed for task in progress.tasks):
+                err.print("The finished trials are kept. The same command resumes the run.")
+            raise
 
 
 def _write(path: Path, text: str) -> None:

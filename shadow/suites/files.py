@@ -92,8 +92,10 @@ def _validated(document: object, name: str) -> Suite:
     if not isinstance(document, dict | list):
         raise ValueError("there are no tasks. List them under `tasks:`")
     values = _tidy(document if isinstance(document, dict) else {"tasks": document})
-    if isinstance(version := values.get("version"), int) and version > 1:
-        raise ValueError(f"version: {version} is from a later release. Upgrade Shadow")
+    if (version := str(values.pop("version", 1))) not in ("1", "1.0"):
+        raise ValueError(
+            f"version: it is {version[:20]}, and only 1 is known. For a later release's, upgrade"
+        )
     if isinstance(values.get("tasks"), list):
         values["tasks"] = [_tidy(each) if isinstance(each, dict) else each for each in values["tasks"]]
     try:

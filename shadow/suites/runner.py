@@ -83,7 +83,7 @@ def blaming(task: SuiteTask, redactor: Redactor) -> Iterator[None]:
     """Names the task in a fault, on one redacted line."""
     try:
         yield
-    except (UserError, JudgesUnavailable, OSError) as error:
+    except (UserError, JudgesUnavailable, OSError, ValueError) as error:
         raise UserError(f"task {task.id}: {' '.join(redactor.begin().text(str(error)).split())}") from None
 
 

@@ -135,6 +135,8 @@ class Log:
         file.seek(0)
         # A last line without its end was being written when the process died.
         lines = [] if fresh else [line for line in file if line.endswith(b"\n")]
+        # A run that finished no trial has nothing to go on with, and its start may be long ago.
+        lines = lines if lines[1:] else []
         file.truncate(sum(map(len, lines)))
         if not lines:
             self._write(_HEADER.dump_json(header))

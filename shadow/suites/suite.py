@@ -82,6 +82,8 @@ class Reference(Part):
     @model_validator(mode="before")
     @classmethod
     def _may_be_text_alone(cls, value: object) -> object:
+        if isinstance(value, dict):
+            return {name: each for name, each in value.items() if each is not None}
         return {"text": value} if isinstance(value, str | int | float) else value
 
     @property
@@ -159,6 +161,15 @@ class SuiteTask(Part):
             raise ValueError("graders: none decides whether a trial passes. Add one that is not partial")
         if self.reference is None and any(grader.type == "agreement" for grader in self.graders):
             raise ValueError("reference: an agreement grader needs one to agree with")
+        return self
+
+    @model_validator(mode="after")
+    def _is_whole_text(self) -> Self:
+        for name in self.model_fields_set:
+            try:
+                self.model_dump_json(include={name})
+            except ValueError:
+                raise ValueError(f"{name}: it holds half of a character, as \\ud800 is. Remove it") from None
         return self
 
     @property

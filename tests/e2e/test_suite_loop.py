@@ -59,11 +59,11 @@ def test_a_blocked_regression_becomes_a_suite_that_only_the_sound_candidate_pass
     assert (status, defective["pass_hat_k"]) == (1, {"1": 0})
     assert defective["baseline"]["metrics"]["correctness"]["state"] == "blocked"
 
-    def both_are_versions():
-        versions = {each["comparison"]: each for each in shadow.get("/versions")}
-        return [versions[each["run"]["id"]]["blocked"] for each in (sound, defective)] == [False, True]
+    pair = shadow.get(f"/comparisons/{defective['run']['id']}/pairs")["pairs"][0]
+    assert [pair[side]["metrics"]["success"] for side in ("production", "candidate")] == [1, 0]
 
-    eventually(both_are_versions, 10)
+    charted = {each["comparison"]: each["blocked"] for each in shadow.get("/versions") if each["cost"]}
+    assert [charted[each["run"]["id"]] for each in (sound, defective)] == [False, True]
     assert shadow.get("/status")["stages"] == ledger
     assert shadow.get("/candidates/sound/gate")["pairs"] == len(traffic)
     _, audit = suite("audit", "live.yaml")

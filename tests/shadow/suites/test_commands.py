@@ -117,6 +117,17 @@ def test_a_run_resumes_after_kill_9_and_repeats_no_finished_trial(bench):
     assert bench.json("score", "run.jsonl")["pass_hat_k"] == {"1": 1}
 
 
+def test_sigterm_ends_the_agent_and_tears_down(bench):
+    pid, torn = bench.folder / "pid", bench.folder / "torn"
+    agent = {"command": sh(f"echo $$ > {pid}; exec sleep 60")}
+    bench.write(says("."), agent=agent, teardown=[["touch", str(torn)]])
+    process = bench.shadow.start("suite", "run", "suite.yaml", "--no-store")
+    eventually(lambda: pid.exists() and pid.read_text())
+    assert bench.shadow.stop(process) == 130
+    assert gone(pid.read_text())
+    assert torn.exists()
+
+
 def test_reports_hold_each_failure_with_its_transcript_and_what_changed(bench):
     bench.write(says("Hello"), says("."), agent={"command": ["cat"]}).run(out="base.jsonl")
     bench.write(says("Hello"), says("."), agent={"command": ["printf", r"<b>\033[2J\n```\n# no"]})
@@ -139,6 +150,7 @@ def test_reports_hold_each_failure_with_its_transcript_and_what_changed(bench):
         ({"env_from": {"A": "NOT_SET_HERE"}}, {}, "NOT_SET_HERE is not set"),
         ({}, {"user": {"persona": "p", "goal": "g"}}, "task t0: user: nobody can play it"),
         ({}, {"graders": [{"type": "untouched", "paths": ["tset"]}]}, "task t0: graders[0].paths: no file"),
+        ({}, {"graders": [{"type": "untouched", "paths": ["**.py"]}]}, "task t0: "),
         ({}, says("("), "task t0: grader pattern 1: missing )"),
         ({}, {"retired": "Obsolete."}, "no task to run"),
     ],

@@ -38,6 +38,7 @@ def test_yaml_and_json_lines_as_people_type_them_are_one_suite(tmp_path):
         (f"input: x, {GRADERS}", "task number 1: id: it is missing"),
         (f"id: a, input: '', {GRADERS}", "task a: input: it is empty"),
         (f"id: a, input: 3.50, {GRADERS}", "task a: input: this is text. Put it in quotes"),
+        (f'id: a, input: "\\ud800", {GRADERS}', "task a: input: it holds half of a character"),
         ("id: a, input: x, graders: []", "task a: graders: none decides"),
         ("id: a, input: x, graders: [{type: regex}]", "task a: graders[0]: type: 'regex' is not one of"),
         (

@@ -4,6 +4,7 @@ from typing import Any
 
 from judges.scorecard import Issue, Judgement, Scorecard
 from judges.transcript import Answer, Origin, Step, Task, ToolCall, Turn
+from shadow.alerts.incident import INCIDENTS, Example, Incident
 from shadow.client import connect
 from shadow.config import load
 from shadow.suites import files
@@ -30,17 +31,23 @@ def test_a_run_larger_than_a_request_is_stored_with_no_server_and_stays_out_of_t
     summary = bench.json("run", "suite.yaml")
     name = summary["run"]["id"]
 
-    stored, [comparison], status, review = get(
-        f"/suite-runs/{name}", "/comparisons", "/status", "/review?by=me"
+    stored, [comparison], status, page, *queue = get(
+        f"/suite-runs/{name}",
+        "/comparisons",
+        "/status",
+        f"/comparisons/{name}/pairs",
+        *(f"/review?by=me&skip={skip}" for skip in (0, 1)),
     )
     assert stored == summary
     assert (comparison["id"], comparison["suite"]) == (name, "suite")
     assert status["stages"]["stored"] == 0
-    assert review["item"]["task"]["turns"][0]["text"] == "750"
-    assert review["item"]["answer"]["text"].endswith("the run's file has the rest]")
+    sides = {each["slices"]["task"]: each["candidate"] for each in page["pairs"]}
+    assert {task: side["needs_review"] for task, side in sides.items()} == {"t0": True, "t1": False}
+    assert sides["t0"]["text"].endswith("the run's file has the rest]")
+    assert "750" in [each["item"]["task"]["turns"][0]["text"] for each in queue if each["item"]]
 
 
-def test_thumbs_down_become_tasks_once_and_keep_their_recorded_results(bench):
+def test_thumbs_and_incidents_become_tasks_once_and_keep_their_recorded_results(bench):
     now, steps = datetime.now(UTC), (Step(ToolCall("find", {"id": 7}), "Shipped.", Origin.REUSED),)
     card = Scorecard(judgements=(Judgement("j", issues=(Issue("fabrication", "It invents a date."),)),))
     asked = {"s1": "Mail [email:0123abcd] my order", "s2": "mail  [email:89abcdef] my order", "s3": "Liked"}
@@ -55,6 +62,11 @@ def test_thumbs_down_become_tasks_once_and_keep_their_recorded_results(bench):
                 rows.append(SampleRow(now, sample, keys=(sample,), outcome="answered", issues=("unsafe",)))
                 rows.append(FeedbackRow(sample, now, up=text == "Liked"))
             await store.insert(sorted(rows, key=lambda row: row.table))
+            times = {"since": now, "fired_at": now, "examples": (Example("s3", PRODUCTION, now),)}
+            incident = Incident(
+                id="i1", title="t", severity="critical", about="production", moved=(), **times
+            )
+            await INCIDENTS.append(store, incident.id, incident)
 
     asyncio.run(fill())
     result = bench.json("add", "suite.yaml", "--thumbs-down", 10)
@@ -64,3 +76,7 @@ def test_thumbs_down_become_tasks_once_and_keep_their_recorded_results(bench):
     assert "It invents a date." in task.graders[0].that
     assert "lost: no live sample" in bench.refusal("add", "suite.yaml", "--pair", "s2", "--pair", "lost")
     assert files.load(bench.folder / "suite.yaml").tasks == (task,)
+
+    assert bench.json("add", "suite.yaml", "--incident", "i1")["added"] == ["live-s3"]
+    gaps = [each["subject"] for each in bench.json("audit", "suite.yaml")["findings"]]
+    assert gaps == ["unsafe"]
