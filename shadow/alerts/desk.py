@@ -1,8 +1,7 @@
 """The server's alerts: look for trouble, keep incidents, and get them to people."""
 
 import asyncio
-from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -18,6 +17,7 @@ from shadow.alerts.incident import INCIDENTS, Acknowledgement, Incident, Scope, 
 from shadow.alerts.outlook import outlook
 from shadow.alerts.settings import Severity
 from shadow.alerts.watches import Watches
+from shadow.comparison import Comparison
 from shadow.config import Config
 from shadow.errors import Refusal
 from shadow.server import watermark
@@ -30,6 +30,8 @@ log = structlog.get_logger()
 _PRODUCTION, _PIPELINE = Scope("production"), Scope("pipeline")
 # How long paging waits for a store that hangs.
 _WRITE_SECONDS = 2
+# Limits span minutes, and take most of a look's queries.
+_LOOKS_PER_CHECK = 3
 
 
 class Alerts:
@@ -45,6 +47,8 @@ class Alerts:
         self._owed: datetime | None = None
         self._looked_at: datetime | None = None
         self._pinged_at: datetime | None = None
+        self._checked_at: datetime | None = None
+        self._breaches: dict[Scope, list[Signal]] = {}
 
     async def incidents(self) -> list[Incident]:
         """Newest first."""
@@ -100,7 +104,7 @@ class Alerts:
         return await self.baselines()
 
     async def look(self, now: datetime) -> None:
-        """One round of every detector, rule and check. Raises StoreError."""
+        """One round of the detectors and, when they are due, the limits. Raises StoreError."""
         self._owed = self._owed or now
         self._awake = awake = self._awake or now
         config, store = self.config, self._store
@@ -109,17 +113,13 @@ class Alerts:
         comparisons = [each for each in (await self._gates.current()).values() if each]
         watchers = await self._watches.advance(config, comparisons, mark.at, now)
 
-        signals: defaultdict[Scope, list[Signal]] = defaultdict(list)
+        pause = timedelta(seconds=_LOOKS_PER_CHECK * config.server.interval)
+        if not self._checked_at or now - self._checked_at >= pause:
+            self._breaches = await self._check_limits(comparisons, mark, now, awake)
+            self._checked_at = now
+        signals = dict(self._breaches)
         for watcher in watchers:
-            signals[watcher.scope] += watcher.signals
-            if comparison := watcher.scope.comparison:
-                signals[watcher.scope] += await health.candidate_faults(
-                    store, comparison, config.alerts.pipeline, now
-                )
-        firing = [each.source for each in self._firing(_PRODUCTION)]
-        signals[_PRODUCTION] += await rules.broken(store, config.alerts.rules, mark.at, firing)
-        firing = [each.metric for each in self._firing(_PIPELINE)]
-        signals[_PIPELINE] += await health.faults(store, config, mark, now, awake, firing)
+            signals[watcher.scope] = [*signals.get(watcher.scope, []), *watcher.signals]
 
         await self._raise(signals, now)
         self._follow(signals, [watcher.subject for watcher in watchers], now)
@@ -160,6 +160,21 @@ class Alerts:
     async def close(self) -> None:
         with suppress(StoreError, TimeoutError):
             await asyncio.wait_for(asyncio.gather(self._flush(), self._watches.checkpoint()), _WRITE_SECONDS)
+
+    async def _check_limits(
+        self, comparisons: Iterable[Comparison], mark: watermark.Watermark, now: datetime, awake: datetime
+    ) -> dict[Scope, list[Signal]]:
+        store, settings = self._store, self.config.alerts
+        broken = [each.source for each in self._firing(_PRODUCTION)]
+        faulty = [each.metric for each in self._firing(_PIPELINE)]
+        breaches = {
+            _PRODUCTION: await rules.broken(store, settings.rules, mark.at, broken),
+            _PIPELINE: await health.faults(store, self.config, mark, now, awake, faulty),
+        }
+        for each in comparisons:
+            scope = Scope("candidate", each.candidate, each.id)
+            breaches[scope] = await health.candidate_faults(store, each.id, settings.pipeline, now)
+        return breaches
 
     async def _raise(self, signals: Mapping[Scope, list[Signal]], now: datetime) -> None:
         for scope, own in signals.items():

@@ -90,7 +90,7 @@ def send_test_page(
     else:
         for receiver, failure in answer["failures"].items():
             out.print(f"{receiver}: {f'failed: {failure}' if failure else 'delivered'}.")
-    raise typer.Exit(any(answer["failures"].values()))
+    raise typer.Exit(1 if any(answer["failures"].values()) else 0)
 
 
 def _path(incident: str) -> str:

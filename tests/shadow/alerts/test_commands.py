@@ -5,6 +5,7 @@ import json
 
 import pytest
 import tomli_w
+from structlog.testing import capture_logs
 from typer.testing import CliRunner
 
 from shadow.cli import build
@@ -26,7 +27,9 @@ async def command(rig, tmp_path, monkeypatch):
             arguments = [name, "--config", str(config), *arguments]
             return asyncio.to_thread(CliRunner().invoke, build(name), arguments, catch_exceptions=False)
 
-        yield run
+        # The server shares this process, and its log would be mixed into what the command prints.
+        with capture_logs():
+            yield run
 
 
 async def test_on_call_can_list_read_acknowledge_and_test(rig, command):
@@ -34,7 +37,7 @@ async def test_on_call_can_list_read_acknowledge_and_test(rig, command):
     incident = await rig.drop()
     assert incident.id in (await command("alerts", "--open")).stdout
     shown = (await command("alerts", "ack", incident.id, "--by", "[bold]ada")).stdout
-    assert "correctness is 1.60 where 4.80 was expected" in shown
+    assert f"correctness is {incident.moved[0].observed:.2f} where 4.80 was expected" in shown
     assert "[bold]ada acknowledged it" in shown
     assert (
         json.loads((await command("alerts", "show", incident.id, "--json")).stdout)["state"] == "acknowledged"

@@ -21,11 +21,11 @@ async def test_a_rule_needs_its_count_and_more_than_one_outlier_and_does_not_fla
     await rig.traffic(5, metrics={"cost": 9})
     await rig.traffic(30, metrics={"latency": 1})
     await rig.traffic(1, metrics={"latency": 500})
-    await rig.tick()
+    await rig.tick(15)
     assert rig.pager.states == []
 
     await rig.traffic(2, metrics={"latency": 300})
-    await rig.tick()
+    await rig.tick(15)
     (page,) = rig.pager.at()
     assert page["summary"] == "latency p99 is 500 against a limit of 120, over 33 samples in 60 minutes."
     assert [each["sample"] for each in page["examples"]] == ["s35", "s36", "s37"]
@@ -44,7 +44,7 @@ async def test_rules_can_be_added_changed_and_turned_off_but_not_misspelt(rig):
     rules = {"correctness": {"below": 4.9}, "cost": {"above": 1}, "latency": {"enabled": False}}
     rig.configure(rules=rules)
     await rig.traffic(30, metrics={"cost": 2, "latency": 500, "tool_calls": 26})
-    await rig.tick()
+    await rig.tick(15)
     assert sorted(*await moved(rig)) == ["correctness", "cost", "tool_calls"]
     with pytest.raises(UserError, match="no metric is named corectness"):
         rig.configure(rules={"corectness": {"below": 4}})
@@ -56,13 +56,13 @@ async def test_a_fresh_install_a_clean_shutdown_and_a_cold_start_page_nobody(rig
     await rig.tick(100_000, evaluator=False)
 
     await rig.traffic(30)
-    await rig.tick()
+    await rig.tick(15)
     rig.crash()
     await rig.tick(50_000, evaluator=False)
-    await rig.tick(proxy=False)
+    await rig.tick(15, proxy=False)
 
     rig.proxy["final"] = True
-    await rig.tick()
+    await rig.tick(15)
     await rig.tick(100_000, proxy=False)
     await rig.tick(100_000, evaluator=False)
     assert await moved(rig) == []
@@ -70,7 +70,7 @@ async def test_a_fresh_install_a_clean_shutdown_and_a_cold_start_page_nobody(rig
 
 async def test_a_dead_evaluator_is_one_page_whatever_follows_from_it(rig):
     await rig.traffic(30)
-    await rig.tick()
+    await rig.tick(15)
     await rig.tick(700, evaluator=False)
     rig.crash()
     await rig.tick(10_000, evaluator=False)
@@ -78,7 +78,7 @@ async def test_a_dead_evaluator_is_one_page_whatever_follows_from_it(rig):
     assert await moved(rig) == [["backlog"]]
 
     await rig.store.insert([DropRow("proxy", "queue_full", rig.now, 500)])
-    await rig.tick()
+    await rig.tick(15)
     assert await moved(rig) == [["backlog", "drops"]]
     await rig.tick(1000)
     await rig.tick(120)
@@ -93,7 +93,7 @@ async def test_a_dead_evaluator_is_one_page_whatever_follows_from_it(rig):
 )
 async def test_a_killed_proxy_or_one_that_traffic_goes_round_is_paged(rig, fault, seconds, proxy):
     await rig.traffic(30)
-    await rig.tick()
+    await rig.tick(15)
     await rig.tick(seconds, proxy=proxy)
     assert await moved(rig) == [[fault]]
 
@@ -109,10 +109,10 @@ async def test_a_failing_judge_and_a_spent_budget_are_paged_and_chosen_skips_are
             SpendRow(rig.now, "one", "sound", "judge", calls=40, failures=2),
         ]
     )
-    await rig.tick()
+    await rig.tick(15)
     assert await moved(rig) == []
     await rig.store.insert([SpendRow(rig.now, "one", "flaky", "judge", calls=60, failures=50)])
-    await rig.tick()
+    await rig.tick(15)
     assert await moved(rig) == [["judges", "budget"]]
     assert "flaky failed 50 of 60 calls" in rig.pager.at()[0]["summary"]
 
