@@ -66,7 +66,8 @@ def test_a_quality_drop_in_production_alone_reaches_alertmanager_once_and_resolv
     app.middlewares.append(outage)
     shadow.configure(
         production={"url": services.serve(app)},
-        server={"interval": 1},
+        # The killed proxy holds the watermark until it expires.
+        server={"interval": 1, "proxy_expiry": 8},
         judges=[scripted_judge(services.serve(judge_app()))],
         # This machine's load is no part of the story, so latency may rise.
         drift={"warm_up_units": 60, "tolerance": 1000},
