@@ -7,7 +7,7 @@ from dataclasses import dataclass
 class Figure:
     name: str
     value: float
-    unit: str
+    unit: str = ""
     at_most: float | None = None
     at_least: float | None = None
 

@@ -35,7 +35,8 @@ class Comparison:
 
     @property
     def label(self) -> str:
-        return self.candidate if self.version == self.candidate else f"{self.candidate} {self.version}"
+        name = self.candidate if self.version == self.candidate else f"{self.candidate} {self.version}"
+        return f"{name} on {self.suite}" if self.suite else name
 
     def row(self) -> ComparisonRow:
         return ComparisonRow(self.id, datetime.now(UTC), _JSON.dump_json(self).decode())
@@ -46,14 +47,17 @@ _JSON = TypeAdapter(Comparison)
 
 def define(config: Config, panel: Panel, candidate: CandidateSettings, production_version: str) -> Comparison:
     versions = [candidate.name, candidate.version, candidate.model, production_version]
-    identity = orjson.dumps([*versions, panel.fingerprint, config.gate.fingerprint])
+    gate = config.gate
+    if "latency" in gate.gated and gate.latency_cap is None:
+        gate = gate.model_copy(update={"latency_cap": candidate.timeout})
+    identity = orjson.dumps([*versions, panel.fingerprint, gate.fingerprint])
     return Comparison(
         id=hashlib.sha256(identity).hexdigest()[:16],
         candidate=candidate.name,
         version=candidate.version,
         production_version=production_version,
         panel=panel.fingerprint,
-        gate=config.gate,
+        gate=gate,
         dimensions=panel.dimensions,
         judges=tuple(judge.name for judge in config.judges),
         scripted=any(judge.scripted for judge in config.judges),

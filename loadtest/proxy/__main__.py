@@ -8,16 +8,10 @@ from functools import partial
 
 import uvloop
 
+from loadtest.figures import show
 from loadtest.proxy import memory, speed
-from loadtest.proxy.rig import NGINX, Figure, Rig
+from loadtest.proxy.rig import NGINX, Rig
 from tests.kafka import KafkaAbsent
-
-
-def show(figure: Figure) -> None:
-    bounds = {"at most": figure.at_most, "at least": figure.at_least}
-    target = "".join(f"{word} {bound:g}" for word, bound in bounds.items() if bound is not None)
-    value = f"{figure.value:,.0f}" if figure.value >= 100 else f"{figure.value:.3g}"
-    print(f"{figure.name:52}{value:>9} {figure.unit:3} {target}{'  MISSED' * figure.missed}", flush=True)
 
 
 async def main() -> bool:

@@ -7,7 +7,8 @@ from statistics import median
 
 import aiohttp
 
-from loadtest.proxy.rig import CHAT, QUESTION, Figure, Rig, Server, production
+from loadtest.figures import Figure
+from loadtest.proxy.rig import CHAT, QUESTION, Rig, Server, production
 
 
 async def _client(rig: Rig) -> aiohttp.ClientSession:

@@ -39,20 +39,6 @@ ANSWER = json.dumps({"choices": [{"message": {"content": prose(2005)}}]})
 EVENT = f"data: {json.dumps({'choices': [{'delta': {'content': prose(150)}}]})}\n\n".encode()
 
 
-@dataclass(frozen=True)
-class Figure:
-    name: str
-    value: float
-    unit: str = ""
-    at_most: float | None = None
-    at_least: float | None = None
-
-    @property
-    def missed(self) -> bool:
-        too_high = self.at_most is not None and self.value > self.at_most
-        return too_high or (self.at_least is not None and self.value < self.at_least)
-
-
 @dataclass
 class Server:
     process: psutil.Popen

@@ -7,7 +7,8 @@ from statistics import median
 
 import aiohttp
 
-from loadtest.proxy.rig import ANSWER, CHAT, EVENT, QUESTION, Figure, Rig, Server, production, wrk
+from loadtest.figures import Figure
+from loadtest.proxy.rig import ANSWER, CHAT, EVENT, QUESTION, Rig, Server, production, wrk
 from tests.kafka import Broker
 
 PASS = "location / { proxy_pass http://production; }"

@@ -57,7 +57,9 @@ class Versions:
     async def all(self) -> list[Version]:
         """Those of the latest comparisons. Only versions scored by one panel are held against each other."""
         versions: dict[tuple[str, str], Version] = {}
-        for comparison in (await comparisons.stored(self._store))[:_COMPARISONS_READ]:
+        known = await comparisons.stored(self._store)
+        live, runs = [each for each in known if not each.suite], [each for each in known if each.suite]
+        for comparison in live[:_COMPARISONS_READ] + runs[:_COMPARISONS_READ]:
             for version in await self._sides(comparison):
                 versions.setdefault((version.name, version.panel), version)
         # A blocked version is no alternative, however cheap.
@@ -91,6 +93,8 @@ class Versions:
         ):
             numbers = (means.pairs, means.quality if means.scored else None, means.cost, means.latency)
             if means.side_name == "production":
+                if comparison.suite:
+                    continue  # The baseline is a run of its own.
                 versions.append(
                     Version(f"production {comparison.production_version}", comparison.panel, None, *numbers)
                 )
