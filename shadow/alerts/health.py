@@ -80,7 +80,7 @@ def _gaps(
     activity: _Activity, mark: Watermark, limits: PipelineLimits, now: datetime
 ) -> Iterator[tuple[str, datetime, datetime, float, str]]:
     """Silence is measured on the queue's clock, which a backlog stops, so one never passes for the other."""
-    if not (mark.clock and activity.used) or (activity.stopped and not mark.proxies):
+    if not (mark.clock and activity.used):
         return
 
     def gap(start: datetime, end: datetime) -> str:
@@ -89,6 +89,9 @@ def _gaps(
     clock, heard = mark.clock, activity.last_heartbeat
     summary = f"Results are {gap(clock, now)} behind. Check the evaluators, their judges and the queue."
     yield "backlog", clock, now, limits.backlog, summary
+    # A backlog pages even after the proxies' goodbye: without an evaluator, their return would go unseen.
+    if activity.stopped and not mark.proxies:
+        return
     summary = f"No proxy has been heard from for {gap(heard, clock)}, and none shut down cleanly."
     yield "silence", heard, clock, limits.silence, summary
     if mark.proxies and (last := activity.last_sample):

@@ -9,7 +9,7 @@ from shadow.demo import customers
 from shadow.demo.agents import agent_app
 from shadow.demo.judge import judge_app
 from shadow.demo.shop import shop_app
-from tests.waiting import eventually
+from tests.waiting import answers, eventually
 
 
 def test_the_demo_blocks_the_defect_and_promotes_the_sound_version(shadow):
@@ -76,7 +76,9 @@ def test_real_models_give_scored_pairs(shadow):
         ],
         evaluator={"concurrency": 2},
     )
-    shadow.run()
+    # The traffic goes first, or a small server would keep it waiting behind the judge's calls.
+    shadow.start("proxy")
+    eventually(lambda: answers(f"{shadow.admin}/readyz"))
     places = ("France", "Japan", "Kenya", "Peru", "Norway", "Egypt", "Canada", "Nepal", "Spain", "Chile")
     for question in (
         form.format(place)
@@ -88,6 +90,7 @@ def test_real_models_give_scored_pairs(shadow):
             body | {"messages": [{"role": "user", "content": question}]}, Authorization=f"Bearer {key}"
         )
         assert reply.ok
+    shadow.run("--no-proxy")
     assert shadow.settled(20, seconds=3000)["dropped"] == {}
     pairs = shadow.get("/candidates/v2/pairs")["pairs"]
     scored = [

@@ -64,8 +64,15 @@ async def test_a_fresh_install_a_clean_shutdown_and_a_cold_start_page_nobody(rig
     rig.proxy["final"] = True
     await rig.tick(15)
     await rig.tick(100_000, proxy=False)
-    await rig.tick(100_000, evaluator=False)
     assert await moved(rig) == []
+
+
+async def test_an_evaluator_that_dies_while_the_proxies_are_stopped_pages(rig):
+    await rig.traffic(30)
+    rig.proxy["final"] = True
+    await rig.tick(15)
+    await rig.tick(100_000, evaluator=False)
+    assert await moved(rig) == [["backlog"]]
 
 
 async def test_a_dead_evaluator_is_one_page_whatever_follows_from_it(rig):
