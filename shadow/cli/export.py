@@ -58,8 +58,7 @@ def export(
             if page.scripted:
                 err.print("These scores come from scripted judges, not from models.")
             with writing(output) as file:
-                dimensions = (page.comparison or settings.build_panel()).dimensions
-                writer = Export(file, dimensions, slice_by, as_csv=as_csv, text=text)
+                writer = Export(file, page.dimensions, slice_by, as_csv=as_csv, text=text)
                 while True:
                     count += len(page.pairs)
                     writer.write(page.pairs)
@@ -83,17 +82,11 @@ async def comparison_path(api: "Api", name: str | None, comparison: str | None) 
 
 @contextmanager
 def writing(path: Path | None) -> Iterator[TextIO]:
-    """Standard output, or a file that appears only once it is whole."""
     if path is None:
         yield sys.stdout
         return
-    draft = path.parent / f".{path.name}.new"
     try:
-        with draft.open("w", encoding="utf-8", newline="") as file:
+        with path.open("w", encoding="utf-8", newline="") as file:
             yield file
-        draft.replace(path)
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}. Choose another --output.") from None
-    finally:
-        if draft.exists():
-            draft.unlink()

@@ -11,19 +11,10 @@ from datetime import UTC, datetime
 
 from shadow.server.api.trends import IssueWeek
 from shadow.server.versions import Version
-from stats.verdict import Metric, Point
+from stats.verdict import Metric, Point, State
 
-_TIME_STEPS = (
-    10,
-    30,
-    60,
-    300,
-    900,
-    3600,
-    3 * 3600,
-    6 * 3600,
-    *(86_400 * days for days in (1, 2, 7, 14, 28, 91)),
-)
+_HOUR, _DAY = 3600, 86_400
+_TIME_STEPS = (10, 30, 60, 300, 900, _HOUR, 3 * _HOUR, 6 * _HOUR, *(n * _DAY for n in (1, 2, 7, 14, 28, 91)))
 _SHADES = 5
 # The room that a name takes on a chart.
 _LINE_HEIGHT, _NAME_WIDTH = 7, 35
@@ -61,7 +52,7 @@ def time_axis(times: Sequence[float]) -> Axis:
 
 def time_label(at: float, along: Axis) -> str:
     moment, span = datetime.fromtimestamp(at, UTC), along.end - along.start
-    if at % 86_400 == 0 or span > 5 * 86_400:
+    if at % _DAY == 0:
         return f"{moment.day} {moment:%b}"
     return f"{moment:%H:%M}" if span >= 150 else f"{moment:%H:%M:%S}"
 
@@ -83,6 +74,16 @@ def margin_axis(metric: Metric) -> Axis:
     return Axis(-reach, reach)
 
 
+def deciding(metrics: Iterable[Metric]) -> Metric | None:
+    """What the verdict waits for: the first metric that is heading for a block, or else the last to pass."""
+    undecided = [each for each in metrics if each.state is State.UNDECIDED]
+    timed = sorted((each for each in undecided if each.pairs_needed), key=lambda each: each.pairs_needed or 0)
+    for each in timed:
+        if (each.difference < (each.limit or 0)) == (each.better == "higher"):
+            return each
+    return timed[-1] if timed and len(timed) == len(undecided) else None
+
+
 def history_axis(points: Sequence[Point], limit: float | None) -> Axis:
     """The first intervals span nearly the whole scale, so they are allowed to run off the chart."""
     settled = (end for point in points[len(points) // 3 :] for end in point.interval)
@@ -93,6 +94,16 @@ def frontier(versions: Iterable[Version]) -> list[Version]:
     """Of the versions that can be placed, those that are neither blocked nor beaten, cheapest first."""
     best = (each for each in versions if not (each.blocked or each.dominated_by))
     return sorted((each for each in best if each.point.quality is not None), key=lambda each: each.cost or 0)
+
+
+def stairs(cheapest_first: Sequence[Version], x: Axis, y: Axis) -> str:
+    """The best quality to be had at each cost."""
+    corners, height = [], y(cheapest_first[0].quality or 0)
+    for version in cheapest_first:
+        across, before = x(version.cost or 0), height
+        height = min(height, y(version.quality or 0))
+        corners.append(f"{across},{before} {across},{height}")
+    return " ".join([*corners, f"100,{height}"])
 
 
 def labelled(versions: Iterable[Version], x: Axis, y: Axis) -> list[tuple[Version, float, float]]:

@@ -5,18 +5,17 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
-from itertools import zip_longest
 from typing import TypeVar
 
 from judges.transcript import Step, ToolCall
 
-Called = TypeVar("Called", Step, ToolCall)
+Called = TypeVar("Called", bound=Step | ToolCall)
 
 # Chinese and Japanese have no spaces, so each of their characters is a word.
 _WORD = re.compile(r"[\u3040-\u9fff]|\d+(?:[.,]\d+)*|[^\W\u3040-\u9fff]+|\s+|.", re.DOTALL)
 # Matching takes quadratic time. Past this many words and spaces whole lines are compared, and then nothing.
 _MOST_PARTS = 3000
-_LEAST_LIKENESS = 0.35
+_LEAST_LIKENESS = 0.2
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,9 +40,11 @@ def marked(one: str | None, other: str | None) -> tuple[list[Piece], list[Piece]
 
 def _pieces(left: Sequence[str], right: Sequence[str]) -> tuple[list[Piece], list[Piece]]:
     sides: tuple[list[Piece], list[Piece]] = [], []
-    for change, *ends in SequenceMatcher(str.isspace, left, right).get_opcodes():
-        for pieces, parts in zip(sides, (left[ends[0] : ends[1]], right[ends[2] : ends[3]]), strict=True):
-            pieces.append(Piece("".join(parts), change != "equal"))
+    for change, a, b, c, d in SequenceMatcher(None, left, right).get_opcodes():
+        # A space between two changes is part of one change.
+        differs = change != "equal" or "".join(left[a:b]).isspace()
+        sides[0].append(Piece("".join(left[a:b]), differs))
+        sides[1].append(Piece("".join(right[c:d]), differs))
     return sides
 
 
@@ -51,12 +52,11 @@ def aligned(left: Sequence[Called], right: Sequence[Called]) -> list[tuple[Calle
     """Rows in which calls to the same tool face each other, and any other call faces None."""
     rows: list[tuple[Called | None, Called | None]] = []
     names = [call_of(each).name for each in left], [call_of(each).name for each in right]
-    for change, *ends in SequenceMatcher(None, *names).get_opcodes():
-        ours, theirs = left[ends[0] : ends[1]], right[ends[2] : ends[3]]
+    for change, a, b, c, d in SequenceMatcher(None, *names).get_opcodes():
         if change == "equal":
-            rows += zip(ours, theirs, strict=True)
+            rows += zip(left[a:b], right[c:d], strict=True)
         else:
-            rows += [*zip_longest(ours, ()), *zip_longest((), theirs)]
+            rows += [*((each, None) for each in left[a:b]), *((None, each) for each in right[c:d])]
     return rows
 
 

@@ -8,7 +8,7 @@ from typing import TextIO
 
 from pydantic_core import to_json
 
-from judges.transcript import Answer, Outcome
+from judges.transcript import Answer
 from shadow.dashboard.differences import arguments
 from shadow.dashboard.rendering import question
 from shadow.server.api.pairs import Pair, Side
@@ -63,12 +63,12 @@ def _answer(side: Side | None) -> Answer | None:
     if side is None or side.text is None:
         return None
     shared = {each.name: getattr(side, each.name) for each in fields(Answer) if hasattr(side, each.name)}
-    return Answer(**shared | {"outcome": Outcome(side.outcome)})
+    return Answer(**shared)
 
 
 def _said(side: Side | None) -> str:
     calls = [f"{call.name} {arguments(call)}" for call in side.tool_calls] if side else []
-    return "\n".join(filter(None, [side and side.text, *calls]))
+    return "\n".join(filter(None, [side.text if side else "", *calls]))
 
 
 def _inert(cell: object) -> object:

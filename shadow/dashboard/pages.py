@@ -8,6 +8,7 @@ from urllib.parse import quote, unquote
 from aiohttp import web
 
 from shadow.dashboard.rendering import link, render, static
+from shadow.errors import Refusal
 from shadow.server.api import (
     alerts,
     comparisons,
@@ -62,7 +63,7 @@ def problem(request: web.Request, status: int, message: str) -> web.Response:
 
 async def read_form(shape: type[I], request: web.Request, **more: object) -> I:
     """An empty field is one that was not given."""
-    fields = {**request.query, **await request.post(), **request.match_info}
+    fields = {**request.query, **await _posted(request), **request.match_info}
     return parse(shape, {name: value for name, value in fields.items() if value != ""} | more)
 
 
@@ -71,6 +72,13 @@ def see(location: str, by: str | None = None) -> web.Response:
     if by:
         response.set_cookie(_NAME, quote(by), max_age=365 * 86_400, httponly=True, samesite="Lax")
     return response
+
+
+async def _posted(request: web.Request) -> dict[str, object]:
+    try:
+        return dict(await request.post())
+    except ValueError:
+        raise Refusal(400, "body: not a form in UTF-8.") from None
 
 
 def _add_page(path: str, template: str, function: Callable[..., Awaitable[Any]]) -> None:
@@ -98,7 +106,7 @@ async def next_to_review(request: web.Request) -> web.StreamResponse:
 
 @routes.post("/review")
 async def label(request: web.Request) -> web.StreamResponse:
-    form = await request.post()
+    form = await _posted(request)
     scores = {name.removeprefix("score."): form[name] for name in form if name.startswith("score.")}
     given = await read_form(review.Scored, request, scores=scores)
     await review.add_review(request.app[BACKEND], given)

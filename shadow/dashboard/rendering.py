@@ -51,7 +51,8 @@ def _amount(value: float | None, metric: str = "score") -> str:
 
 
 def _change(value: float, metric: str = "score") -> str:
-    return scale_of(metric).show_change(value).replace("-", "\N{MINUS SIGN}")
+    shown = scale_of(metric).show_change(value).replace("-", "\N{MINUS SIGN}")
+    return shown if re.search("[1-9]", shown) else shown[1:]
 
 
 def _percent(value: float | None) -> str:
@@ -94,6 +95,7 @@ _templates.filters.update(
     percent=_percent,
     question=question,
     seconds=datetime.timestamp,
+    standing=lambda named: reasons.standing(*named),
     when=_when,
     words=_words,
 )

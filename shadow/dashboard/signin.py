@@ -24,8 +24,8 @@ class _Credentials(Input):
 
 def ask(request: web.Request) -> web.Response:
     """Takes the place of the page that was asked for, and leads back to it."""
-    wanted = request.raw_path if request.method == "GET" else "/"
-    return show(request, "signin.html", 401, next=wanted, refused=False)
+    again = request.method == "GET" and request.path != "/signin"
+    return show(request, "signin.html", 401, next=request.raw_path if again else "/", refused=False)
 
 
 @routes.post("/signin")

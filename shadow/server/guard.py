@@ -75,7 +75,7 @@ class Guard:
         if request.method not in ("GET", "HEAD") and _is_cross_site(request):
             raise Refusal(403, "This request came from another site.")
         needed = getattr(request.match_info.handler, "access", Access.FULL)
-        if "Authorization" in request.headers or not self.signed_in(request):
+        if not self.signed_in(request):
             self.check_token(request.headers.get("Authorization", "").removeprefix("Bearer "), needed)
         return await handler(request)
 

@@ -63,7 +63,7 @@ class Found:
 
 
 @dataclass(frozen=True, slots=True)
-class At:
+class _Reach:
     at: datetime
 
 
@@ -86,7 +86,7 @@ async def find(store: Store, side: str, given: Filters) -> Found:
     since, until, reach = given.since, given.until if worst else min(given.until, last.captured_at), None
     if given.text:
         since = max(since, kept_since(store))
-        for row in await store.fetch(At, "transcripts_reach", since=since, until=until, count=SEARCHED):
+        for row in await store.fetch(_Reach, "transcripts_reach", since=since, until=until, count=SEARCHED):
             since = reach = row.at
     name, _, value = given.slice.partition("=")
     keys = await store.fetch(

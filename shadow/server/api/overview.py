@@ -8,6 +8,7 @@ from shadow.alerts.incident import Incident
 from shadow.comparison import Comparison
 from shadow.evaluator.limits import BudgetSettings
 from shadow.server import status
+from shadow.server.api.pairs import scripted
 from shadow.server.backend import Backend
 from shadow.server.endpoints import Endpoints
 from shadow.server.gates import Report
@@ -26,6 +27,7 @@ class Overview:
     # The latest comparisons of live traffic that are no longer running.
     earlier: list[Comparison]
     proxy: str
+    scripted: bool
 
 
 @endpoints.get("/overview")
@@ -39,4 +41,12 @@ async def read_overview(backend: Backend) -> Overview:
     )
     earlier = [each for each in stored if each.suite is None and each not in names.values()]
     incidents = [each for each in await backend.alerts.incidents() if each.open]
-    return Overview(list(reports), incidents, ledger, config.budget, earlier[:_EARLIER], config.proxy.listen)
+    return Overview(
+        list(reports),
+        incidents,
+        ledger,
+        config.budget,
+        earlier[:_EARLIER],
+        config.proxy.listen,
+        await scripted(backend),
+    )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from judges.scorecard import Scorecard
-from judges.transcript import Step, Task, ToolCall
+from judges.transcript import Outcome, Step, Task, ToolCall
 from shadow import comparison as comparisons
 from shadow import transcripts
 from shadow.comparison import Comparison
@@ -43,7 +43,7 @@ class OnePair(One):
 class Side:
     """Its text and scorecard are null once the transcript has expired or was forgotten."""
 
-    outcome: str
+    outcome: Outcome
     text: str | None
     error: str | None
     tool_calls: tuple[ToolCall, ...]
@@ -83,6 +83,12 @@ class Page:
     scripted: bool = False
     # Where a search for text stopped before the page was full. `next` goes on from there.
     searched_to: datetime | None = None
+
+    @property
+    def dimensions(self) -> tuple[str, ...]:
+        if self.comparison:
+            return self.comparison.dimensions
+        return tuple({name: 0 for pair in self.pairs if pair.production for name in pair.production.scores})
 
 
 @dataclass(frozen=True, slots=True)
@@ -191,7 +197,8 @@ async def _alone(backend: Backend, rows: Sequence[SampleRow]) -> list[Pair]:
         text = texts.get((row.id, PRODUCTION))
         names = tuple(text.scorecard.scores) if text else backend.panel.dimensions
         side = _side(row.outcome, row.metrics, row.issues, text, names)
-        pairs.append(Pair(row.id, row.captured_at, row.session, row.slices, text and text.task, side, None))
+        task = text.task if text else None
+        pairs.append(Pair(row.id, row.captured_at, row.session, row.slices, task, side, None))
     return pairs
 
 
@@ -206,7 +213,7 @@ def _side(
         return None
     counts = {name: int(metrics[name]) for name in ("input_tokens", "output_tokens") if name in metrics}
     return Side(
-        outcome=outcome,
+        outcome=Outcome(outcome),
         text=text.answer.text if text else None,
         error=text.answer.error if text else None,
         tool_calls=text.answer.tool_calls if text else (),

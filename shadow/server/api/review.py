@@ -1,13 +1,11 @@
 """The review queue. Nothing that a labeller is handed tells the side, the scores or why it was chosen."""
 
-import asyncio
 import hashlib
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from itertools import chain, zip_longest
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from pydantic import Field
 
@@ -27,9 +25,14 @@ from stats.store.rows import PRODUCTION, LabelRow, moment
 
 endpoints = Endpoints()
 
-_SOURCES = ("review_doubts", "review_thumbs", "review_random")
+T = TypeVar("T")
+
+# The queries that feed the queue, and the one that finds what needs another labeller.
+_SOURCES, _AGAIN = ("review_doubts", "review_thumbs", "review_random"), "transcript_keys"
 _PER_SOURCE = 250
 _READ_AT_ONCE = 10
+# What stands in for production in a suite's run that has no baseline.
+_NOTHING = Answer()
 
 Name = Annotated[str, Field(min_length=1, max_length=200)]
 Ticket = Annotated[str, Field(pattern=r"^[0-6]?\d{1,12}-[0-9a-f]{32}$")]
@@ -102,8 +105,14 @@ async def read_review(backend: Backend, given: Asking) -> Review:
     # Whoever has been told the side of one answer to a task could infer that of the other.
     seen = {sample for sample, _ in mine}
     waiting = [key for key in items if key in unsettled and key[0] not in seen]
-    queue = await _queue(store, waiting[-_PER_SOURCE:], f"{me}:{len(mine)}")
-    item = await _first_readable(store, [each for each in queue if each.sample not in seen], given.skip)
+    item, skip, passed = None, given.skip, set()
+    async for batch in _queue(store, waiting[-_PER_SOURCE:], f"{me}:{len(mine)}"):
+        readable = await _blind(store, [e for e in batch if e.sample not in seen and e not in passed])
+        passed.update(batch)
+        if skip < len(readable):
+            item = readable[skip]
+            break
+        skip -= len(readable)
 
     last = None
     if given.last and (found := await _find(store, given.last)):
@@ -129,28 +138,38 @@ async def add_review(backend: Backend, given: Scored) -> Revealed:
     return await _reveal(backend, item, text, given.scores)
 
 
-async def _queue(store: Store, unsettled: Sequence[tuple[str, str]], turn: str) -> list[_Item]:
-    """The sources take turns, in an order drawn anew for each label, so that position gives nothing away."""
+async def _queue(store: Store, unsettled: list[tuple[str, str]], turn: str) -> AsyncIterator[list[_Item]]:
+    """A few items at a time. The source that leads is drawn anew for each label, so order tells nothing."""
     since = kept_since(store)
-    again, *sources = await asyncio.gather(
-        store.fetch(_Item, "transcript_keys", samples=[sample for sample, _ in unsettled], since=since),
-        *(store.fetch(_Item, source, since=since, limit=_PER_SOURCE) for source in _SOURCES),
-    )
-    sources.append([each for each in again if (each.sample, each.side) in unsettled])
-    drawn = sorted(enumerate(sources), key=lambda source: draw(turn, str(source[0])))
-    shuffled = (sorted(items, key=lambda item: item.ticket.partition("-")[2]) for _, items in drawn)
-    return [item for item in dict.fromkeys(chain.from_iterable(zip_longest(*shuffled))) if item]
+    for source in sorted([*_SOURCES, _AGAIN], key=lambda name: draw(turn, name)):
+        if source == _AGAIN:
+            for keys in _batches(unsettled[::-1]):
+                found = await store.fetch(_Item, source, samples=[sample for sample, _ in keys], since=since)
+                yield _shuffled(each for each in found if (each.sample, each.side) in keys)
+        else:
+            for batch in _batches(
+                _shuffled(await store.fetch(_Item, source, since=since, limit=_PER_SOURCE))
+            ):
+                yield batch
 
 
-async def _first_readable(store: Store, queue: Sequence[_Item], skip: int) -> Blind | None:
-    for start in range(0, len(queue), _READ_AT_ONCE):
-        batch = queue[start : start + _READ_AT_ONCE]
-        texts = await _texts(store, batch)
-        for item in batch:
-            text = texts.get((item.sample, item.side))
-            if text and not text.answer.outcome.failed and (skip := skip - 1) < 0:
-                return Blind(item.ticket, text.task, _blinded(text.answer))
-    return None
+def _shuffled(items: Iterable[_Item]) -> list[_Item]:
+    return sorted(items, key=lambda item: draw(item.sample, item.side))
+
+
+def _batches(items: list[T]) -> list[list[T]]:
+    return [items[start : start + _READ_AT_ONCE] for start in range(0, len(items), _READ_AT_ONCE)]
+
+
+async def _blind(store: Store, items: Sequence[_Item]) -> list[Blind]:
+    """Those that still have their text, and an answer to score."""
+    texts = await _texts(store, items)
+    found = ((item, texts.get((item.sample, item.side))) for item in items)
+    return [
+        Blind(item.ticket, text.task, _blinded(text.answer))
+        for item, text in found
+        if text and not text.answer.outcome.failed and text.answer != _NOTHING
+    ]
 
 
 def _blinded(answer: Answer) -> Answer:
@@ -176,4 +195,6 @@ async def _texts(store: Store, items: Sequence[_Item]) -> dict[tuple[str, str], 
 async def _reveal(backend: Backend, item: _Item, text: Transcript, given: Mapping[str, int]) -> Revealed:
     comparison = None if item.side == PRODUCTION else await backend.gates.by_id(item.side)
     is_scripted = await scripted(backend, comparison)
-    return Revealed(item.sample, comparison and comparison.id, given, text.scorecard.scores, is_scripted)
+    return Revealed(
+        item.sample, comparison.id if comparison else None, given, text.scorecard.scores, is_scripted
+    )

@@ -2,13 +2,12 @@
 
 import asyncio
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, timedelta
+from datetime import date, datetime, timedelta
 from statistics import fmean
 
 from pydantic import Field
 
 from shadow import comparison as comparisons
-from shadow.server.api.listing import At
 from shadow.server.api.pairs import scripted
 from shadow.server.backend import Backend
 from shadow.server.endpoints import Endpoints, Input
@@ -18,7 +17,7 @@ from shadow.spend import today
 endpoints = Endpoints()
 
 # A young installation is drawn in finer steps than days, so that it has a line to show.
-_STEPS = (86_400, 3600, 300, 10)
+_STEPS = (86_400, 3600, 300, 30, 5)
 _FEWEST_STEPS = 3
 
 
@@ -74,9 +73,8 @@ class Trends:
 async def read_trends(backend: Backend, given: Weeks) -> Trends:
     """Production's quality, issue categories and thumbs over time, and the versions' cost and quality."""
     store, since = backend.store, given.since
-    first = await store.fetch(At, "first_sample", since=since)
-    age = (datetime.now(UTC) - (first[0].at if first else since)).total_seconds()
-    step = next((each for each in _STEPS if age >= _FEWEST_STEPS * each), _STEPS[-1])
+    ((seconds,),) = await store.columns("sample_span", since=since)
+    step = next((each for each in _STEPS if seconds >= _FEWEST_STEPS * each), _STEPS[-1])
     quality, versions, issues, thumbs, stored = await asyncio.gather(
         store.fetch(Quality, "quality_trend", since=since, step=step),
         backend.gates.versions.all(),

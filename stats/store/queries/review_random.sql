@@ -7,6 +7,6 @@ FROM (
     ORDER BY captured_at DESC
     LIMIT 10000
 )
-WHERE sample NOT IN (SELECT sample FROM labels)
+WHERE (sample, side) NOT IN (SELECT sample, side FROM labels)
 ORDER BY cityHash64(sample, side)
 LIMIT {limit:UInt32}

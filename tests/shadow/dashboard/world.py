@@ -1,4 +1,4 @@
-"""A month of scripted traffic in a store, written by the evaluator's own code, and a server over it."""
+"""Twelve days of scripted traffic in a store, written by the evaluator's own code, and a server over it."""
 
 import time
 from contextlib import asynccontextmanager
@@ -34,7 +34,7 @@ JUDGES = ("scripted-fair", "scripted-strict")
 DIMENSIONS = ("correctness", "completeness", "safety", "quality", "efficiency", "user_preference")
 _ITEMS = ("tent", "rain jacket", "head torch", "camping stove", "day pack")
 _CATEGORIES = ("factual_error", "factual_error", "incomplete", "unclear", "wrong_tool_use")
-_SPAN = 28 * 86_400
+_SPAN = 12 * 86_400
 
 
 def config_for(folder, *candidates):
@@ -161,7 +161,7 @@ async def fill(backend, samples=SAMPLES):
     when = {"since": since, "fired_at": since + timedelta(days=1), "severity": "critical"}
     summary = "correctness is 3.02 where 4.25 was expected, over 21 units."
     signal = Signal(kind="drift", metric="correctness", expected=4.25, observed=3.02, summary=summary, **when)
-    examples = tuple(Example(f"s{n:04}", "production", moment(times[n])) for n in range(first, first + 3))
+    examples = tuple(Example(f"s{n:04}", "production", moment(times[n])) for n in range(first, samples)[:3])
     incident = Incident(
         id="fall",
         title="Production's correctness has fallen",

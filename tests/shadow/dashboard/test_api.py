@@ -1,0 +1,148 @@
+"""The records behind the pages, held to what the pairs themselves say."""
+
+import re
+from collections import Counter
+from datetime import UTC, datetime, timedelta
+from statistics import fmean
+
+import pytest
+import requests
+from jsonschema import Draft202012Validator
+
+from shadow.server.api import listing
+from shadow.server.app import ENDPOINTS
+from tests.absent import ROOT
+from tests.shadow.dashboard.world import SAMPLES
+
+PAIRS = "/comparisons/{defective}/pairs"
+
+
+@pytest.fixture(scope="module")
+def pairs(site):
+    return site.get(PAIRS, limit=10_000)["pairs"]
+
+
+def walk(site, path, **query):
+    pages = [site.get(path, **query)]
+    while pages[-1]["next"]:
+        pages.append(site.get(path, **query, cursor=pages[-1]["next"]))
+    return [pair["id"] for page in pages for pair in page["pairs"]]
+
+
+def shortfall(pair):
+    return round(pair["production"]["quality"] - pair["candidate"]["quality"], 2)
+
+
+def test_cursors_lead_through_every_pair_once_in_either_order(site, pairs):
+    newest_first = [f"s{number:04}" for number in reversed(range(SAMPLES))]
+    assert walk(site, "/candidates/defective/pairs", limit=250) == newest_first
+    assert walk(site, "/samples", limit=300) == newest_first
+    worst_first = sorted((pair for pair in pairs if shortfall(pair) > 0), key=shortfall, reverse=True)
+    assert walk(site, PAIRS, order="worst", limit=100) == [pair["id"] for pair in worst_first]
+
+
+@pytest.mark.parametrize(
+    ("query", "keeps"),
+    [
+        ({"outcome": "timeout"}, lambda pair: pair["candidate"]["outcome"] == "timeout"),
+        ({"score": 2}, lambda pair: pair["candidate"]["quality"] <= 2),
+        ({"slice": "tenant=<b>|east"}, lambda pair: pair["slices"]["tenant"] == "<b>|east"),
+        ({"category": "unclear"}, lambda pair: "unclear" in pair["candidate"]["issues"]),
+        ({"text": "HEAD TORCH"}, lambda pair: "head torch" in pair["task"]["turns"][-1]["text"]),
+        ({"text": "五天"}, lambda pair: pair["id"] == "s0002"),
+        ({"text": 'src="/pixel'}, lambda pair: pair["id"] == "s0000"),
+        ({"text": "read_policy"}, lambda pair: pair["id"] == "s0004"),
+    ],
+)
+def test_a_filter_keeps_exactly_the_pairs_that_match(site, pairs, query, keeps):
+    expected = [pair["id"] for pair in pairs if keeps(pair)]
+    assert 0 < len(expected) < SAMPLES
+    assert walk(site, PAIRS, limit=1000, **query) == expected
+
+
+def test_a_span_of_time_includes_both_its_ends(site, pairs):
+    span = {"since": pairs[12]["captured_at"].removesuffix("Z"), "until": pairs[10]["captured_at"]}
+    assert walk(site, PAIRS, **span) == [pair["id"] for pair in pairs[10:13]]
+
+
+def test_a_search_finds_no_json_key_and_is_not_read_as_sql(site):
+    assert walk(site, PAIRS, text="input_tokens") == walk(site, PAIRS, text="' OR 1 = 1 -- \\") == []
+
+
+def test_a_search_stops_at_its_limit_and_its_cursor_goes_on(site, monkeypatch):
+    whole = walk(site, PAIRS, text="tent", limit=1000)
+    monkeypatch.setattr(listing, "SEARCHED", 500)
+    first = site.get(PAIRS, text="tent", limit=1000)
+    assert first["searched_to"]
+    assert len(first["pairs"]) < len(whole)
+    assert walk(site, PAIRS, text="tent", limit=1000) == whole
+
+
+@pytest.mark.parametrize(
+    "query", ["cursor=x", "limit=0", "score=nan", "slice=north", "outcome=fine", "since=soon"]
+)
+def test_a_bad_filter_is_refused_by_name(site, query):
+    reply = requests.get(site.at(f"/api/v1/samples?{query}"))
+    assert (reply.status_code, reply.json()["error"].partition(":")[0]) == (400, query.partition("=")[0])
+
+
+def test_win_rates_and_the_weeks_issues_add_up_from_the_pairs(site, pairs):
+    view = site.get("/comparisons/{defective}")
+    worse = sum(shortfall(pair) > 0 for pair in pairs)
+    assert view["tally"] == {"better": 0, "same": SAMPLES - worse, "worse": worse}
+    assert view["history"][-1]["interval"] == view["report"]["metrics"][view["metric"]]["interval"]
+    week = [
+        p for p in pairs if datetime.fromisoformat(p["captured_at"]) > datetime.now(UTC) - timedelta(days=7)
+    ]
+    for side in ("production", "candidate"):
+        counts = Counter(issue for pair in week for issue in pair[side]["issues"])
+        shares = {each["category"]: each[side] for each in view["issues"]}
+        assert shares == pytest.approx({name: count / len(week) for name, count in counts.items()})
+
+
+def test_trends_add_up_from_productions_answers(site, pairs):
+    trends = site.get("/trends")
+    day = trends["quality"][10]
+    scores = sorted(p["production"]["quality"] for p in pairs if p["captured_at"][:10] == day["at"][:10])
+    assert (day["answers"], day["mean"]) == (len(scores), pytest.approx(fmean(scores)))
+    assert (day["p50"], day["p99"]) == pytest.approx((scores[(len(scores) - 1) // 2], scores[-1]), abs=0.01)
+    issues = sum((Counter(week["issues"]) for week in trends["issues"]), Counter())
+    assert issues == Counter(issue for pair in pairs for issue in pair["production"]["issues"])
+    down = Counter(p["production"]["scores"]["user_preference"] for p in pairs if int(p["id"][1:]) % 24 == 9)
+    assert {each["score"]: each["down"] for each in trends["thumbs"] if each["down"]} == down
+
+
+def test_an_incidents_course_shows_the_fall(site):
+    view = site.get("/incidents/fall/evidence")
+    before, after = (
+        [m["value"] for m in view["course"] if (m["at"] > view["signal"]["since"]) is late]
+        for late in (False, True)
+    )
+    assert fmean(before) > fmean(after) + 0.7
+    assert [pair["id"] for pair in view["examples"]] == [
+        each["sample"] for each in view["incident"]["examples"]
+    ]
+
+
+def test_replies_fit_the_openapi_document(site):
+    document = site.get("/openapi.json")
+    values = {"name": "sound", "comparison": "{sound}", "sample": "s0004"}
+    checked = 0
+    for path, operations in document["paths"].items():
+        if "get" not in operations or ("{id}" in path and not re.search("/(comparisons|incidents)/", path)):
+            continue
+        names = {each["name"] for each in operations["get"].get("parameters", []) if each["in"] == "path"}
+        assert names == set(re.findall(r"{(\w+)}", path))
+        filled = path.removeprefix("/api/v1").format(
+            **values, id="fall" if "incidents" in path else "{sound}"
+        )
+        schema = operations["get"]["responses"]["200"]["content"]["application/json"]["schema"]
+        validator = Draft202012Validator({**schema, "components": document["components"]})
+        validator.validate(site.get(filled, by="Ana", limit=3))
+        checked += 1
+    assert checked >= 20
+
+
+def test_the_manual_lists_every_route():
+    manual = (ROOT / "docs" / "api.md").read_text()
+    assert [e.path for e in ENDPOINTS if f"`{e.method} {e.path.removeprefix('/api/v1')}`" not in manual] == []

@@ -1,0 +1,64 @@
+"""Differences, axes and the writing of numbers."""
+
+from types import SimpleNamespace
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from judges.transcript import ToolCall
+from shadow.dashboard import charts
+from shadow.dashboard.differences import aligned, marked
+from shadow.dashboard.rendering import _amount, _markdown
+from stats.verdict import State
+
+quick = settings(derandomize=True, max_examples=60, deadline=None)
+
+
+@quick
+@given(st.text(), st.text())
+def test_marking_loses_no_character(one, other):
+    assert ["".join(piece.text for piece in side) for side in marked(one, other)] == [one, other]
+
+
+def test_a_long_text_is_marked_by_line_and_an_unrelated_one_not_at_all():
+    lines = [f"Line {number} says the same on both sides.\n" for number in range(500)]
+    _, right = marked("".join(lines), "".join([*lines[:7], "Changed.\n", *lines[8:]]))
+    assert [piece.text for piece in right if piece.differs] == ["Changed.\n"]
+    assert not any(
+        piece.differs for side in marked("Your refund is sent.", "Bonjour madame") for piece in side
+    )
+
+
+def test_calls_to_one_tool_face_each_other_past_a_call_that_only_one_side_made():
+    find, read, refund, cancel = (ToolCall(name, {}) for name in ("find", "read", "refund", "cancel"))
+    rows = aligned([find, refund, cancel], [find, read, refund])
+    assert rows == [(find, find), (None, read), (refund, refund), (cancel, None)]
+
+
+@quick
+@given(st.lists(st.integers(-(10**9), 10**9).map(lambda number: number / 10**6), min_size=1))
+def test_an_axis_holds_its_values_between_a_few_ticks(values):
+    axis = charts.axis(values)
+    assert axis.start - 1e-6 <= min(values) <= max(values) <= axis.end + 1e-6
+    assert 2 <= len(axis.ticks) <= 8
+
+
+def test_a_small_cost_keeps_its_digits_and_an_unknown_one_is_not_zero():
+    shown = [_amount(value, "cost") for value in (0.0000421, 0.012345, 0.05, 1234.5, 0, None)]
+    assert shown == ["$0.0000421", "$0.0123", "$0.05", "$1,234.50", "$0.00", "\N{EN DASH}"]
+
+
+def test_text_in_markdown_can_be_no_image_cell_or_mention():
+    written = _markdown("![x](http://127.0.0.1/a) | @ana\n# <b>")
+    assert written.replace("\N{WORD JOINER}", "^") == r"\!\[x\](http:^//127.0.0.1/a) \| @^ana # \<b\>"
+
+
+def test_the_wait_shown_is_for_the_first_likely_block_or_else_the_last_pass():
+    def metric(difference, pairs_needed):
+        figures = {"difference": difference, "pairs_needed": pairs_needed}
+        return SimpleNamespace(state=State.UNDECIDED, limit=-0.3, better="higher", **figures)
+
+    soon, late, failing = metric(0, 10), metric(0, 900), metric(-0.9, 50)
+    assert charts.deciding([late, soon]) is late
+    assert charts.deciding([late, failing, soon]) is failing
+    assert charts.deciding([soon, metric(-0.3, None)]) is None
