@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 CandidateName = Annotated[str | None, typer.Argument(help="The candidate, if there are several.")]
 ComparisonId = Annotated[str | None, typer.Option(metavar="ID", help="An earlier comparison, by its id.")]
+Output = Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", show_default="stdout")]
 
 _PAGE = 500
 
@@ -27,9 +28,7 @@ def export(
     name: CandidateName = None,
     comparison: ComparisonId = None,
     production: Annotated[bool, typer.Option("--production", help="Production's answers alone.")] = False,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="FILE", show_default="stdout")
-    ] = None,
+    output: Output = None,
     form: Annotated[
         Literal["jsonl", "csv"] | None,
         typer.Option("--format", show_default="csv for a .csv file, else jsonl"),

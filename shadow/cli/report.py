@@ -3,12 +3,11 @@
 import asyncio
 import time
 from dataclasses import replace
-from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from shadow.cli.export import CandidateName, ComparisonId, comparison_path, writing
+from shadow.cli.export import CandidateName, ComparisonId, Output, comparison_path, writing
 from shadow.cli.options import AsJson, ConfigPath, err, print_json
 from shadow.config import load
 
@@ -16,9 +15,7 @@ from shadow.config import load
 def report(
     name: CandidateName = None,
     comparison: ComparisonId = None,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="FILE", show_default="stdout")
-    ] = None,
+    output: Output = None,
     form: Annotated[
         Literal["html", "markdown"] | None,
         typer.Option("--format", show_default="html for an .html file, else markdown"),
