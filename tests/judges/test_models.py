@@ -211,7 +211,7 @@ async def test_check_names_each_problem_with_its_fix(provider):
 @pytest.mark.timeout(900)
 @pytest.mark.skipif("SHADOW_TEST_MODEL_URL" not in os.environ, reason="SHADOW_TEST_MODEL_URL is not set")
 async def test_real_model_returns_a_valid_scorecard():
-    model = os.environ.get("SHADOW_TEST_MODEL", "openai/smollm2")
+    model = "openai/" + os.environ.get("SHADOW_TEST_MODEL", "smollm2")
     judge = JudgeSettings(
         model=model, api_base=os.environ["SHADOW_TEST_MODEL_URL"], timeout=400, max_tokens=700
     )
