@@ -65,17 +65,17 @@ async def grade(graders: Sequence[Grader], task: Task, answer: Answer, reference
     """A scorecard of grades alone. An answer with no `reference` is production's, and so is its own."""
     grades = [each for grader in graders if (each := await grader.grade(task, answer, reference or answer))]
     hard, required, partial = ([each.credit for each in grades if each.kind is kind] for kind in GraderKind)
-    clean = _all_pass(hard)
+    clean = all_pass(hard)
     known = [credit for credit in partial if credit is not None]
     return Scorecard(
         grades=tuple(grades),
-        success=_all_pass(required),
+        success=all_pass(required),
         hard_fail=None if clean is None else not clean,
         credit=fmean(known) if known and known == partial else None,
     )
 
 
-def _all_pass(credits: Sequence[float | None]) -> bool | None:
+def all_pass(credits: Sequence[float | None]) -> bool | None:
     """One failure settles it. Short of that, one unknown leaves it unknown."""
     if any(credit is not None and credit < 1 for credit in credits):
         return False

@@ -80,6 +80,11 @@ class Scorecard:
     def needs_review(self) -> bool:
         return bool(self.review)
 
+    @property
+    def categories(self) -> tuple[str, ...]:
+        """Each kind of issue that any judge found."""
+        return tuple(sorted({issue.category for judgement in self.judgements for issue in judgement.issues}))
+
 
 @dataclass(frozen=True, slots=True)
 class Choice:

@@ -17,6 +17,7 @@ from shadow.server.api import (
     overview,
     pairs,
     review,
+    suites,
     trends,
     verdicts,
 )
@@ -37,6 +38,8 @@ _PAGES: dict[str, tuple[str, Callable[..., Awaitable[Any]]]] = {
     "/incidents": ("incidents.html", alerts.list_incidents),
     "/incidents/{id}": ("incident.html", incidents.read_incident_evidence),
     "/judges": ("judges.html", judges.read_judges),
+    "/suites": ("suites.html", suites.list_runs),
+    "/suites/{id}": ("suite.html", suites.read_run),
 }
 _STATIC = {"style.css": "text/css", "keys.js": "text/javascript", "icon.svg": "image/svg+xml"}
 # Remembers what a person signs with. It proves nothing.
@@ -92,6 +95,15 @@ def _add_page(path: str, template: str, function: Callable[..., Awaitable[Any]])
 
 for _path, (_template, _function) in _PAGES.items():
     _add_page(_path, _template, _function)
+
+
+@routes.get("/samples/{sample}/task")
+async def download_task(request: web.Request) -> web.StreamResponse:
+    download = await suites.download_task(request.app[BACKEND], await read_form(suites.OnePair, request))
+    disposition = f'attachment; filename="{quote(download.filename)}"'
+    return web.Response(
+        text=download.text, content_type="application/yaml", headers={"Content-Disposition": disposition}
+    )
 
 
 @routes.get("/review")

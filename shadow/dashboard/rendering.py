@@ -10,6 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescap
 from judges.transcript import Outcome, Task
 from shadow.dashboard import charts, differences
 from shadow.spend import total
+from shadow.suites.tables import of_run
 from stats import reasons
 from stats.scales import scale_of
 
@@ -82,7 +83,13 @@ _templates = Environment(
     auto_reload=False,
 )
 _templates.globals.update(
-    charts=charts, differences=differences, link=link, static=static, total=total, outcomes=list(Outcome)
+    charts=charts,
+    differences=differences,
+    link=link,
+    static=static,
+    total=total,
+    outcomes=list(Outcome),
+    suite_tables=of_run,
 )
 _templates.filters.update(
     amount=_amount,

@@ -29,6 +29,7 @@ class Version:
     cost: float | None
     latency: float | None
     blocked: bool = False
+    suite: str | None = None
     dominated_by: tuple[str, ...] = ()
 
     @property
@@ -101,5 +102,9 @@ class Versions:
             elif not comparison.control:
                 record = await RECORD.about(self._store, comparison.id)
                 blocked = bool(record) and record[-1].action == "block"
-                versions.append(Version(comparison.label, comparison.panel, comparison.id, *numbers, blocked))
+                versions.append(
+                    Version(
+                        comparison.label, comparison.panel, comparison.id, *numbers, blocked, comparison.suite
+                    )
+                )
         return versions

@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import fmean
 
 from judges.excerpt import excerpt
-from judges.graders import Grader
+from judges.graders import Grader, all_pass
 from judges.scorecard import Grade, GraderKind
 from judges.settings import GraderSettings, JsonSchemaGrader, PythonGrader
 from judges.transcript import Answer
@@ -84,22 +84,16 @@ class Grading:
         hard, required, partial = (
             [each.credit for each in grades if each.kind is kind] for kind in GraderKind
         )
-        clean = _all_pass(hard) if hard else None
+        clean = all_pass(hard) if hard else None
         card = replace(
             card,
             grades=grades,
-            success=False if answer.outcome.failed else _all_pass([*hard, *required]),
+            success=False if answer.outcome.failed else all_pass([*hard, *required]),
             hard_fail=None if clean is None else not clean,
             credit=fmean(each or 0 for each in partial) if partial and None not in partial else None,
             review=(*card.review, *(["adversarial"] if task.kind is Kind.ADVERSARIAL else [])),
         )
         return Transcript(asked, said, card)
-
-
-def _all_pass(credits: Sequence[float | None]) -> bool | None:
-    if any(credit is not None and credit < 1 for credit in credits):
-        return False
-    return True if credits and None not in credits else None
 
 
 def _in_code(task: SuiteTask, folder: Path) -> list[Grader]:

@@ -48,10 +48,10 @@ class StoredTrial:
             slices=self.slices,
             production_outcome=before.answer.outcome if before else "",
             production_metrics=measure(before.answer, before.scorecard) if before else {},
-            production_issues=_issues(before.scorecard) if before else (),
+            production_issues=before.scorecard.categories if before else (),
             candidate_outcome=answer.outcome,
             candidate_metrics=measure(answer, card),
-            candidate_issues=_issues(card),
+            candidate_issues=card.categories,
             candidate_review=card.review,
             hard_fails=tuple(each.grader for each in hard if each.credit != 1),
         )
@@ -122,7 +122,3 @@ def _shortened(value: JsonValue, longest: int) -> JsonValue:
         return [_shortened(each, longest) for each in value]
     too_long = isinstance(value, str) and len(value) > longest
     return f"{str(value)[:longest]} [... the run's file has the rest]" if too_long else value
-
-
-def _issues(card: Scorecard) -> tuple[str, ...]:
-    return tuple(sorted({issue.category for judgement in card.judgements for issue in judgement.issues}))

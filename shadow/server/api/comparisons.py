@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from shadow.comparison import Comparison
+from shadow.errors import Refusal
 from shadow.server.api import pairs
 from shadow.server.api.listing import Filters
 from shadow.server.backend import Backend
@@ -59,10 +60,20 @@ class ComparisonView:
     worst: list[pairs.Pair]
 
 
+async def live(backend: Backend, comparison_id: str) -> Comparison:
+    """A suite's run is stored as a comparison, but the live gate has nothing to say about it."""
+    comparison = await backend.gates.by_id(comparison_id)
+    if comparison.suite:
+        raise Refusal(
+            404, f"{comparison_id} is a run of the suite {comparison.suite}. See /suites/{comparison_id}."
+        )
+    return comparison
+
+
 @endpoints.get("/comparisons/{id}")
 async def read_comparison(backend: Backend, given: Chosen) -> ComparisonView:
     """A comparison's verdict with one metric's history, its issue categories and its worst regressions."""
-    store, comparison = backend.store, await backend.gates.by_id(given.id)
+    store, comparison = backend.store, await live(backend, given.id)
     assessment = await backend.gates.assess(comparison)
     report, evidence = assessment.report, assessment.evidence
     urgent = min(report.metrics, key=lambda name: _URGENCY.index(report.metrics[name].state), default=None)

@@ -7,6 +7,7 @@ from pydantic import Field
 from shadow import comparison as comparisons
 from shadow.comparison import Comparison
 from shadow.server import status
+from shadow.server.api.comparisons import live
 from shadow.server.backend import Backend
 from shadow.server.endpoints import Endpoints, Input
 from shadow.server.gates import Report
@@ -91,7 +92,7 @@ async def list_comparisons(backend: Backend) -> list[Comparison]:
 @endpoints.get("/comparisons/{id}/gate", Access.READ)
 async def read_comparison_gate(backend: Backend, given: ById) -> Report:
     """Any comparison's verdict, under the margins that it ran with."""
-    return (await backend.gates.assess(await backend.gates.by_id(given.id))).report
+    return (await backend.gates.assess(await live(backend, given.id))).report
 
 
 @endpoints.get("/versions", Access.READ)

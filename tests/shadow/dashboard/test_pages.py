@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 
 from shadow.dashboard.rendering import render
 from shadow.server.api.comparisons import Chosen, read_comparison
+from shadow.suites import files
 from tests.shadow.dashboard.world import ARABIC, CHINESE, DIMENSIONS, LONG, MARKUP
 
 SCRIPTED = "These scores come from scripted judges"
@@ -149,3 +150,11 @@ def test_the_html_report_needs_no_other_file(site, page, tmp_path):
     expect(page.locator(".card").first).to_have_css("border-radius", "12px")
     assert page.requested == [file.as_uri()]
     assert page.locator("a").count() == 0
+
+
+def test_a_pair_downloads_as_a_suite_that_loads(site, page, tmp_path):
+    page.goto(site.at("/pairs/{defective}/s0007"))
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download as a suite task").click()
+    download.value.save_as(tmp_path / "task.yaml")
+    assert files.load(tmp_path / "task.yaml").tasks[0].origin.sample == "s0007"

@@ -1,5 +1,6 @@
 """The pages of installations that are new, locked, monitoring only, or hold a suite's run."""
 
+import json
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -23,6 +24,7 @@ EMPTY = {
     "/incidents": "Nothing has fired",
     "/review?by=Ana": "Nothing is waiting for you",
     "/judges": "Start reviewing",
+    "/suites": "No suite has run",
 }
 
 
@@ -65,9 +67,27 @@ def test_a_suites_trial_without_a_baseline_shows_its_one_side(new_site, page, tm
         page.goto(site.at("/pairs/run/trial"))
         assert "Four." in page.inner_text("main")
         assert "Production" not in page.inner_text("main")
-        for path in ("/comparisons/run", "/comparisons/run/pairs", "/trends"):
+        assert "/suites/run" in requests.get(site.at("/api/v1/comparisons/run/gate")).json()["error"]
+        for path in ("/comparisons/run/pairs", "/trends"):
             assert page.goto(site.at(path)).ok
         assert page.locator(".plot .dot").count() == 1
+
+
+def test_a_suites_run_leads_to_its_failed_trial(new_site, page, shadow):
+    graders = [{"type": "pattern", "pattern": "four"}]
+    tasks = [{"id": word, "input": word, "graders": graders} for word in ("four", "five")]
+    (shadow.folder / "sums.yaml").write_text(
+        json.dumps({"agent": {"command": ["cat"]}, "trials": 2, "tasks": tasks})
+    )
+    with new_site(config_for(shadow.folder)) as site:
+        shadow.configure(server={"listen": site.url.removeprefix("http://")})
+        assert shadow.command("suite", "run", "sums.yaml").returncode == 1
+        page.goto(site.at("/suites"))
+        page.get_by_role("link", name="on sums").click()
+        assert "Block" in page.inner_text("h1")
+        assert page.locator("td a").all_inner_texts() == ["failed", "failed", "passed", "passed"]
+        page.locator("td a").nth(1).click()
+        assert "five" in page.inner_text("main")
 
 
 def test_a_person_signs_in_from_a_link_approves_a_block_and_signs_out(new_site, page, tmp_path):
