@@ -33,6 +33,7 @@ class Sampler:
         # Oldest first.
         self.open: dict[Capture, None] = {}
         self.held = 0
+        self.recorder: str | None = None
 
     def configure(
         self, production: ProductionSettings, limits: ProxySettings, sampling: SamplingSettings
@@ -94,6 +95,7 @@ class Capture:
         session: str | None,
         undecided: bool,
     ) -> None:
+        self.id = os.urandom(16).hex()
         self.captured_at = time.time()
         self._started = time.perf_counter()
         self._sampler = sampler
@@ -167,7 +169,9 @@ class Capture:
             ending,
             tuple(self._arrivals),
         )
-        return Sample(os.urandom(16).hex(), self.captured_at, self._version, request, response, self._session)
+        return Sample(
+            self.id, self.captured_at, self._version, request, response, self._session, self._sampler.recorder
+        )
 
     def _decide(self) -> bool:
         """Whether this request counts as a sample."""

@@ -16,12 +16,12 @@ import orjson
 import zstandard
 from pydantic import TypeAdapter, ValidationError
 
-from sampler.messages import Heartbeat, Message, Sample
+from sampler.messages import Heartbeat, Message, RecordedCall, Sample
 
 VERSION = 1
 MAX_DECODED_SIZE = 160 * 2**20
 _EXPIRED = 0
-_KINDS: dict[int, type[Message]] = {1: Sample, 2: Heartbeat}
+_KINDS: dict[int, type[Message]] = {1: Sample, 2: Heartbeat, 3: RecordedCall}
 _PREFIXES = {kind: bytes([VERSION, number]) for number, kind in _KINDS.items()}
 _WORTH_A_THREAD = 128 * 1024
 

@@ -1,5 +1,6 @@
 """Takes credentials out of headers and URLs before they enter a message."""
 
+import hashlib
 import re
 from collections.abc import Iterable
 from functools import lru_cache
@@ -38,6 +39,15 @@ class Scrubber:
         """The same text, without secret query keys or a user and password."""
         return _QUERY.sub(self._public_query, _USERINFO.sub("", url))
 
+    def masked(self, target: str) -> str:
+        """The same target, with two bytes of a digest for each secret value.
+
+        A tool's `?key=` may as well name a record, and two records must not pass for one.
+        """
+        path, mark, query = target.partition("?")
+        pairs = (pair if self._is_public_pair(pair) else _mask(pair) for pair in query.split("&"))
+        return path + mark + "&".join(pairs)
+
     def _public_query(self, query: re.Match[str]) -> str:
         kept = [pair for pair in query[1].split("&") if self._is_public_pair(pair)]
         return "?" + "&".join(kept) if kept else ""
@@ -52,3 +62,9 @@ class Scrubber:
 
     def _is_secret(self, name: str) -> bool:
         return name.lower() in self._listed or _SECRET_NAME.search(name.lower()) is not None
+
+
+def _mask(pair: str) -> str:
+    name, _, value = pair.partition("=")
+    digest = hashlib.blake2s(unquote_plus(value).encode(errors="replace"), digest_size=2)
+    return f"{name}=hidden-{digest.hexdigest()}"

@@ -16,7 +16,7 @@ GAUGES = {
     "buffer_samples": "Samples waiting to be queued.",
     "queue_failing": "Workers whose last send to the queue failed.",
 }
-_COLUMNS = {name: index for index, name in enumerate([*STAGES, *Drop, *GAUGES])}
+_COLUMNS = {name: index for index, name in enumerate([*STAGES, "untied", *Drop, *GAUGES])}
 
 
 class Ledger:

@@ -70,6 +70,8 @@ class Sample:
     response: Response
     # A digest of the session key, never the key itself.
     session: str | None = None
+    # The boot id of the recorder beside its proxy worker, if production's tool calls were tied to it.
+    recorder: str | None = None
 
     @property
     def key(self) -> str:
@@ -79,14 +81,33 @@ class Sample:
     @property
     def size(self) -> int:
         """About how many bytes it holds in memory."""
-        headers = self.request.headers + self.response.headers
-        small = 1024 + 160 * len(headers) + 112 * len(self.response.arrivals) + len(self.request.target)
-        return (
-            small
-            + sum([len(value) for _, value in headers])
-            + len(self.request.body)
-            + len(self.response.body)
-        )
+        return _size(self.request, self.response)
+
+
+@dataclass(frozen=True, slots=True)
+class RecordedCall:
+    """A call that production made to a tool server for a sample. One that could not be kept is left empty."""
+
+    id: str
+    sample: str
+    server: str
+    captured_at: float
+    request: Request | None
+    response: Response | None
+
+    @property
+    def key(self) -> str:
+        return self.sample
+
+    @property
+    def size(self) -> int:
+        return _size(self.request, self.response) if self.request and self.response else 1024
+
+
+def _size(request: Request, response: Response) -> int:
+    headers = request.headers + response.headers
+    small = 1024 + 160 * len(headers) + 112 * len(response.arrivals) + len(request.target)
+    return small + sum([len(value) for _, value in headers]) + len(request.body) + len(response.body)
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,7 +115,7 @@ class Heartbeat:
     """A process's sign of life, sent to every partition. Its counters run from its boot."""
 
     boot_id: str
-    # "proxy", or "evaluator": those carry no samples, and tell a silent proxy from a backlog.
+    # "proxy", "recorder", or "evaluator": those carry no samples, and tell a silent proxy from a backlog.
     role: str
     sent_at: float
     # Every sample this process captured before this time is ahead of the heartbeat, or was dropped.
@@ -105,6 +126,9 @@ class Heartbeat:
     dropped: Mapping[str, int] = field(default_factory=dict)
     production_version: str = ""
     final: bool = False
+    started_at: float = 0
+    # A recorder's count of the tool calls that named no sample.
+    untied: int = 0
 
 
-Message = Sample | Heartbeat
+Message = Sample | RecordedCall | Heartbeat

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import structlog
 
 from sampler.ledger import Ledger
-from sampler.messages import Drop, Heartbeat, Sample
+from sampler.messages import Drop, Heartbeat, RecordedCall, Sample
 from sampler.queue import Queue, QueueUnavailable
 from sampler.settings import MIB
 
@@ -33,15 +33,17 @@ class Outbox:
     max_size: int = 64 * MIB
     heartbeat_interval: float = 1
     production_version: str = ""
+    role: str = "proxy"
 
     def __post_init__(self) -> None:
-        self._boot_id = os.urandom(8).hex()
-        self._buffer: deque[tuple[Sample, int]] = deque()
+        self.boot_id = os.urandom(8).hex()
+        self._started_at = time.time()
+        self._buffer: deque[tuple[Sample | RecordedCall, int]] = deque()
         self._size = 0
         self._next_heartbeat = 0.0
         self._closing = asyncio.Event()
 
-    def put(self, sample: Sample) -> None:
+    def put(self, sample: Sample | RecordedCall) -> None:
         size = sample.size
         if self._size + size > self.max_size:
             self.ledger.count(Drop.BUFFER_FULL)
@@ -117,8 +119,8 @@ class Outbox:
     def _heartbeat(self, final: bool = False) -> Heartbeat:
         now = time.time()
         return Heartbeat(
-            boot_id=self._boot_id,
-            role="proxy",
+            boot_id=self.boot_id,
+            role=self.role,
             sent_at=now,
             watermark=min([self.oldest_open() or now, *(sample.captured_at for sample, _ in self._buffer)]),
             seen=self.ledger["seen"],
@@ -127,4 +129,6 @@ class Outbox:
             dropped=self.ledger.dropped(),
             production_version=self.production_version,
             final=final,
+            started_at=self._started_at,
+            untied=self.ledger["untied"],
         )

@@ -54,10 +54,19 @@ _KEEP, _CLOSE = _Sent(keep_alive=True), _Sent(keep_alive=False)
 
 
 class Relay:
-    def __init__(self, target: ProductionSettings, limits: ProxySettings, observer: Observer) -> None:
+    """The observer may refuse a request by raising an HTTPException. WebSockets go to `on_upgrade`."""
+
+    def __init__(
+        self,
+        target: ProductionSettings,
+        limits: ProxySettings,
+        observer: Observer,
+        on_upgrade: Observer = lambda *_: None,
+    ) -> None:
         self._upstream = Upstream(target)
         self._limits = limits
         self._observer = observer
+        self._on_upgrade = on_upgrade
         self._open: dict[web.RequestHandler, Exchange] = {}
         self._quiet_until = 0.0
         self.draining = False
@@ -88,14 +97,14 @@ class Relay:
         loop = asyncio.get_running_loop()
         self._listening = await loop.create_server(self._server, sock=listener, backlog=socket.SOMAXCONN)
 
-    async def drain(self) -> None:
-        """Stop accepting, let open exchanges end, and cut those that outlast `drain_timeout`."""
+    async def drain(self, seconds: float | None = None) -> None:
+        """Stop accepting, let open exchanges end, and cut those that outlast `seconds` or `drain_timeout`."""
         self.draining = True
         self._listening.close()
         for exchange in self._open.values():
             exchange.keep_alive = False
         with suppress(TimeoutError):
-            async with asyncio.timeout(self._limits.drain_timeout):
+            async with asyncio.timeout(seconds or self._limits.drain_timeout):
                 while self._server.connections:
                     # A request that is already on its way gets a moment to arrive.
                     await asyncio.sleep(0.1)
@@ -119,7 +128,7 @@ class Relay:
         )
         headers, _ = end_to_end(request.raw_headers, request=True)
         upgrade = hdrs.UPGRADE in request.headers and request.headers[hdrs.UPGRADE].lower() == "websocket"
-        tap = None if upgrade else self._observer(request, target, headers)
+        tap = (self._on_upgrade if upgrade else self._observer)(request, target, headers)
         exchange = self._open[request.protocol] = Exchange(
             request, transport, tap, self._limits.client_timeout
         )

@@ -72,6 +72,7 @@ def _jmespath(path: str) -> str:
 
 
 Url = Annotated[str, AfterValidator(_url)]
+BaseUrl = Annotated[Url, AfterValidator(_upstream)]
 Listen = Annotated[str, AfterValidator(_listen)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_seconds)]
 Size = Annotated[ByteSize, Field(gt=0)]
@@ -82,7 +83,7 @@ class _Settings(BaseModel):
 
 
 class ProductionSettings(_Settings):
-    url: Annotated[Url, AfterValidator(_upstream)] | None = None
+    url: BaseUrl | None = None
     version: str = Field("v1", min_length=1)
     connect_timeout: Seconds = 10
     idle_timeout: Seconds = 600

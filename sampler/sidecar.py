@@ -1,14 +1,21 @@
 """One worker's relay, sampler and outbox, joined."""
 
+import asyncio
 import socket
+import time
 
-from sampler.capture import Sampler
+from aiohttp import web
+
+from sampler.capture import Capture, Sampler
+from sampler.headers import RawHeaders
 from sampler.ledger import Ledger
 from sampler.outbox import Outbox
 from sampler.queue import Queue
 from sampler.relay import Relay
 from sampler.sampling import Ceiling
 from sampler.settings import ProductionSettings, ProxySettings, SamplingSettings
+from sampler.tools import baggage
+from sampler.tools.recorder import Recorder
 
 
 class Sidecar:
@@ -20,19 +27,25 @@ class Sidecar:
         queue: Queue,
         ledger: Ledger,
         ceiling: Ceiling,
+        recorder: Recorder | None = None,
     ) -> None:
         self._queue = queue
         self._ledger = ledger
         self._sampler = Sampler(lambda sample: self._outbox.put(sample), ledger, ceiling)
         self._outbox: Outbox = Outbox(queue, ledger, self._sampler.oldest_open)
-        self.relay = Relay(production, proxy, self._sampler.watch)
+        self._recorder = recorder
+        if recorder:
+            self._sampler.recorder = recorder.outbox.boot_id
+            self.relay = Relay(production, proxy, self._tie, lambda _, __, headers: baggage.tie(headers))
+        else:
+            self.relay = Relay(production, proxy, self._sampler.watch)
         self.configure(production, proxy, sampling)
 
     def configure(
         self, production: ProductionSettings, proxy: ProxySettings, sampling: SamplingSettings
     ) -> None:
         """Takes effect with the next request, and drops no connection."""
-        self._flush_timeout = proxy.flush_timeout
+        self._limits = proxy
         self.relay.reconfigure(production, proxy)
         self._sampler.configure(production, proxy, sampling)
         self._outbox.max_size = proxy.buffer_size
@@ -45,9 +58,17 @@ class Sidecar:
 
     async def stop(self) -> None:
         """Drain open exchanges, then flush the buffer, each under its deadline."""
+        deadline = time.monotonic() + self._limits.drain_timeout
         await self.relay.drain()
         self._sampler.abandon()
-        await self._outbox.flush(self._flush_timeout)
+        # Only now, since production needed its tools to finish those exchanges.
+        recording = [self._recorder.stop(max(deadline - time.monotonic(), 0.1))] if self._recorder else []
+        await asyncio.gather(self._outbox.flush(self._limits.flush_timeout), *recording)
+
+    def _tie(self, request: web.BaseRequest, target: bytes, headers: RawHeaders) -> Capture | None:
+        capture = self._sampler.watch(request, target, headers)
+        baggage.tie(headers, capture.id if capture else baggage.UNSAMPLED)
+        return capture
 
     def publish_gauges(self) -> None:
         """Those that change too often to be written each time."""

@@ -1,21 +1,21 @@
 """Tries each connection in a config. None of them makes an agent run."""
 
 import asyncio
-import socket
 from collections.abc import Awaitable
-from contextlib import AsyncExitStack
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 import aiohttp
 
 from judges.panel import Panel
-from sampler.queue import QueueUnavailable, open_queue
-from sampler.settings import split_listen
+from sampler.queue import Queue, QueueUnavailable, open_queue, open_tool_queue
+from sampler.tools.settings import ToolSettings
 from shadow.config import Config
 from shadow.errors import UserError
 from shadow.evaluator.replay import Candidate
 from shadow.evaluator.settings import CandidateSettings
 from shadow.server.guard import Guard
+from shadow.sockets import bind
 from stats.store.client import open_store
 from stats.store.engine import StoreBusy, StoreError
 
@@ -35,7 +35,13 @@ async def check_all(config: Config) -> list[Check]:
     checks = await asyncio.gather(
         _attempt("production", _production(config)),
         *(_attempt(f"candidate {each.name}", _candidate(each)) for each in config.candidates),
-        _attempt("queue", _queue(config)),
+        *(_attempt(f"tools {each.name}", _tools(each)) for each in config.tools),
+        _attempt("queue", _queue(open_queue(config.queue, config.data_dir))),
+        *(
+            [_attempt("tool queue", _queue(open_tool_queue(config.queue, config.data_dir)))]
+            if config.tools
+            else []
+        ),
         _attempt("store", _store(config)),
         _attempt("listeners", _listeners(config, running)),
     )
@@ -75,8 +81,15 @@ async def _candidate(settings: CandidateSettings) -> str:
     return f"{settings.url} answers"
 
 
-async def _queue(config: Config) -> str:
-    async with open_queue(config.queue, config.data_dir) as queue:
+async def _tools(settings: ToolSettings) -> str:
+    if await _answers(settings.url) is None:
+        raise UserError(f"Nothing answers at {settings.url}. Start the tool server, or check its url.")
+    reads = sum(call.effect == "read" for call in settings.calls.values())
+    return f"{settings.url} answers. Declared reads: {reads}"
+
+
+async def _queue(queue: Queue) -> str:
+    async with queue:
         return await queue.check()
 
 
@@ -100,19 +113,12 @@ async def _listeners(config: Config, running: bool) -> str:
         "proxy.admin_listen": config.proxy.admin_listen,
         "server.listen": config.server.listen,
     }
-    async with AsyncExitStack() as held:
+    for tool in config.tools:
+        addresses[f"tools {tool.name}: record_listen"] = tool.record_listen
+        addresses[f"tools {tool.name}: replay_listen"] = tool.replay_listen
+    with ExitStack() as held:
         for key, address in addresses.items():
-            host, port = split_listen(address)
-            try:
-                held.enter_context(
-                    socket.create_server(
-                        (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-                    )
-                )
-            except OSError:
-                raise UserError(
-                    f"{key}: cannot listen on {address}. Free it, or choose another address."
-                ) from None
+            held.enter_context(bind(key, address))
     return f"{', '.join(addresses.values())} are free"
 
 

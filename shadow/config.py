@@ -12,6 +12,7 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 
 from judges.settings import GraderSettings, JudgeSettings, PanelSettings
 from sampler.settings import ProductionSettings, ProxySettings, QueueSettings, SamplingSettings
+from sampler.tools.settings import ToolSettings
 from shadow.alerts.settings import AlertSettings
 from shadow.errors import UserError
 from shadow.evaluator.limits import BudgetSettings, EvaluatorSettings
@@ -37,6 +38,7 @@ class Config(BaseSettings):
     candidates: tuple[CandidateSettings, ...] = ()
     proxy: ProxySettings = ProxySettings()
     sampling: SamplingSettings = SamplingSettings()
+    tools: tuple[ToolSettings, ...] = ()
     queue: QueueSettings = QueueSettings()
     evaluator: EvaluatorSettings = EvaluatorSettings()
     formats: tuple[FormatSettings, ...] = ()
@@ -65,10 +67,24 @@ class Config(BaseSettings):
         return env_settings, init_settings
 
     @model_validator(mode="after")
-    def _candidates_are_distinct(self) -> Self:
-        for name, count in Counter(candidate.name for candidate in self.candidates).items():
+    def _names_are_distinct(self) -> Self:
+        for section in ("candidates", "tools"):
+            for name, count in Counter(each.name for each in getattr(self, section)).items():
+                if count > 1:
+                    raise ValueError(f"{section}: {count} are named {name}. Give each its own name")
+        return self
+
+    @model_validator(mode="after")
+    def _tools_can_be_tied(self) -> Self:
+        if self.tools and self.sampling.session_path:
+            raise ValueError(
+                "sampling.session_path: with [[tools]], a request is sampled before its body is read. "
+                "Use session_header"
+            )
+        addresses = Counter(each for tool in self.tools for each in (tool.record_listen, tool.replay_listen))
+        for address, count in addresses.items():
             if count > 1:
-                raise ValueError(f"candidates: {count} are named {name}. Give each its own name")
+                raise ValueError(f"tools: {count} listeners have the address {address}. Give each its own")
         return self
 
     def build_panel(self, **options: Any) -> "Panel":

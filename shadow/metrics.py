@@ -1,5 +1,6 @@
 """The numbers that are kept about one answer."""
 
+from collections import Counter
 from statistics import fmean
 
 from judges.scorecard import Scorecard
@@ -25,5 +26,7 @@ def measure(answer: Answer, scorecard: Scorecard) -> dict[str, float]:
         "first_output": answer.first_output,
         "tool_calls": len(answer.tool_calls) + len(answer.steps),
         "characters": len(answer.text),
+        **Counter(f"steps_{step.origin}" for step in answer.steps),
+        "steps_stand_ins": sum(step.stand_in for step in answer.steps) or None,
     }
     return {name: float(value) for name, value in metrics.items() if value is not None}

@@ -6,10 +6,9 @@ import multiprocessing
 import os
 import resource
 import signal
-import socket
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from multiprocessing.process import BaseProcess
 
 import structlog
@@ -18,12 +17,13 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from sampler.ledger import Totals
-from sampler.queue import open_queue
+from sampler.queue import open_queue, open_tool_queue
 from sampler.sampling import Ceiling
-from sampler.settings import split_listen
 from sampler.sidecar import Sidecar
+from sampler.tools.recorder import CallTotals, Recorder
 from shadow.config import Config
 from shadow.errors import UserError
+from shadow.sockets import bind
 
 log = structlog.get_logger()
 
@@ -52,9 +52,14 @@ class _Proxy:
             signal.signal(number, self._note_signal)
         _raise_file_limit()
         settings = self.config.proxy
-        self._traffic = _bind("proxy.listen", settings.listen)
-        self._admin = _bind("proxy.admin_listen", settings.admin_listen)
+        self._traffic = bind("proxy.listen", settings.listen)
+        self._admin = bind("proxy.admin_listen", settings.admin_listen)
+        self._tools = {
+            tool.name: bind(f"tools {tool.name}: record_listen", tool.record_listen)
+            for tool in self.config.tools
+        }
         self._totals = Totals(settings.workers)
+        self._call_totals = CallTotals(settings.workers)
         self._ceiling = Ceiling()
         log.info(
             "proxy listening",
@@ -88,8 +93,14 @@ class _Proxy:
             log.error("config not reloaded; keeping the last good one", error=str(error))
             return
         if _fixed_at_start(config) != _fixed_at_start(self.config):
-            log.warning("changes to listeners, workers, data_dir and [queue] need a restart")
-        self.config = config.model_copy(update={"queue": self.config.queue, "data_dir": self.config.data_dir})
+            log.warning(
+                "changes to listeners, workers, data_dir, [queue] and the names of [[tools]] need a restart"
+            )
+        changed = {tool.name: tool for tool in config.tools}
+        tools = tuple(changed.get(tool.name, tool) for tool in self.config.tools)
+        self.config = config.model_copy(
+            update={"queue": self.config.queue, "data_dir": self.config.data_dir, "tools": tools}
+        )
         log.info("config reloaded", rate=config.sampling.rate, version=config.production.version)
 
     def supervise(self) -> None:
@@ -107,7 +118,8 @@ class _Proxy:
                     log.error("worker died; starting another", exit_status=worker.exitcode)
                     workers[index] = self._fork(index)
             time.sleep(2 * _TICK)
-        self._traffic.close()
+        for listener in (self._traffic, *self._tools.values()):
+            listener.close()
         for worker in workers:
             worker.terminate()
         for worker in workers:
@@ -123,11 +135,20 @@ class _Proxy:
 
     async def _serve(self, index: int) -> None:
         config = self.config
-        async with open_queue(config.queue, config.data_dir) as queue:
-            ledger = self._totals.ledger(index)
-            sidecar = Sidecar(config.production, config.proxy, config.sampling, queue, ledger, self._ceiling)
+        async with AsyncExitStack() as queues:
+            queue = await queues.enter_async_context(open_queue(config.queue, config.data_dir))
+            ledger, recorder, totals = self._totals.ledger(index), None, [self._totals]
+            if self._tools:
+                calls = await queues.enter_async_context(open_tool_queue(config.queue, config.data_dir))
+                recorder = Recorder(calls, self._call_totals.ledger(index))
+                recorder.configure(config.tools, config.proxy, config.sampling)
+                await recorder.start(self._tools)
+                totals.append(self._call_totals)
+            sidecar = Sidecar(
+                config.production, config.proxy, config.sampling, queue, ledger, self._ceiling, recorder
+            )
             await sidecar.start(self._traffic)
-            admin = web.AppRunner(_admin_app(sidecar, self._totals), access_log=None, shutdown_timeout=0.1)
+            admin = web.AppRunner(_admin_app(sidecar, totals), access_log=None, shutdown_timeout=0.1)
             await admin.setup()
             await web.SockSite(admin, self._admin).start()
             # A worker whose supervisor was killed must not keep the port from its successor.
@@ -135,6 +156,8 @@ class _Proxy:
                 if self._reload_wanted:
                     await asyncio.to_thread(self._reload)
                     sidecar.configure(self.config.production, self.config.proxy, self.config.sampling)
+                    if recorder:
+                        recorder.configure(self.config.tools, self.config.proxy, self.config.sampling)
                 sidecar.publish_gauges()
                 await asyncio.sleep(_TICK)
             log.info("proxy draining", open_requests=sidecar.relay.open_requests)
@@ -142,7 +165,7 @@ class _Proxy:
             await admin.cleanup()
 
 
-def _admin_app(sidecar: Sidecar, totals: Totals) -> web.Application:
+def _admin_app(sidecar: Sidecar, totals: list[Totals]) -> web.Application:
     async def healthz(_: web.Request) -> web.Response:
         return web.Response(text="ok\n")
 
@@ -155,7 +178,8 @@ def _admin_app(sidecar: Sidecar, totals: Totals) -> web.Application:
 
     async def metrics(_: web.Request) -> web.Response:
         sidecar.publish_gauges()
-        return web.Response(body=generate_latest(totals), headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
+        body = b"".join(map(generate_latest, totals))
+        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 
     app = web.Application()
     app.add_routes([web.get("/healthz", healthz), web.get("/readyz", readyz), web.get("/metrics", metrics)])
@@ -163,17 +187,8 @@ def _admin_app(sidecar: Sidecar, totals: Totals) -> web.Application:
 
 
 def _fixed_at_start(config: Config) -> tuple[object, ...]:
-    return config.proxy.listen, config.proxy.admin_listen, config.proxy.workers, config.data_dir, config.queue
-
-
-def _bind(key: str, listen: str) -> socket.socket:
-    host, port = split_listen(listen)
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        return socket.create_server((host, port), family=family, backlog=socket.SOMAXCONN)
-    except OSError as error:
-        cause = str(error.strerror).partition(" (")[0]
-        raise UserError(f"{key}: cannot listen on {listen}: {cause}. Free it, or choose another.") from None
+    proxy, tools = config.proxy, [(tool.name, tool.record_listen) for tool in config.tools]
+    return proxy.listen, proxy.admin_listen, proxy.workers, config.data_dir, config.queue, tools
 
 
 def _raise_file_limit() -> None:

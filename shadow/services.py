@@ -21,6 +21,7 @@ from shadow.server import loops, probes
 from shadow.server.app import build_app
 from shadow.server.backend import Backend
 from shadow.server.guard import Guard
+from shadow.tools.gateway import open_gateway
 from stats.store.client import Store, open_store
 from stats.store.engine import StoreBusy, StoreError
 
@@ -28,6 +29,7 @@ log = structlog.get_logger()
 
 # A command may have the embedded store open for a moment.
 _BUSY_SECONDS = 10
+_STOP_SECONDS = 10
 
 
 def run(load: Callable[[], Config], *, evaluate: bool, serve: bool) -> None:
@@ -58,7 +60,8 @@ async def _run(load: Callable[[], Config], evaluate: bool, serve: bool) -> None:
             log.info("serving", url=config.server.url)
         if evaluate:
             queue = await stack.enter_async_context(open_queue(config.queue, config.data_dir))
-            evaluator = Evaluator(config, queue, store)
+            gateway = await stack.enter_async_context(open_gateway(config, store)) if config.tools else None
+            evaluator = Evaluator(config, queue, store, gateway)
             if address := config.evaluator.admin_listen:
                 await stack.enter_async_context(listening(_admin_app(), address, "evaluator.admin_listen"))
 
@@ -69,6 +72,14 @@ async def _run(load: Callable[[], Config], evaluate: bool, serve: bool) -> None:
                 await _reload(load, backend, evaluator)
             for task in tasks:
                 task.cancel()
+            await _await_end(tasks)
+
+
+async def _await_end(cancelled: list[asyncio.Task[None]]) -> None:
+    """Before Python 3.12, `wait_for` can swallow a cancellation, and a loop around it would run for good."""
+    while (await asyncio.wait(cancelled, timeout=_STOP_SECONDS))[1]:
+        for task in asyncio.all_tasks() - {asyncio.current_task()}:
+            task.cancel()
 
 
 async def _open_store(stack: AsyncExitStack, config: Config) -> Store:

@@ -5,7 +5,7 @@ from pathlib import Path
 from sampler.queue.contract import DeadLetter, Delivery, Queue, QueueUnavailable
 from sampler.settings import QueueSettings
 
-__all__ = ["DeadLetter", "Delivery", "Queue", "QueueUnavailable", "open_queue"]
+__all__ = ["DeadLetter", "Delivery", "Queue", "QueueUnavailable", "open_queue", "open_tool_queue"]
 
 
 def open_queue(settings: QueueSettings, data_dir: Path) -> Queue:
@@ -17,3 +17,9 @@ def open_queue(settings: QueueSettings, data_dir: Path) -> Queue:
     from sampler.queue.embedded import EmbeddedQueue
 
     return EmbeddedQueue(settings, data_dir / "queue.sqlite")
+
+
+def open_tool_queue(settings: QueueSettings, data_dir: Path) -> Queue:
+    """The queue beside it that carries recorded tool calls."""
+    names = {"topic": f"{settings.topic}.tools", "group": f"{settings.group}.tools"}
+    return open_queue(settings.model_copy(update=names), data_dir / "tools")

@@ -33,6 +33,7 @@ def gate(
 
     from shadow.cli.verdicts import exit_status, print_verdict
     from shadow.config import load
+    from shadow.tools.tally import Steps
     from stats.verdict import Verdict
 
     if approve and restart:
@@ -48,7 +49,7 @@ def gate(
     if as_json:
         print_json(report)
     else:
-        print_verdict(_title(report), verdict)
+        print_verdict(_title(report), verdict, Steps(**report["steps"]) if report.get("steps") else None)
     # A restart that worked is a success, though its verdict can only be `collecting`.
     raise typer.Exit(0 if restart and not wait else exit_status(verdict))
 

@@ -7,6 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from shadow.cli.options import out
+from shadow.tools.tally import Steps
 from stats.reasons import counted, duration, moment
 from stats.scales import scale_of
 from stats.verdict import Decision, Finding, Verdict
@@ -19,7 +20,7 @@ def exit_status(verdict: Verdict) -> int:
     return {Decision.PROMOTE: 0, Decision.BLOCK: 1}.get(verdict.verdict, 3)
 
 
-def print_verdict(name: str, verdict: Verdict) -> None:
+def print_verdict(name: str, verdict: Verdict, steps: Steps | None = None) -> None:
     title = f"{name} (control): " if verdict.control else f"{name}: "
     out.print(Text.assemble(title, _coloured(verdict.verdict), style="bold"))
     span = verdict.span
@@ -32,6 +33,11 @@ def print_verdict(name: str, verdict: Verdict) -> None:
             out.print()
             out.print(table)
     out.print()
+    if steps:
+        out.print(
+            f"Tool calls: {steps.reused:,} reused, {steps.rerun:,} rerun, {steps.diverged:,} diverged "
+            f"({counted(steps.stand_ins, 'stand-in')})."
+        )
     for note in _notes(verdict):
         out.print(note, style="dim")
 

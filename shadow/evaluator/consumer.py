@@ -19,6 +19,7 @@ from shadow.evaluator.ledger import Ledger
 from shadow.evaluator.pipeline import Pipeline
 from shadow.evaluator.results import Result
 from shadow.formats.reader import Unreadable
+from shadow.tools.gateway import Gateway
 from stats.store.client import Store
 from stats.store.engine import StoreError
 from stats.store.rows import DropRow, HeartbeatRow, Row, SampleRow, moment
@@ -29,13 +30,15 @@ _PULSE_SECONDS = 5
 
 
 class Evaluator:
-    def __init__(self, config: Config, queue: Queue, store: Store) -> None:
+    def __init__(self, config: Config, queue: Queue, store: Store, gateway: Gateway | None = None) -> None:
+        self._gateway = gateway
+        self._replays = gateway.replays if gateway else None
         self._queue = queue
         self._store = store
         self._boot_id = uuid.uuid4().hex
         self._ledger = Ledger(store)
         self._budget = Budget(config.budget, self._boot_id, config.gate.session_idle)
-        self._pipeline = Pipeline(config, self._budget)
+        self._pipeline = Pipeline(config, self._budget, self._replays)
         self._connections = AsyncExitStack()
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._registered: set[str] = set()
@@ -50,7 +53,10 @@ class Evaluator:
                 await self._connections.enter_async_context(self._pipeline.connected())
                 tasks.create_task(self._ledger.run())
                 tasks.create_task(self._budget.share(self._store, self._ledger))
-                tasks.create_task(self._pulse())
+                tasks.create_task(self._pulse(self._queue))
+                if self._gateway:
+                    tasks.create_task(self._gateway.run())
+                    tasks.create_task(self._pulse(self._gateway.queue))
                 await self._register(self._pipeline, config.production.version)
                 await asyncio.to_thread(load_litellm)
                 log.info("evaluating", candidates=[candidate.name for candidate in config.candidates])
@@ -63,9 +69,11 @@ class Evaluator:
 
     async def reload(self, config: Config) -> None:
         """Samples in flight finish under the config they began with."""
-        pipeline = Pipeline(config, self._budget)
+        pipeline = Pipeline(config, self._budget, self._replays)
         await self._connections.enter_async_context(pipeline.connected())
         self._pipeline, self._budget.settings, self._registered = pipeline, config.budget, set()
+        if self._gateway:
+            self._gateway.reload(config)
         await self._register(pipeline, config.production.version)
 
     async def _receive(self, delivery: Delivery) -> None:
@@ -102,11 +110,16 @@ class Evaluator:
                     left = sample.captured_at + pipeline.config.evaluator.max_age - time.time()
                     if left <= 0:
                         return pipeline.give_up(sample, "too_old")
+                    async with asyncio.timeout(left):
+                        recording = await self._gateway.recording(sample) if self._gateway else ()
+                    if recording is None:
+                        return pipeline.give_up(sample, "recording_incomplete")
                     if not await stack.enter_async_context(self._budget.admit(sample)):
                         return pipeline.give_up(sample, "budget")
-                    answers = await pipeline.replay(sample)
+                    answers = await pipeline.replay(sample, recording)
                 self._warn_once(pipeline, answers.production.model or answers.task.model)
-                return await asyncio.wait_for(pipeline.judge(sample, answers), left)
+                async with asyncio.timeout(left):
+                    return await pipeline.judge(sample, answers)
             except Unreadable as unreadable:
                 log.warning("unreadable", reason=unreadable.reason, error=str(unreadable))
                 return pipeline.give_up(sample, unreadable.reason)
@@ -161,12 +174,12 @@ class Evaluator:
             await self._ledger.write([row])
         telemetry.DROPPED.labels("dead_letter").inc()
 
-    async def _pulse(self) -> None:
+    async def _pulse(self, queue: Queue) -> None:
         """Heartbeats that wait in the queue like any other. Their age when they come out is the backlog."""
         while True:
             now = time.time()
             try:
-                await self._queue.send([Heartbeat(self._boot_id, "evaluator", sent_at=now, watermark=now)])
+                await queue.send([Heartbeat(self._boot_id, "evaluator", sent_at=now, watermark=now)])
             except QueueUnavailable as error:
                 log.warning("waiting_for_service", error=str(error))
             await asyncio.sleep(_PULSE_SECONDS)

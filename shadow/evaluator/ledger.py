@@ -36,8 +36,8 @@ async def patiently(outage: type[Exception], work: Callable[[], Awaitable[T]]) -
 class Ledger:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._lookups = _Batcher(self._finished, pause=0.1)
-        self._writes = _Batcher(self._insert, pause=0.25)
+        self._lookups = Batcher(self._finished, pause=0.1)
+        self._writes = Batcher(self._insert, pause=0.25)
 
     async def has(self, sample: Sample) -> bool:
         """Whether an earlier delivery of this sample was finished."""
@@ -68,7 +68,7 @@ class _Id:
     id: str
 
 
-class _Batcher(Generic[T, R]):
+class Batcher(Generic[T, R]):
     """Serves all who called during one round trip, and the pause after it, with the next one."""
 
     def __init__(self, serve: Callable[[list[T]], Awaitable[R]], pause: float) -> None:

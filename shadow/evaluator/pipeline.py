@@ -12,6 +12,7 @@ from judges import JudgesUnavailable
 from judges.scorecard import Usage
 from judges.transcript import Answer, Task
 from sampler.messages import Sample
+from shadow import envelope
 from shadow.comparison import Comparison, define
 from shadow.config import Config
 from shadow.evaluator import slices, telemetry
@@ -22,7 +23,10 @@ from shadow.evaluator.redaction import Redactor
 from shadow.evaluator.replay import Candidate, Skipped
 from shadow.evaluator.results import Result
 from shadow.formats.reader import Reader, Unreadable
+from shadow.tools.recording import Recording
+from shadow.tools.replays import Replays, play
 from shadow.transcripts import Transcript
+from stats.store.rows import EnvelopeRow, moment
 
 log = structlog.get_logger()
 
@@ -40,8 +44,9 @@ class Answers:
 class Pipeline:
     """The stages under one config. A reload builds another."""
 
-    def __init__(self, config: Config, budget: Budget) -> None:
+    def __init__(self, config: Config, budget: Budget, replays: Replays | None = None) -> None:
         self.config = config
+        self._replays = replays
         self.panel = config.build_panel(on_call=partial(budget.charge, "judge"))
         self._budget = budget
         self._reader = Reader(config.formats)
@@ -70,10 +75,12 @@ class Pipeline:
         comparisons = [comparison.id for comparison in self.comparisons(sample.production_version).values()]
         return Result.nothing(sample, self.panel.fingerprint, comparisons, reason)
 
-    async def replay(self, sample: Sample) -> Answers:
+    async def replay(self, sample: Sample, recording: Recording) -> Answers:
         """Raises Unreadable, before any candidate is called, when the sample itself cannot be read."""
-        task, production = await asyncio.to_thread(self._read, sample)
-        outcomes = await asyncio.gather(*(self._ask(name, sample, task) for name in self._candidates))
+        task, production = await asyncio.to_thread(self._read, sample, recording)
+        outcomes = await asyncio.gather(
+            *(self._ask(name, sample, task, recording) for name in self._candidates)
+        )
         replies = dict(zip(self._candidates, outcomes, strict=True))
         candidates = {name: reply for name, reply in replies.items() if isinstance(reply, Answer)}
         skipped = {name: reply for name, reply in replies.items() if isinstance(reply, str)}
@@ -83,7 +90,7 @@ class Pipeline:
 
     async def judge(self, sample: Sample, answers: Answers) -> Result:
         """Waits for as long as all judges are down."""
-        answers, labels = await asyncio.to_thread(self._redact, sample, answers)
+        answers, labels, kept = await asyncio.to_thread(self._redact, sample, answers)
         task, sides = answers.task, list(answers.candidates.values())
         production, *candidates = await asyncio.gather(
             self._score(sample, task, answers.production, None),
@@ -103,21 +110,23 @@ class Pipeline:
             wins={side: win for side, win in zip(answered, wins, strict=False) if win is not None},
             slices=labels,
             keys=slices.feedback_keys(sample, production.answer),
+            envelope=kept,
             dropped="" if answered else next(iter(answers.skipped.values()), ""),
         )
 
-    def _read(self, sample: Sample) -> tuple[Task, Answer]:
+    def _read(self, sample: Sample, recording: Recording) -> tuple[Task, Answer]:
         task = self._reader.task(sample.request)
-        return task, self._priced(self._reader.answer(sample.request, sample.response), task)
+        answer = self._priced(self._reader.answer(sample.request, sample.response), task)
+        return task, replace(answer, steps=tuple(entry.step for entry in recording))
 
     def _priced(self, answer: Answer, task: Task) -> Answer:
         return replace(answer, cost=self._prices.cost(answer, task))
 
-    async def _ask(self, name: str, sample: Sample, task: Task) -> Answer | str:
+    async def _ask(self, name: str, sample: Sample, task: Task, recording: Recording) -> Answer | str:
         """A candidate's answer, which may be an error, or the reason why there is none."""
         candidate = self._candidates[name]
         try:
-            response = await candidate.replay(sample)
+            response, steps = await play(self._replays, candidate, sample, recording)
             answer = await asyncio.to_thread(self._reader.answer, sample.request, response)
         except (Skipped, Unreadable) as skip:
             reason = skip.reason if isinstance(skip, Skipped) else f"candidate_{skip.reason}"
@@ -128,9 +137,9 @@ class Pipeline:
         reported = (answer.input_tokens or 0) + (answer.output_tokens or 0)
         tokens = reported or (len(sample.request.body) + len(answer.text)) // 4
         self._budget.charge("candidate", name, Usage(1, tokens, answer.cost), not answer.outcome.failed)
-        return answer
+        return replace(answer, steps=steps)
 
-    def _redact(self, sample: Sample, answers: Answers) -> tuple[Answers, dict[str, str]]:
+    def _redact(self, sample: Sample, answers: Answers) -> tuple[Answers, dict[str, str], EnvelopeRow]:
         """The one point past which no raw text travels."""
         redaction = self._redactor.begin()
         redacted = replace(
@@ -139,7 +148,13 @@ class Pipeline:
             production=redaction.answer(answers.production),
             candidates={name: redaction.answer(answer) for name, answer in answers.candidates.items()},
         )
-        return redacted, slices.slices(sample, answers.task, answers.production, self.config.gate, redaction)
+        labels = slices.slices(sample, answers.task, answers.production, self.config.gate, redaction)
+        kept = envelope.keep(sample.request, self.config.formats, redaction)
+        return (
+            redacted,
+            labels,
+            kept.row(moment(sample.captured_at), sample.id, self.config.store.transcript_days),
+        )
 
     async def _score(
         self, sample: Sample, task: Task, answer: Answer, reference: Answer | None

@@ -97,7 +97,7 @@ class Redaction:
             for turn in task.turns
         )
         tools = (
-            replace(tool, description=self.text(tool.description), parameters=self._json(tool.parameters))
+            replace(tool, description=self.text(tool.description), parameters=self.json(tool.parameters))
             for tool in task.tools
         )
         return replace(task, turns=tuple(turns), tools=tuple(tools))
@@ -117,14 +117,14 @@ class Redaction:
         return self._redact(text, cue="")
 
     def _call(self, call: ToolCall) -> ToolCall:
-        return replace(call, arguments=self._json(call.arguments))
+        return replace(call, arguments=self.json(call.arguments))
 
-    def _json(self, value: JsonValue, key: str = "") -> JsonValue:
+    def json(self, value: JsonValue, key: str = "") -> JsonValue:
         match value:
             case dict():
-                return {self.text(name): self._json(item, name) for name, item in value.items()}
+                return {self.text(name): self.json(item, name) for name, item in value.items()}
             case list():
-                return [self._json(item, key) for item in value]
+                return [self.json(item, key) for item in value]
             case str() | int() if not isinstance(value, bool):
                 redacted = self._redact(str(value), cue=f"{key[-40:]}: ")
                 return value if redacted == str(value) else redacted

@@ -7,7 +7,7 @@ from judges.scorecard import GraderKind, Scorecard
 from sampler.messages import Sample
 from shadow.metrics import measure
 from shadow.transcripts import Transcript
-from stats.store.rows import PRODUCTION, PairRow, Row, SampleRow, moment
+from stats.store.rows import PRODUCTION, EnvelopeRow, PairRow, Row, SampleRow, moment
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +22,7 @@ class Result:
     wins: Mapping[str, float] = field(default_factory=dict)
     slices: Mapping[str, str] = field(default_factory=dict)
     keys: tuple[str, ...] = ()
+    envelope: EnvelopeRow | None = None
     # Set when the sample gave no pair, although there were candidates, or nothing at all.
     dropped: str = ""
 
@@ -54,6 +55,7 @@ class Result:
             review=scorecard.review,
         )
         rows += [production, *self.production.rows(at, sample, PRODUCTION)]
+        rows += [self.envelope] if self.envelope else []
         for side, transcript in self.candidates.items():
             rows += [self._pair(side, production, transcript), *transcript.rows(at, sample, side)]
         return rows

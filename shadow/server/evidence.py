@@ -9,6 +9,7 @@ from typing import Literal
 from sampler.messages import CHOSEN_SKIPS as CHOSEN_BY_PROXY
 from shadow.comparison import Comparison
 from shadow.evaluator.replay import CHOSEN_SKIPS as CHOSEN_BY_REPLAY
+from shadow.tools.tally import Tally
 from stats.observations import Pairs
 from stats.store.client import Store
 from stats.store.events import Journal
@@ -48,6 +49,9 @@ class Evidence:
     circumstances: Circumstances
     # Whether the pairs fill the unit budget, so that later ones change nothing.
     full: bool
+    steps: Tally
+    # Production's tool calls that named no sample.
+    untied: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,12 +81,15 @@ async def gather(
     scope = {"comparison": comparison.id, "since": since}
     counts = {each.reason: each for each in await store.fetch(_PairCount, "pair_counts", **scope)}
     missing = Counter({reason: each.count for reason, each in counts.items() if reason})
+    untied = 0
     if counts:
         # These never reached a comparison, so each one that was running then has to bear them.
         began = min(each.first for each in counts.values())
         missing.update(
             {each.reason: each.count for each in await store.fetch(_Count, "drops_since", since=began)}
         )
+        untied = sum(each.count for each in await store.fetch(_Count, "untied_calls", since=began))
+    (steps,) = await store.fetch(Tally, "step_counts", **scope)
     trips = await store.fetch(_Count, "hard_fail_counts", **scope) if comparison.zero_tolerance else []
 
     stored = counts.get("")
@@ -100,7 +107,7 @@ async def gather(
         },
         control=comparison.control,
     )
-    return Evidence(comparison, record, since, pairs, circumstances, full)
+    return Evidence(comparison, record, since, pairs, circumstances, full, steps, untied)
 
 
 async def _first_pairs(

@@ -12,6 +12,7 @@ from shadow.errors import Refusal
 from shadow.server import watermark
 from shadow.server.evidence import RECORD, Entry, Evidence, gather
 from shadow.server.versions import Versions
+from shadow.tools.tally import Steps
 from stats import reasons
 from stats.gate import approvable, decide
 from stats.store.client import Store
@@ -31,6 +32,8 @@ class Report(Verdict):
     comparison: str | None = None
     judges: tuple[str, ...] = ()
     record: tuple[Entry, ...] = ()
+    # Null where no tool call has passed the gateway.
+    steps: Steps | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -152,6 +155,15 @@ def _report(evidence: Evidence, verdict: Verdict) -> Report:
         for entry in evidence.record
         if entry.action == "restart"
     ]
+    # A suite's steps are its simulated user's, and never passed the gateway.
+    live = comparison.suite is None
+    if live:
+        warnings += evidence.steps.warnings()
+    if live and evidence.untied:
+        warnings.append(
+            f"{reasons.counted(evidence.untied, 'tool call')} of production's arrived untied, and no "
+            "recording holds such a call. Have the agent pass on the baggage header."
+        )
     if comparison.scripted:
         warnings.append("These scores come from scripted judges, not from models.")
     verdict = replace(verdict, warnings=(*verdict.warnings, *warnings))
@@ -163,4 +175,5 @@ def _report(evidence: Evidence, verdict: Verdict) -> Report:
         comparison=comparison.id,
         judges=comparison.judges,
         record=evidence.record,
+        steps=evidence.steps.steps if live else None,
     )

@@ -192,3 +192,62 @@ class LabelRow:
     at: datetime
     scores: Mapping[str, int]
     should_refuse: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCallRow:
+    """One of production's tool calls, unredacted: its versioned queue message, in base64."""
+
+    table: ClassVar[str] = "tool_calls"
+
+    sample: str
+    id: str
+    expires_at: datetime
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class ToolStepRow:
+    """A candidate's step in one replay, as unredacted JSON. The row that begins a replay has none."""
+
+    table: ClassVar[str] = "tool_steps"
+
+    replay: str
+    at: datetime
+    id: str
+    sample: str
+    expires_at: datetime
+    step: str
+    format: int = 1
+
+
+@dataclass(frozen=True, slots=True)
+class RecorderRow:
+    """A process's heartbeats on one partition of the tool calls' queue, while its count of losses stood."""
+
+    table: ClassVar[str] = "recorders"
+
+    boot_id: str
+    partition: int
+    lost: int
+    role: str
+    started_at: datetime
+    first_at: datetime
+    last_at: datetime
+    watermark: datetime
+    partitions: int
+    final: bool = False
+    untied: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class EnvelopeRow:
+    """What a request held beside its task, as redacted JSON."""
+
+    table: ClassVar[str] = "envelopes"
+
+    captured_at: datetime
+    sample: str
+    expires_at: datetime
+    envelope: str
+    format: int = 1

@@ -11,8 +11,9 @@ from stats.observations import Floats, Labels, Pairs
 from stats.store.client import Store
 
 # Stored for people to read. They have no bounded scale, or repeat another metric, so nothing tests them.
-_DESCRIPTIVE = frozenset(
+DESCRIPTIVE = frozenset(
     {"score", "input_tokens", "output_tokens", "first_output", "tool_calls", "characters"}
+    | {"steps_live", "steps_reused", "steps_rerun", "steps_diverged", "steps_stand_ins"}
 )
 
 
@@ -41,7 +42,7 @@ def _pairs(columns: Sequence[Sequence[Any]]) -> Pairs:
 
 def _metrics(column: Sequence[str]) -> dict[str, Floats]:
     rows, names = _parse(column)
-    tested = (name for name in names if name not in _DESCRIPTIVE)
+    tested = (name for name in names if name not in DESCRIPTIVE)
     return {name: np.array([row.get(name) for row in rows], dtype=np.float64) for name in tested}
 
 

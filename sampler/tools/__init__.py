@@ -1,0 +1,1 @@
+"""The recording side of the tool gateway."""

@@ -1,0 +1,221 @@
+"""Relays production's tool calls, and records those that are tied to a sample."""
+
+import asyncio
+import os
+import socket
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+
+import orjson
+import structlog
+from aiohttp import web
+from prometheus_client.core import CounterMetricFamily, Metric
+
+from sampler.credentials import Scrubber
+from sampler.headers import RawHeaders
+from sampler.ledger import Ledger, Totals
+from sampler.messages import Drop, Ending, RecordedCall, Request, Response
+from sampler.outbox import Outbox
+from sampler.queue import Queue
+from sampler.relay import Relay
+from sampler.settings import ProductionSettings, ProxySettings, SamplingSettings
+from sampler.tools import baggage
+from sampler.tools.settings import ToolSettings
+
+log = structlog.get_logger()
+
+_OVERHEAD = 2048
+_WARN_EVERY = 60
+
+
+class CallTotals(Totals):
+    """The recorders' counts, in which the tool calls of samples take the place of samples."""
+
+    def collect(self) -> Iterator[Metric]:
+        calls = CounterMetricFamily("shadow_tool_calls", "Production's tool calls.", labels=["stage"])
+        for stage in ("seen", "untied", "sampled", "queued"):
+            calls.add_metric([stage], self[stage])
+        calls.add_metric(["dropped"], sum(self[reason] for reason in Drop))
+        yield calls
+
+
+class Recorder:
+    """One worker's relays, one for each tool server, and their outbox."""
+
+    def __init__(self, queue: Queue, ledger: Ledger) -> None:
+        self.ledger = ledger
+        self.outbox = Outbox(queue, ledger, self._oldest_open, role="recorder")
+        # Oldest first.
+        self.open: dict[_Tap, None] = {}
+        self.held = 0
+        self._tools: dict[str, ToolSettings] = {}
+        self._relays: dict[str, Relay] = {}
+        self._quiet_until = 0.0
+
+    def configure(
+        self, tools: Sequence[ToolSettings], limits: ProxySettings, sampling: SamplingSettings
+    ) -> None:
+        self.limits = limits
+        self.scrubber = Scrubber([*sampling.secret_names, "mcp-session-id"])
+        self.outbox.max_size = limits.buffer_size
+        self.outbox.heartbeat_interval = limits.heartbeat or self.outbox.queue.heartbeat_interval
+        self._tools = {tool.name: tool for tool in tools}
+        for name, relay in self._relays.items():
+            relay.reconfigure(ProductionSettings(url=self._tools[name].url), limits)
+
+    async def start(self, listeners: Mapping[str, socket.socket]) -> None:
+        self.outbox.start()
+        for name, listener in listeners.items():
+            target = ProductionSettings(url=self._tools[name].url)
+            relay = self._relays[name] = Relay(target, self.limits, partial(self._watch, name))
+            await relay.start(listener)
+
+    async def stop(self, seconds: float) -> None:
+        """Gives open calls `seconds` to end, then flushes the buffer."""
+        await asyncio.gather(*(relay.drain(seconds) for relay in self._relays.values()))
+        for tap in list(self.open):
+            tap.drop(Drop.SHUTDOWN)
+        await self.outbox.flush(self.limits.flush_timeout)
+
+    def admit(self, server: str, sample: str | None) -> bool:
+        """Count a call, and say whether it is to be recorded."""
+        self.ledger.count("seen")
+        if sample is None:
+            self.ledger.count("untied")
+            if (now := time.monotonic()) > self._quiet_until:
+                self._quiet_until = now + _WARN_EVERY
+                log.warning("untied tool call: have production pass on its baggage header", tools=server)
+        elif sample != baggage.UNSAMPLED:
+            self.ledger.count("sampled")
+            return True
+        return False
+
+    def _watch(
+        self, server: str, request: web.BaseRequest, target: bytes, headers: RawHeaders
+    ) -> "_Tap | None":
+        sample = _sample_of(request)
+        mcp = target.partition(b"?")[0] == self._tools[server].mcp_path.encode()
+        if mcp and request.method != "POST":
+            return None
+        # Only its body says whether an MCP message calls a tool, and the tie may be in there too.
+        undecided = mcp and sample != baggage.UNSAMPLED
+        if undecided or self.admit(server, sample):
+            return _Tap(self, server, sample, request.method, target, headers, undecided)
+        return None
+
+    def _oldest_open(self) -> float | None:
+        while tap := next(iter(self.open), None):
+            if time.time() - tap.captured_at <= self.limits.max_sample_age:
+                return tap.captured_at
+            tap.drop(Drop.OPEN_TOO_LONG)
+        return None
+
+
+class _Tap:
+    """Watches one call. Once it has let go it ignores the rest, and the call goes on."""
+
+    def __init__(
+        self,
+        recorder: Recorder,
+        server: str,
+        sample: str | None,
+        method: str,
+        target: bytes,
+        headers: RawHeaders,
+        undecided: bool,
+    ) -> None:
+        self.captured_at = time.time()
+        self._started = time.perf_counter()
+        self._recorder, self._server, self._sample, self._undecided = recorder, server, sample, undecided
+        self._method, self._target, self._headers = method, target, headers
+        self._request, self._response = bytearray(), bytearray()
+        self._status = self._size = 0
+        self._response_headers: RawHeaders = []
+        # MCP clients hang up as soon as they have their result.
+        self._ending = Ending.CUT
+        recorder.open[self] = None
+        self._reserve(_OVERHEAD)
+
+    def request_data(self, data: bytes, *, last: bool) -> None:
+        if not self._reserve(len(data)):
+            return
+        self._request += data
+        if last and self._undecided:
+            self._undecided = False
+            is_call, sample = _inspect(self._request)
+            self._sample = self._sample or sample
+            if not (is_call and self._recorder.admit(self._server, self._sample)):
+                self._release()
+
+    def response_start(self, status: int, headers: RawHeaders) -> None:
+        self._status, self._response_headers = status, headers
+
+    def response_data(self, data: bytes) -> None:
+        if self._reserve(len(data)):
+            self._response += data
+
+    def response_end(self, ending: Ending) -> None:
+        self._ending = ending
+
+    def close(self) -> None:
+        if self not in self._recorder.open:
+            return
+        if not self._undecided:
+            scrub = self._recorder.scrubber
+            target = scrub.masked(self._target.decode(errors="replace"))
+            headers, latency = scrub.headers(self._response_headers), time.perf_counter() - self._started
+            self._send(
+                Request(self._method, target, scrub.headers(self._headers), bytes(self._request)),
+                Response(self._status, headers, bytes(self._response), latency, self._ending),
+            )
+        self._release()
+
+    def drop(self, reason: Drop) -> None:
+        """A call that names its sample spoils that one alone. A bare count spoils all that were open."""
+        if self._sample:
+            self._send(None, None)
+        else:
+            self._recorder.ledger.count(reason)
+        self._release()
+
+    def _send(self, request: Request | None, response: Response | None) -> None:
+        assert self._sample
+        self._recorder.outbox.put(
+            RecordedCall(os.urandom(8).hex(), self._sample, self._server, self.captured_at, request, response)
+        )
+
+    def _reserve(self, size: int) -> bool:
+        recorder = self._recorder
+        if self in recorder.open:
+            self._size += size
+            recorder.held += size
+            if self._size - _OVERHEAD > recorder.limits.max_sample_size:
+                self.drop(Drop.TOO_LARGE)
+            elif recorder.held > recorder.limits.capture_size:
+                self.drop(Drop.CAPTURE_FULL)
+        return self in recorder.open
+
+    def _release(self) -> None:
+        self._recorder.held -= self._size
+        del self._recorder.open[self]
+        self._request.clear()
+        self._response.clear()
+
+
+def _sample_of(request: web.BaseRequest) -> str | None:
+    """Turns away a candidate that was given the wrong address, before it can change anything."""
+    ties = baggage.read(request.headers.getall("baggage", ()))
+    if baggage.REPLAY in ties:
+        raise web.HTTPForbidden(text="This is production's tool address. Candidates use replay_listen.\n")
+    return ties.get(baggage.SAMPLE)
+
+
+def _inspect(body: bytearray) -> tuple[bool, str | None]:
+    """Whether an MCP message may call a tool, as a batch may, and the sample that its `_meta` names."""
+    try:
+        message = orjson.loads(body)
+    except ValueError:
+        return True, None
+    is_call = not isinstance(message, dict) or message.get("method") == "tools/call"
+    return is_call, baggage.read_mcp(message).get(baggage.SAMPLE)

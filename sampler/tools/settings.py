@@ -1,0 +1,49 @@
+"""The [[tools]] sections: a tool server, the gateway's two addresses for it, and what each tool does."""
+
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, model_validator
+
+from sampler.settings import BaseUrl, Listen, Seconds
+
+_ROUTE = r"[A-Z]+ (/([^/\s?#{}*%]*|\{\w+\}))+"
+
+
+def _tool_name(name: str) -> str:
+    if not re.fullmatch(rf"{_ROUTE}|[^/\s*][^\s*]*", name):
+        raise ValueError(
+            f"{name!r} names no tool. Give an MCP tool's name, or a method and path like GET /orders/{{id}}"
+        )
+    return name
+
+
+class CallSettings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    effect: Literal["read", "write"] = "write"
+    idempotency: Literal["strong", "weak", "none"] = "none"
+    ignore: tuple[str, ...] = ()
+    stand_in: JsonValue = None
+
+
+class ToolSettings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$")
+    url: BaseUrl
+    record_listen: Listen
+    replay_listen: Listen
+    calls: dict[Annotated[str, AfterValidator(_tool_name)], CallSettings] = {}
+    ignore: tuple[str, ...] = ()
+    # Named, not guessed: a body that looks like MCP must not carry a POST to any other path.
+    mcp_path: str = Field("/mcp", pattern=r"^(/[^\s?#]*)?$")
+    trust_read_only_hints: bool = False
+    forward_headers: tuple[str, ...] = ()
+    timeout: Seconds = 60
+
+    @model_validator(mode="after")
+    def _is_not_its_own_server(self) -> Self:
+        if self.url.rstrip("/").removeprefix("http://") in (self.record_listen, self.replay_listen):
+            raise ValueError("url is the gateway's own address. Give the real tool server's")
+        return self

@@ -1,0 +1,1 @@
+"""The replaying side of the tool gateway."""

@@ -1,0 +1,162 @@
+"""The candidate's address for one tool server. It answers from recordings, and forwards nothing but reads."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from http import HTTPStatus
+from urllib.parse import urlsplit
+from weakref import WeakValueDictionary
+
+import structlog
+from aiohttp import web
+from prometheus_client import Counter
+
+from judges.transcript import Origin, Step, ToolCall
+from sampler.credentials import Scrubber
+from sampler.messages import Request, Response
+from sampler.settings import MIB
+from sampler.tools import baggage
+from sampler.tools.settings import CallSettings, ToolSettings
+from shadow.evaluator.exchange import exchange, open_session
+from shadow.formats.values import fields
+from shadow.sockets import bind
+from shadow.tools import calls, recording, results
+from shadow.tools.calls import Call
+from shadow.tools.hints import Hints
+from shadow.tools.recording import Entry
+from shadow.tools.replays import Replay, Replays, Taken
+from shadow.tools.results import Result
+
+log = structlog.get_logger()
+
+STEPS = Counter("shadow_evaluator_tool_calls", "Candidates' tool calls.", ["tools", "origin"])
+
+_MAX_BODY = 16 * MIB
+_WARN_EVERY = 60
+_WRITE, _HINTED_READ = CallSettings(), CallSettings(effect="read")
+_REFUSAL = "Not carried out: this is a shadow run, in which nothing may be changed."
+_METHOD_NOT_FOUND = -32601
+
+
+class Listener:
+    """`settings` may be replaced while it serves."""
+
+    def __init__(self, settings: ToolSettings, replays: Replays, scrubber: Scrubber) -> None:
+        self.settings = settings
+        self._replays = replays
+        self._scrubber = scrubber
+        self._hints = Hints(self._send)
+        self._turns: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
+        self._quiet_until = 0.0
+
+    @asynccontextmanager
+    async def listening(self, *, shared: bool = False) -> AsyncIterator[None]:
+        """Raises UserError if the address is taken."""
+        app = web.Application(client_max_size=_MAX_BODY)
+        app.router.add_route("*", "/{path:.*}", self._handle)
+        runner = web.AppRunner(app, access_log=None, shutdown_timeout=1, auto_decompress=False)
+        with bind(
+            f"tools {self.settings.name}: replay_listen", self.settings.replay_listen, shared=shared
+        ) as port:
+            async with open_session() as self._session:
+                await runner.setup()
+                try:
+                    await web.SockSite(runner, port).start()
+                    yield
+                finally:
+                    await runner.cleanup()
+
+    async def _handle(self, incoming: web.Request) -> web.Response:
+        arrived, settings = time.time(), self.settings
+        headers = tuple(incoming.headers.items())
+        request = Request(incoming.method, incoming.raw_path, headers, await incoming.read())
+        if request.method == "GET" and request.target.partition("?")[0] == settings.mcp_path:
+            raise web.HTTPMethodNotAllowed("GET", ["POST", "DELETE"])
+        call = calls.read(request, settings)
+        if not call.is_step:
+            return self._respond(call, await self._pass_on(call))
+        if (masked := self._scrubber.masked(request.target)) != request.target:
+            call = replace(call, arguments=calls.read(replace(request, target=masked), settings).arguments)
+
+        ties = call.ties | baggage.read(incoming.headers.getall("baggage", ()))
+        replay_id, identity = ties.get(baggage.REPLAY), calls.identity(call.name, call.arguments, settings)
+        # Equal calls take turns, so that each gets the next of production's results.
+        async with self._turns.setdefault((replay_id or str(arrived), identity), asyncio.Lock()):
+            replay = await self._replays.find(replay_id) if replay_id else None
+            result, step, latency = await self._answer(call, identity, replay or Replay("", "", ()))
+            if replay:
+                await self._replays.add(replay, Taken(step, identity, arrived))
+        self._count(step.origin if replay else None)
+        # A recorded result takes as long as it took production, or the candidate would seem the faster.
+        await asyncio.sleep(arrived + latency - time.time())
+        return self._respond(call, result)
+
+    async def _answer(self, call: Call, identity: str, replay: Replay) -> tuple[Result, Step, float]:
+        settings, mcp = self.settings, bool(call.method)
+        hinted: frozenset[str] = frozenset()
+        if mcp and call.rebuilt and settings.trust_read_only_hints:
+            hinted = await self._hints.read_only(call.rebuilt)
+
+        def declared(name: str) -> CallSettings:
+            return settings.calls.get(name, _HINTED_READ if name in hinted else _WRITE)
+
+        repeats = sum(each.identity == identity for each in replay.taken)
+        origin, entry = recording.choose(call, repeats, replay.recording, settings, declared)
+        made, tool = recording.shown(ToolCall(call.name, call.arguments)), declared(call.name)
+        if origin is not Origin.REUSED and call.rebuilt and tool.effect == "read":
+            if live := results.from_response(await self._send(call.rebuilt), mcp=mcp):
+                entry = Entry(made, live)
+            elif entry:
+                origin = Origin.REUSED
+            else:
+                entry = Entry(made, recording.no_answer(mcp=mcp))
+        if entry:
+            return entry.result, Step(made, entry.result.text, origin), entry.latency
+        if tool.stand_in is None:
+            result = results.failure(HTTPStatus.FORBIDDEN, _REFUSAL, mcp=mcp)
+        else:
+            result = results.stand_in(tool.stand_in, mcp=mcp)
+        return result, Step(made, result.text, origin, stand_in=True), 0
+
+    async def _pass_on(self, call: Call) -> Result:
+        """An MCP message that calls no tool."""
+        if call.rebuilt is None:
+            return Result(200, outcome={"error": {"code": _METHOD_NOT_FOUND, "message": _REFUSAL}})
+        return results.from_response(await self._send(call.rebuilt), mcp=False) or recording.no_answer(
+            mcp=False
+        )
+
+    async def _send(self, request: Request) -> Response:
+        try:
+            return await exchange(self._session, self.settings.url, request, self.settings.timeout, _MAX_BODY)
+        except ValueError:
+            raise web.HTTPBadRequest(text="A header cannot be sent on.\n") from None
+
+    def _respond(self, call: Call, result: Result) -> web.Response:
+        if result.outcome is not None:
+            outcome = dict(result.outcome)
+            if "result" in outcome:
+                # Clients of the 2026 protocol require it, and earlier ones ignore it.
+                outcome["result"] = {"resultType": "complete", **fields(outcome["result"])}
+            return web.json_response({"jsonrpc": "2.0", "id": call.id, **outcome}, status=result.status)
+        headers = [
+            (name, self._local(value) if name.lower() == "location" else value)
+            for name, value in result.headers
+        ]
+        return web.Response(status=result.status, headers=headers, body=result.body)
+
+    def _local(self, location: str) -> str:
+        """A client that followed a redirect to the real server would repeat its write there."""
+        parts = urlsplit(location)
+        path = parts.path.removeprefix(urlsplit(self.settings.url).path.rstrip("/")).lstrip("/\\")
+        return f"/{path}?{parts.query}" if parts.query else f"/{path}"
+
+    def _count(self, origin: Origin | None) -> None:
+        STEPS.labels(self.settings.name, origin or "untied").inc()
+        if origin is None and (now := time.monotonic()) > self._quiet_until:
+            self._quiet_until = now + _WARN_EVERY
+            log.warning(
+                "untied tool call: have the candidate pass on its baggage header", tools=self.settings.name
+            )

@@ -1,0 +1,46 @@
+"""How a candidate's tool calls were answered, and how far that lets its verdict be trusted."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+_MANY_STAND_INS = 0.2
+
+
+@dataclass(frozen=True, slots=True)
+class Steps:
+    """The stand-ins are among the diverged."""
+
+    reused: int
+    rerun: int
+    diverged: int
+    stand_ins: int
+
+    @property
+    def total(self) -> int:
+        return self.reused + self.rerun + self.diverged
+
+
+@dataclass(frozen=True, slots=True)
+class Tally(Steps):
+    """Over a comparison's pairs."""
+
+    pairs: int
+    pairs_with_stand_ins: int
+    production_steps: int
+
+    @property
+    def steps(self) -> Steps | None:
+        used = self.total or self.production_steps
+        return Steps(self.reused, self.rerun, self.diverged, self.stand_ins) if used else None
+
+    def warnings(self) -> Iterator[str]:
+        if self.pairs_with_stand_ins > _MANY_STAND_INS * self.pairs:
+            yield (
+                f"{self.pairs_with_stand_ins / self.pairs:.0%} of pairs rest on a stand-in. The candidate "
+                "tried a write that production did not make, and went on from a made-up result."
+            )
+        if self.production_steps and not self.total:
+            yield (
+                "Production called tools, and the candidate seems to have called none. Check that it uses "
+                "replay_listen and passes on the baggage header."
+            )
