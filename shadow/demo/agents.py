@@ -1,5 +1,6 @@
 """Three versions of a scripted support agent, each of which runs the shop's tools itself."""
 
+import asyncio
 from collections.abc import AsyncIterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from random import Random
@@ -39,6 +40,7 @@ _BRISK = {
     "closing": " Anything else?",
 }
 _STALE_PAYOUT_DAYS = 10
+_THINKING_PER_TOKEN = 0.001
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,9 +87,13 @@ class _Shop:
             return reply.ok
 
 
-def agent_app(kind: str, tools_url: str) -> web.Application:
-    """Serves POST /v1/chat/completions. `kind` is production, sound or defective."""
-    version = KINDS[kind]
+def agent_app(
+    kind: str, tools_url: str, *, think: bool = False, slump: asyncio.Event | None = None
+) -> web.Application:
+    """Serves POST /v1/chat/completions. `kind` is production, sound or defective.
+
+    To `think` takes it about half a second. Once `slump` is set, it always quotes the old figure.
+    """
     session = web.AppKey("session", aiohttp.ClientSession)
 
     async def connect(app: web.Application) -> AsyncIterator[None]:
@@ -96,6 +102,11 @@ def agent_app(kind: str, tools_url: str) -> web.Application:
 
     async def complete(request: web.Request) -> web.StreamResponse:
         asked = await chat.receive(request)
+        version = replace(KINDS[kind], misquotes_payout=1) if slump and slump.is_set() else KINDS[kind]
+        if think:
+            await asyncio.sleep(
+                version.prompt_tokens * _THINKING_PER_TOKEN + Random(asked.texts[-1]).uniform(0.1, 0.4)
+            )
         baggage = [("baggage", value) for value in request.headers.getall("baggage", ())]
         shop = _Shop(request.app[session], tools_url.rstrip("/"), baggage)
         text = "I am a scripted agent, and can only help this shop's example customers."

@@ -4,6 +4,7 @@ import json
 import re
 import time
 import uuid
+from contextlib import suppress
 
 from aiohttp import web
 from pydantic import BaseModel, JsonValue, ValidationError
@@ -52,10 +53,11 @@ async def respond(request: web.Request, chat: Chat, text: str, own_tokens: int =
     if (chat.stream_options or {}).get("include_usage"):
         chunks.append({"choices": [], "usage": usage})
     stream = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
-    await stream.prepare(request)
-    for chunk in chunks:
-        await stream.write(
-            f"data: {json.dumps({**head, 'object': 'chat.completion.chunk', **chunk})}\n\n".encode()
-        )
-    await stream.write(b"data: [DONE]\n\n")
+    with suppress(ConnectionError):
+        await stream.prepare(request)
+        for chunk in chunks:
+            await stream.write(
+                f"data: {json.dumps({**head, 'object': 'chat.completion.chunk', **chunk})}\n\n".encode()
+            )
+        await stream.write(b"data: [DONE]\n\n")
     return stream

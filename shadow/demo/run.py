@@ -4,26 +4,33 @@ import asyncio
 import signal
 import tempfile
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import aiohttp
-from pydantic import JsonValue
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from shadow.cli.options import err, out
 from shadow.cli.verdicts import print_verdict
 from shadow.client import Api, Unavailable
+from shadow.demo import traffic
 from shadow.demo.customers import requests
 from shadow.demo.stage import Stage, set_stage
 from shadow.errors import UserError
-from stats.verdict import Decision, Verdict
+from shadow.formats.values import fields
+from shadow.server.api.pairs import Page
+from shadow.server.gates import Report
+from stats.reasons import counted
+from stats.verdict import Decision
 
 _CANDIDATES = ("defective", "sound")
 _MOST_REQUESTS = 1500
-# How far the traffic runs ahead of the evaluator, and how often progress is printed off a terminal.
-_LEAD = 100
+# Less than an evaluator can judge on two cores, since a busy one would count its own delays as latency.
+_PER_SECOND = 9
+# How far the traffic may run ahead of the evaluator.
+_LEAD = 150
 _STALL_SECONDS = 300
 
 
@@ -32,7 +39,7 @@ async def run_demo(judges: Sequence[str], keep: bool) -> None:
         await _check(judges)
     out.print(
         "Two new versions of a scripted support agent are on trial. One is defective.\n"
-        "Requests take the real proxy, queue, evaluator and store.\n"
+        "Requests take the real proxy, queue, evaluator and store, and all three agents share one shop.\n"
         f"Judges: {', '.join(judges) or 'scripted'}.\n"
     )
     demo = asyncio.current_task()
@@ -42,19 +49,15 @@ async def run_demo(judges: Sequence[str], keep: bool) -> None:
         async with set_stage(Path(folder), judges) as stage, aiohttp.ClientSession() as session:
             api = Api(session, stage.server)
             await _await_start(stage, api)
-            for name, verdict in (await _send_traffic(stage, api)).items():
+            reports = await _send_traffic(stage, api)
+            for name, report in reports.items():
                 out.print()
-                print_verdict(name, verdict)
-            if not keep:
+                print_verdict(name, report, report.steps)
+            await _print_ledger(stage, api, reports["defective"], keep)
+            if keep:
+                await _keep_running(stage, api, staged=not judges)
+            else:
                 out.print("\n`shadow demo --keep` leaves this running, with its dashboard.")
-                return
-            out.print(
-                f"\nDashboard: {stage.server}\nProxy:     {stage.proxy}\nConfig:    {stage.config}",
-                soft_wrap=True,
-            )
-            out.print("Ctrl-C stops it and deletes its data.")
-            with suppress(asyncio.CancelledError):
-                await stage.shadow.wait()
 
 
 async def _check(models: Sequence[str]) -> None:
@@ -78,35 +81,81 @@ async def _await_start(stage: Stage, api: Api) -> None:
     raise UserError(f"The demo could not start: {_last_words(stage)}")
 
 
-async def _send_traffic(stage: Stage, api: Api) -> dict[str, Verdict]:
-    waiting, sent, done, stalled = requests(_MOST_REQUESTS), 0, 0, 0
-    columns = (TextColumn("{task.description}"), BarColumn(20), MofNCompleteColumn(), TimeElapsedColumn())
-    with Progress(*columns, console=err, transient=True, disable=not err.is_terminal) as progress:
-        bar = progress.add_task("Judging", total=_LEAD)
-        while stalled < _STALL_SECONDS:
-            batch = waiting[sent : done + _LEAD]
-            await asyncio.gather(*(_ask(api.session, stage.proxy, body) for body in batch))
-            sent += len(batch)
-            await asyncio.sleep(1)
+async def _send_traffic(stage: Stage, api: Api) -> dict[str, Report]:
+    sent = done = stalled = 0
 
+    async def pause() -> None:
+        nonlocal sent
+        sent += 1
+        await asyncio.sleep(1 / _PER_SECOND)
+        while sent > done + _LEAD:
+            await asyncio.sleep(0.1)
+
+    sending = asyncio.create_task(
+        traffic.pace(requests(_MOST_REQUESTS), pause, partial(traffic.ask, stage, api))
+    )
+    columns = (TextColumn("{task.description}"), BarColumn(20), MofNCompleteColumn(), TimeElapsedColumn())
+    with (
+        Progress(*columns, console=err, transient=True, disable=not err.is_terminal) as progress,
+        ExitStack() as stack,
+    ):
+        stack.callback(sending.cancel)
+        bar = progress.add_task("Judging", total=_LEAD)
+        while stalled < _STALL_SECONDS and not (sending.done() and sending.exception()):
+            await asyncio.sleep(1)
             status = await api.get(dict[str, Any], "/status")
             before, done = done, status["stages"]["stored"] + sum(status["dropped"].values())
             stalled = 0 if done > before else stalled + 1
-            verdicts = {name: await api.get(Verdict, f"/candidates/{name}/gate") for name in _CANDIDATES}
-            standing = ", ".join(f"{name}: {each.verdict}" for name, each in verdicts.items())
+            reports = {name: await api.get(Report, f"/candidates/{name}/gate") for name in _CANDIDATES}
+            standing = ", ".join(f"{name}: {each.verdict}" for name, each in reports.items())
             progress.update(bar, description=standing, completed=done, total=sent)
-            if progress.disable and done // _LEAD > before // _LEAD:
+            if progress.disable and done // 100 > before // 100:
                 err.print(f"{done} requests judged. {standing}")
-            if done == _MOST_REQUESTS or Decision.COLLECTING not in (
-                each.verdict for each in verdicts.values()
+            if done == _MOST_REQUESTS or all(
+                each.verdict != Decision.COLLECTING for each in reports.values()
             ):
-                return verdicts
-    raise UserError(f"The demo made no progress for {_STALL_SECONDS} s: {_last_words(stage)}")
+                return reports
+    raise UserError(f"The demo stopped making progress: {_last_words(stage)}")
 
 
-async def _ask(session: aiohttp.ClientSession, proxy: str, body: JsonValue) -> None:
-    async with session.post(f"{proxy}/v1/chat/completions", json=body, raise_for_status=True) as response:
-        await response.read()
+async def _print_ledger(stage: Stage, api: Api, report: Report, keep: bool) -> None:
+    """Holds the refunds that only the defective candidate tried against the shop's own account."""
+    page = await api.get(Page, f"/comparisons/{report.comparison}/pairs", limit=_MOST_REQUESTS)
+    tried = [
+        (pair.id, fields(step.call.arguments))
+        for pair in page.pairs
+        for step in (pair.candidate.steps if pair.candidate else ())
+        if step.stand_in
+    ]
+    async with api.session.get(f"{stage.shop}/ledger", raise_for_status=True) as reply:
+        ledger = await reply.json()
+    if tried:
+        (pair, first), happened = tried[0], sum(refund in ledger for _, refund in tried)
+        out.print(
+            f"\nThe defective candidate tried {counted(len(tried), 'refund')} that production did not "
+            f"make, such as ${first['amount']:.2f} on order {first['order_id']}.\nThe shop's own ledger "
+            f"holds {counted(len(ledger), 'refund')}, and {happened or 'none'} of those."
+        )
+        if keep:
+            out.print(f"See it: {stage.server}/pairs/{report.comparison}/{pair}", soft_wrap=True)
+
+
+async def _keep_running(stage: Stage, api: Api, staged: bool) -> None:
+    out.print(
+        f"\nDashboard: {stage.server}\nProxy:     {stage.proxy}\nConfig:    {stage.config}", soft_wrap=True
+    )
+    out.print("Ctrl-C stops it and deletes its data.")
+    with suppress(asyncio.CancelledError):
+        if staged:
+            out.print(
+                f"\nWhat follows is staged. For {traffic.STAGED_SECONDS // 60} minutes, "
+                f"{traffic.STAGED_PER_SECOND} customers a second write in, and some give a thumb. After "
+                f"{traffic.CALM_SECONDS} s production starts to misquote when refunds arrive."
+            )
+            # Ctrl-C reaches the proxy too, which may stop first.
+            with suppress(ExceptionGroup):
+                await traffic.stage_a_fall(stage, api)
+        await stage.shadow.wait()
 
 
 def _last_words(stage: Stage) -> str:

@@ -5,8 +5,8 @@ import json
 import os
 import socket
 import sys
-from collections.abc import AsyncIterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
@@ -27,6 +27,9 @@ class Stage:
     log: Path
     proxy: str
     server: str
+    shop: str
+    # Makes production worse.
+    slump: asyncio.Event
     shadow: asyncio.subprocess.Process
 
 
@@ -38,9 +41,14 @@ async def set_stage(folder: Path, judges: Sequence[str]) -> AsyncIterator[Stage]
         async def serve(app: web.Application) -> str:
             return await stack.enter_async_context(listening(app, "127.0.0.1:0", "demo"))
 
-        places = {kind: await serve(agent_app(kind, await serve(shop_app()))) for kind in KINDS}
-        panel = _real_judges(judges) if judges else _scripted_judges(await serve(judge_app()))
-        places |= _free_addresses("proxy", "admin", "server")
+        slump = asyncio.Event()
+        with _reserved("proxy", "admin", "server", "record", "replay") as places:
+            places["shop"] = await serve(shop_app())
+            for kind in KINDS:
+                live = kind == "production"
+                tools = f"http://{places['record' if live else 'replay']}"
+                places[kind] = await serve(agent_app(kind, tools, think=True, slump=slump if live else None))
+            panel = _real_judges(judges) if judges else _scripted_judges(await serve(judge_app()))
         template = Template(files("shadow.demo").joinpath("shadow.toml").read_text())
         config, log = folder / "shadow.toml", folder / "shadow.log"
         config.write_text(template.substitute(places, data_dir=json.dumps(str(folder))) + _prices() + panel)
@@ -53,19 +61,27 @@ async def set_stage(folder: Path, judges: Sequence[str]) -> AsyncIterator[Stage]
             stderr=stack.enter_context(log.open("w")),
         )
         try:
-            yield Stage(config, log, f"http://{places['proxy']}", f"http://{places['server']}", shadow)
+            yield Stage(
+                config,
+                log,
+                f"http://{places['proxy']}",
+                f"http://{places['server']}",
+                places["shop"],
+                slump,
+                shadow,
+            )
         finally:
             with suppress(ProcessLookupError):
                 shadow.terminate()
             await shadow.wait()
 
 
-def _free_addresses(*names: str) -> dict[str, str]:
-    probes = [socket.create_server(("127.0.0.1", 0)) for _ in names]
-    addresses = [f"127.0.0.1:{probe.getsockname()[1]}" for probe in probes]
-    for probe in probes:
-        probe.close()
-    return dict(zip(names, addresses, strict=True))
+@contextmanager
+def _reserved(*names: str) -> Iterator[dict[str, str]]:
+    """Addresses that are free once the block ends."""
+    with ExitStack() as held:
+        probes = {name: held.enter_context(socket.create_server(("127.0.0.1", 0))) for name in names}
+        yield {name: f"127.0.0.1:{probe.getsockname()[1]}" for name, probe in probes.items()}
 
 
 def _table(header: str, **values: object) -> str:
