@@ -10,6 +10,7 @@ from shadow.server import flagger, openapi, probes
 from shadow.server.api import (
     alerts,
     comparisons,
+    envelopes,
     forget,
     incidents,
     judges,
@@ -33,6 +34,7 @@ _API = (
     overview,
     comparisons,
     pairs,
+    envelopes,
     trends,
     alerts,
     incidents,

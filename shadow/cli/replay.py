@@ -1,0 +1,102 @@
+import asyncio
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from shadow.cli.options import AsJson, ConfigPath, err, print_json
+from shadow.errors import UserError
+
+if TYPE_CHECKING:
+    from sampler.tools.settings import ToolSettings
+    from shadow.config import Config
+    from shadow.evaluator.settings import CandidateSettings
+    from shadow.replay.cases import Case
+
+# Someone is waiting, so a mistyped URL should not take a minute to show.
+_PATIENCE = 5.0
+
+
+def replay(
+    file: Annotated[
+        Path | None, typer.Argument(help="JSON Lines from `shadow export`.", show_default="the store")
+    ] = None,
+    candidate: Annotated[
+        str | None, typer.Option(metavar="NAME|URL", help="Who answers, unless the config has just one.")
+    ] = None,
+    limit: Annotated[int, typer.Option(min=1, max=100_000, help="How many samples, from the newest.")] = 500,
+    since: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Only samples stored since, in UTC.")
+    ] = None,
+    judge: Annotated[
+        list[str] | None, typer.Option(metavar="MODEL", help="Score the answers with this model. Repeatable.")
+    ] = None,
+    listen: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TOOLS=HOST:PORT", help="In place of a replay_listen. Repeatable."),
+    ] = None,
+    as_json: AsJson = False,
+    config: ConfigPath = None,
+) -> None:
+    """Send stored samples and their recorded tools to a candidate. Exit 0 promote, 1 block, 3 undecided."""
+    from rich.progress import Progress
+
+    from judges.settings import JudgeSettings
+    from shadow.cli.verdicts import exit_status, print_verdict
+    from shadow.config import load
+    from shadow.replay.cases import exported
+    from shadow.replay.run import Run
+
+    if not all(judge or ()):
+        raise UserError("--judge: it is empty. Name a model, such as openai/gpt-5.")
+    if file and since:
+        raise UserError("--since chooses from the store. For a file, give it to `shadow export`.")
+    settings = load(config)
+    judges = tuple(JudgeSettings(model=model) for model in judge or ()) or settings.judges
+    settings = settings.model_copy(update={"judges": judges, "tools": _tools(settings, listen or [])})
+    agent = _candidate(settings, candidate)
+    cases = exported(file, limit) if file else asyncio.run(_stored(settings, limit, since))
+    with Progress(console=err, transient=True, disable=not err.is_terminal) as progress:
+        bar = progress.add_task("Replaying", total=len(cases))
+        verdict = asyncio.run(Run(settings, agent).verdict(cases, lambda: progress.advance(bar)))
+    if as_json:
+        print_json(verdict)
+    else:
+        print_verdict(agent.name, verdict, verdict.steps)
+    raise typer.Exit(exit_status(verdict))
+
+
+async def _stored(config: "Config", limit: int, since: str | None) -> "list[Case]":
+    from shadow.client import connect
+    from shadow.replay.cases import stored
+
+    async with connect(config) as api:
+        return await stored(api, limit, since)
+
+
+def _candidate(config: "Config", named: str | None) -> "CandidateSettings":
+    from shadow.evaluator.settings import CandidateSettings
+
+    known = {each.name: each for each in config.candidates}
+    if named is None and len(known) == 1:
+        return config.candidates[0]
+    if named in known:
+        return known[named]
+    try:
+        return CandidateSettings(name="candidate", url=named or "", retry_for=_PATIENCE)
+    except ValueError:
+        others = f", or one of {', '.join(known)}" if known else ""
+        raise UserError(f"--candidate: give a URL like http://127.0.0.1:8001{others}.") from None
+
+
+def _tools(config: "Config", flags: list[str]) -> "tuple[ToolSettings, ...]":
+    tools = {tool.name: tool for tool in config.tools}
+    for flag in flags:
+        name, _, address = flag.partition("=")
+        try:
+            tools[name] = tools[name].model_validate({**dict(tools[name]), "replay_listen": address})
+        except (KeyError, ValueError):
+            raise UserError(
+                f"--listen {flag}: write a name from [[tools]], like shop=127.0.0.1:7003."
+            ) from None
+    return tuple(tools.values())

@@ -1,0 +1,143 @@
+"""The samples to replay, from the store or from a file of `shadow export`."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import to_json
+
+from judges.transcript import Answer, Task
+from sampler.messages import Request
+from shadow.client import Api
+from shadow.config import Config
+from shadow.dashboard.exports import FORMAT
+from shadow.envelope import Envelope
+from shadow.errors import UserError
+from shadow.formats import values
+from shadow.server.api.pairs import Page, Side
+from shadow.suites import wire
+from shadow.tables import read_rows
+
+_PAGE = 500
+_ANSWER = TypeAdapter(Answer)
+_REDACTED = re.compile(rb"\[[\w.-]+:[0-9a-f]{8}\]")
+_LEFT_OUT = re.compile(rb"\[(image|audio|video|file|\w+/[\w+.-]+|binary: \d+ bytes)\]")
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    """A sample as the store has it, redacted. An export has no envelope."""
+
+    id: str
+    session: str
+    route: str
+    task: Task
+    production: Answer
+    envelope: Envelope | None = None
+
+    def request(self, config: Config) -> Request:
+        """Raises UserError where the route's format cannot be written from a task alone."""
+        kept = self.envelope
+        if kept and kept.whole:
+            request = kept.as_sent()
+        elif kept:
+            request = wire.request(self.task, kept.target, values.fields(kept.body), config.formats)
+            request = replace(request, headers=kept.headers or request.headers)
+        else:
+            try:
+                request = wire.request(self.task, self.route, {}, config.formats)
+            except UserError:
+                raise UserError(
+                    f"{self.route}: it has no built-in format, and an export lacks its requests. "
+                    "Replay from the store."
+                ) from None
+        if self.session and (header := config.sampling.session_header):
+            request = replace(request, headers=(*request.headers, (header, self.session)))
+        return request
+
+    @property
+    def changes(self) -> tuple[bool, bool]:
+        """Whether redaction changed its inputs, and whether a placeholder stands for a file in them."""
+        inputs = to_json([self.task, self.envelope, self.production.steps])
+        return bool(_REDACTED.search(inputs)), bool(_LEFT_OUT.search(inputs))
+
+
+async def stored(api: Api, limit: int, since: str | None) -> list[Case]:
+    """The newest samples that still have their text, oldest first."""
+    cases: list[Case] = []
+    cursor = None
+    while len(cases) < limit:
+        page = await api.get(
+            Page, "/samples", limit=min(_PAGE, limit - len(cases)), cursor=cursor, since=since
+        )
+        keys = [(pair.captured_at.isoformat(), pair.id) for pair in page.pairs]
+        kept = await api.post(dict[str, Envelope], "/envelopes", samples=keys)
+        found = [
+            Case(
+                pair.id,
+                pair.session,
+                pair.slices.get("route", ""),
+                pair.task,
+                _answer(pair.production),
+                kept[pair.id],
+            )
+            for pair in page.pairs
+            if pair.task and pair.production and pair.id in kept
+        ]
+        cases += found
+        if not (found and (cursor := page.next)):
+            break
+    if not cases:
+        raise UserError(
+            "There is no stored sample to replay. Let Shadow sample some traffic, or give a file."
+        )
+    return cases[::-1]
+
+
+def _answer(side: Side) -> Answer:
+    return _ANSWER.validate_json(to_json(side))
+
+
+@dataclass(frozen=True, slots=True)
+class _Answers:
+    production: Answer | None
+
+
+@dataclass(frozen=True, slots=True)
+class _Line:
+    id: str
+    task: Task | None
+    answers: _Answers
+    slices: dict[str, str]
+    session: str = ""
+
+
+def exported(path: Path, limit: int) -> list[Case]:
+    """The file's first samples that have text. An export runs from the newest back, so they are reversed."""
+    cases = list(islice(_lines(path), limit))
+    if not cases:
+        raise UserError(f"{path}: no line has a task and production's answer. Their text may have expired.")
+    return cases[::-1]
+
+
+def _lines(path: Path) -> Iterator[Case]:
+    parse, seen = TypeAdapter(_Line).validate_python, set()
+    for row in read_rows(path):
+        if (row.number("format") or 0) > FORMAT:
+            raise row.error("format", "a later release of Shadow wrote it. Upgrade this one.")
+        try:
+            line = parse(row.cells)
+        except ValidationError as error:
+            column = ".".join(map(str, error.errors()[0]["loc"][:3]))
+            raise row.error(
+                column, "missing or changed. Give JSON Lines from `shadow export`, with text."
+            ) from None
+        # Two comparisons' exports share samples, and one sample is one piece of evidence.
+        if line.task and line.task.turns and line.answers.production and line.id not in seen:
+            seen.add(line.id)
+            yield Case(
+                line.id, line.session, line.slices.get("route", ""), line.task, line.answers.production
+            )
