@@ -13,7 +13,7 @@ from stats.store.client import Store
 endpoints = Endpoints()
 
 # One statement for each table that holds a sample's text. Each takes `samples`, a list of ids.
-_DELETIONS = ("forget_transcripts",)
+_DELETIONS = ("forget_transcripts", "forget_envelopes", "forget_tool_calls", "forget_tool_steps")
 _BATCH = 1000
 
 _OUT_OF_REACH = (
