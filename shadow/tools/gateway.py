@@ -5,6 +5,7 @@ Calls have a queue of their own. On the samples' queue, a waiting sample would h
 
 import asyncio
 import base64
+import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -74,7 +75,7 @@ class Gateway:
         found = Coverage.PENDING
         while found is Coverage.PENDING:
             found = coverage(sample, await self._recorders.submit(sample), self._expiry, self._interval)
-        if found is Coverage.BROKEN:
+        if found is Coverage.BROKEN or time.time() > sample.captured_at + self._retention:
             return None
         rows = await self._calls.submit(sample.id)
         return await self._parse([row for row in rows if row.sample == sample.id])

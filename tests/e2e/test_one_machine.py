@@ -18,6 +18,7 @@ def test_the_demo_blocks_the_defect_and_promotes_the_sound_version(shadow):
     assert "defective: block" in demo.stdout
     assert "sound: promote" in demo.stdout
     assert "scripted judges" in demo.stdout
+    assert "and none of those" in " ".join(demo.stdout.split())
 
 
 def test_three_flags_give_a_verdict_that_outlives_the_process(shadow, services):
