@@ -40,7 +40,7 @@ _BRISK = {
     "closing": " Anything else?",
 }
 _STALE_PAYOUT_DAYS = 10
-_THINKING_PER_TOKEN = 0.001
+_THINKING_PER_TOKEN = 0.003
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,7 +92,7 @@ def agent_app(
 ) -> web.Application:
     """Serves POST /v1/chat/completions. `kind` is production, sound or defective.
 
-    To `think` takes it about half a second. Once `slump` is set, it always quotes the old figure.
+    To `think` takes it about a second. Once `slump` is set, it always quotes the old figure.
     """
     session = web.AppKey("session", aiohttp.ClientSession)
 
