@@ -1,5 +1,6 @@
 """The `shadow` command. Each command's module loads only when it is named, so start-up stays quick."""
 
+import io
 import sys
 from importlib import import_module
 
@@ -29,10 +30,7 @@ def build(only: str | None = None) -> typer.Typer:
     panels = {name: panel for panel, names in _COMMANDS.items() for name in names}
     for name in [only] if only in panels else panels:
         identifier = name.replace("-", "_")
-        try:
-            module = import_module(f"shadow.cli.{identifier}")
-        except ModuleNotFoundError:  # SCAFFOLD
-            continue
+        module = import_module(f"shadow.cli.{identifier}")
         if hasattr(module, "app"):
             app.add_typer(module.app, name=name, rich_help_panel=panels[name])
         else:
@@ -41,6 +39,8 @@ def build(only: str | None = None) -> typer.Typer:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         build(only=sys.argv[1] if sys.argv[1:] else None)(prog_name="shadow")
     except UserError as error:
