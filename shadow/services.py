@@ -76,7 +76,7 @@ async def _run(load: Callable[[], Config], evaluate: bool, serve: bool) -> None:
 
 
 async def _await_end(cancelled: list[asyncio.Task[None]]) -> None:
-    """Before Python 3.12, `wait_for` can swallow a cancellation, and a loop around it would run for good."""
+    """Before Python 3.12 a library's `wait_for` can swallow a cancellation, so it may need repeating."""
     while (await asyncio.wait(cancelled, timeout=_STOP_SECONDS))[1]:
         for task in asyncio.all_tasks() - {asyncio.current_task()}:
             task.cancel()

@@ -119,7 +119,8 @@ class Courier:
     async def _excerpts(self, incident: Incident, receiver: Receiver) -> dict[str, str]:
         if receiver.include_text:
             with suppress(StoreError, TimeoutError):
-                return await asyncio.wait_for(excerpts(self._store, incident), _EXCERPT_SECONDS)
+                async with asyncio.timeout(_EXCERPT_SECONDS):
+                    return await excerpts(self._store, incident)
         return {}
 
 

@@ -138,7 +138,8 @@ class Alerts:
                 self._book.put(each.id, lifecycle.restated(each, now))
         await self.courier.deliver(self._book, self.config, now)
         with suppress(StoreError, TimeoutError):
-            await asyncio.wait_for(self._flush(), _WRITE_SECONDS)
+            async with asyncio.timeout(_WRITE_SECONDS):
+                await self._flush()
 
     async def ping(self, now: datetime) -> None:
         """Tell the dead man's switch that all is well: a look has finished, and no page is stuck."""
@@ -159,7 +160,8 @@ class Alerts:
 
     async def close(self) -> None:
         with suppress(StoreError, TimeoutError):
-            await asyncio.wait_for(asyncio.gather(self._flush(), self._watches.checkpoint()), _WRITE_SECONDS)
+            async with asyncio.timeout(_WRITE_SECONDS):
+                await asyncio.gather(self._flush(), self._watches.checkpoint())
 
     async def _check_limits(
         self, comparisons: Iterable[Comparison], mark: watermark.Watermark, now: datetime, awake: datetime
