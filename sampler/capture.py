@@ -57,6 +57,9 @@ class Sampler:
             policy.covers(method, target) or (self._prefix and policy.covers(method, self._prefix + target))
         ):
             return None
+        # A replay that finds its way back here would be replayed again, without end.
+        if "X-Shadow" in request.headers:
+            return None
         if undecided or self.admit(session):
             return Capture(self, method, target, headers, session, undecided)
         return None

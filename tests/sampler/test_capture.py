@@ -72,6 +72,13 @@ async def test_a_route_may_be_completed_by_the_path_of_productions_url():
         assert (await front.samples())[0].request.target == "/responses"
 
 
+async def test_a_replay_that_comes_back_is_served_and_not_sampled():
+    async with proxied() as front:
+        assert (await front.ask(post(b"replay").replace(b"\r\n", b"\r\nX-Shadow: 1\r\n", 1)))[1] == b"ok"
+        await front.ask(post(b"live"))
+        assert [sample.request.body for sample in await front.samples()] == [b"live"]
+
+
 def test_the_rate_holds_and_a_higher_one_only_adds_sessions():
     sessions = [digest(f"user-{number}") for number in range(20_000)]
     low, high = (Policy(SamplingSettings(rate=rate)) for rate in (0.01, 0.2))
