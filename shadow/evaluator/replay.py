@@ -10,7 +10,7 @@ from typing import Self
 from aiolimiter import AsyncLimiter
 
 from sampler.messages import Ending, Headers, Request, Response, Sample
-from shadow.evaluator.exchange import exchange, open_session
+from shadow.evaluator.line import open_line
 from shadow.evaluator.replay_rules import Skipped, make_safe, with_overrides
 from shadow.evaluator.settings import CandidateSettings
 from shadow.formats.bodies import header
@@ -45,11 +45,12 @@ class Candidate:
         self._down_since: float | None = None
 
     async def __aenter__(self) -> Self:
-        self._session = open_session()
+        self._opening = open_line(self.settings.url, self.settings.max_response_size)
+        self._line = await self._opening.__aenter__()
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._session.close()
+        await self._opening.__aexit__(None, None, None)
 
     async def replay(self, sample: Sample, extra_headers: Headers = ()) -> Response:
         """The candidate's response, failed or not. Raises Skipped where there is none to hold against it.
@@ -148,9 +149,8 @@ class Candidate:
             pause = min(2 * pause, _LONGEST_PAUSE)
 
     async def _send_once(self, request: Request, timeout: float) -> Response:
-        settings = self.settings
         try:
-            return await exchange(self._session, settings.url, request, timeout, settings.max_response_size)
+            return await self._line(request, timeout)
         except ValueError:
             raise Skipped("unreadable_request", "request: its path or a header cannot be sent.") from None
 

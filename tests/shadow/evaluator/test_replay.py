@@ -2,6 +2,8 @@ import asyncio
 import gzip
 import json
 import socket
+import threading
+import time
 from contextlib import AsyncExitStack
 
 import pytest
@@ -287,6 +289,24 @@ async def test_check_names_the_problem_without_running_the_agent(start, monkeypa
     assert "HTTP 401" in await candidate.check()
     assert await candidate.check() is None
     assert {request.method for request, _ in seen} == {"GET"}
+
+
+async def test_a_candidate_is_not_charged_with_a_stall_of_the_evaluator(services):
+    asked = threading.Event()
+
+    async def answer(request):
+        asked.set()
+        return web.Response()
+
+    app = web.Application()
+    app.router.add_post("/v1/chat/completions", answer)
+    async with Candidate(CandidateSettings(name="v2", url=services.serve(app))) as candidate:
+        began, replay = time.monotonic(), asyncio.create_task(candidate.replay(sample()))
+        await asyncio.sleep(0)
+        assert asked.wait(30), "the request waited for this loop"
+        time.sleep(1)
+        stall = time.monotonic() - began
+        assert (await replay).latency < stall
 
 
 def test_version_defaults_to_the_name():
