@@ -85,6 +85,7 @@ class Answer:
     error: str | None = None
     model: str | None = None
     response_id: str | None = None
+    # As the provider reports it. Those that report cache writes leave cached tokens out of it.
     input_tokens: int | None = None
     output_tokens: int | None = None
     cache_read_tokens: int | None = None

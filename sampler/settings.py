@@ -67,13 +67,14 @@ def _jmespath(path: str) -> str:
     try:
         jmespath.compile(path)
     except ValueError:
-        raise ValueError(f"{path!r} is not a JMESPath. Write it like metadata.user_id") from None
+        raise ValueError(f"{path!r} is not JMESPath. Write a path such as messages[0].content") from None
     return path
 
 
 Url = Annotated[str, AfterValidator(_url)]
 BaseUrl = Annotated[Url, AfterValidator(_upstream)]
 Listen = Annotated[str, AfterValidator(_listen)]
+JsonPath = Annotated[str, AfterValidator(_jmespath)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_seconds)]
 Size = Annotated[ByteSize, Field(gt=0)]
 
@@ -117,7 +118,7 @@ class SamplingSettings(_Settings):
         "*/v1/messages",
     )
     session_header: str | None = None
-    session_path: Annotated[str, AfterValidator(_jmespath)] | None = None
+    session_path: JsonPath | None = None
     max_per_minute: int | None = Field(None, ge=1)
     # Names of headers and query keys that hold credentials, beyond those recognised by their names.
     secret_names: tuple[str, ...] = ()

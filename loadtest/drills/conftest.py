@@ -112,7 +112,7 @@ class Drill:
         return self.shadow.get("/candidates/next/pairs", limit=10_000)["pairs"]
 
     def check_ledger(self, *reasons, more=0):
-        """No client saw an error, and each request's sample is stored once or counted under one of `reasons`."""
+        """No client saw an error, and each sample is stored once or counted under one of `reasons`."""
         assert self.replies.keys() == {200}
         status = self.shadow.settled(self.replies[200] + more, seconds=120 + 4 * SECONDS)
         assert status["dropped"].keys() <= set(reasons)

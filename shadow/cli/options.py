@@ -11,6 +11,9 @@ ConfigPath = Annotated[
     Path | None, typer.Option("--config", metavar="FILE", help="The config file.", show_default="shadow.toml")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Listen = Annotated[
+    list[str] | None, typer.Option(metavar="TOOLS=HOST:PORT", help="In place of a replay_listen. Repeatable.")
+]
 
 # Users' text passes through these, so nothing in it may be read as markup.
 out = Console(markup=False, highlight=False, emoji=False)

@@ -4,11 +4,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from shadow.cli.options import AsJson, ConfigPath, err, print_json
+from shadow.cli.options import AsJson, ConfigPath, Listen, err, print_json
 from shadow.errors import UserError
 
 if TYPE_CHECKING:
-    from sampler.tools.settings import ToolSettings
     from shadow.config import Config
     from shadow.evaluator.settings import CandidateSettings
     from shadow.replay.cases import Case
@@ -31,10 +30,7 @@ def replay(
     judge: Annotated[
         list[str] | None, typer.Option(metavar="MODEL", help="Score the answers with this model. Repeatable.")
     ] = None,
-    listen: Annotated[
-        list[str] | None,
-        typer.Option(metavar="TOOLS=HOST:PORT", help="In place of a replay_listen. Repeatable."),
-    ] = None,
+    listen: Listen = None,
     as_json: AsJson = False,
     config: ConfigPath = None,
 ) -> None:
@@ -46,6 +42,7 @@ def replay(
     from shadow.config import load
     from shadow.replay.cases import exported
     from shadow.replay.run import Run
+    from shadow.tools import offline
 
     if not all(judge or ()):
         raise UserError("--judge: it is empty. Name a model, such as openai/gpt-5.")
@@ -53,7 +50,7 @@ def replay(
         raise UserError("--since chooses from the store. For a file, give it to `shadow export`.")
     settings = load(config)
     judges = tuple(JudgeSettings(model=model) for model in judge or ()) or settings.judges
-    settings = settings.model_copy(update={"judges": judges, "tools": _tools(settings, listen or [])})
+    settings = offline.moved(settings, listen or ()).model_copy(update={"judges": judges})
     agent = _candidate(settings, candidate)
     cases = exported(file, limit) if file else asyncio.run(_stored(settings, limit, since))
     with Progress(console=err, transient=True, disable=not err.is_terminal) as progress:
@@ -87,16 +84,3 @@ def _candidate(config: "Config", named: str | None) -> "CandidateSettings":
     except ValueError:
         others = f", or one of {', '.join(known)}" if known else ""
         raise UserError(f"--candidate: give a URL like http://127.0.0.1:8001{others}.") from None
-
-
-def _tools(config: "Config", flags: list[str]) -> "tuple[ToolSettings, ...]":
-    tools = {tool.name: tool for tool in config.tools}
-    for flag in flags:
-        name, _, address = flag.partition("=")
-        try:
-            tools[name] = tools[name].model_validate({**dict(tools[name]), "replay_listen": address})
-        except (KeyError, ValueError):
-            raise UserError(
-                f"--listen {flag}: write a name from [[tools]], like shop=127.0.0.1:7003."
-            ) from None
-    return tuple(tools.values())

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from shadow.cli.options import AsJson, ConfigPath, err, out, print_json
+from shadow.cli.options import AsJson, ConfigPath, Listen, err, out, print_json
 from shadow.errors import UserError
 
 if TYPE_CHECKING:
@@ -35,6 +35,7 @@ def run(
     markdown: Annotated[Path | None, typer.Option(help="Write a report in Markdown here.")] = None,
     fresh: Annotated[bool, typer.Option("--fresh", help="Do not resume an interrupted run.")] = False,
     store: Annotated[bool, typer.Option(help="Store the run, for the dashboard and the audit.")] = True,
+    listen: Listen = None,
     as_json: AsJson = False,
     config: ConfigPath = None,
 ) -> None:
@@ -45,9 +46,10 @@ def run(
     from shadow.suites.runner import Choices, Runner
     from shadow.suites.summary import summarise
     from shadow.suites.terminal import print_run
+    from shadow.tools import offline
     from stats.verdict import Verdict
 
-    settings, suite = load(config), files.load(file)
+    settings, suite = offline.moved(load(config), listen or ()), files.load(file)
     chosen = {"trials": trials or suite.trials, "concurrency": concurrency or suite.concurrency}
     runner = Runner(
         suite.model_copy(update=chosen), file, settings, Choices(tag or (), agent, version, fresh)

@@ -126,7 +126,7 @@ class Pipeline:
         """A candidate's answer, which may be an error, or the reason why there is none."""
         candidate = self._candidates[name]
         try:
-            response, steps = await play(self._replays, candidate, sample, recording)
+            response, steps = await play(self._replays, recording, partial(candidate.replay, sample), sample)
             answer = await asyncio.to_thread(self._reader.answer, sample.request, response)
         except (Skipped, Unreadable) as skip:
             reason = skip.reason if isinstance(skip, Skipped) else f"candidate_{skip.reason}"

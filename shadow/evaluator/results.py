@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from judges.scorecard import GraderKind, Scorecard
+from judges.scorecard import GraderKind
 from sampler.messages import Sample
 from shadow.metrics import measure
 from shadow.transcripts import Transcript
@@ -51,7 +51,7 @@ class Result:
             slices=self.slices,
             outcome=answer.outcome,
             metrics=measure(answer, scorecard),
-            issues=_categories(scorecard),
+            issues=scorecard.categories,
             review=scorecard.review,
         )
         rows += [production, *self.production.rows(at, sample, PRODUCTION)]
@@ -74,11 +74,7 @@ class Result:
             production_issues=production.issues,
             candidate_outcome=candidate.answer.outcome,
             candidate_metrics=measure(candidate.answer, candidate.scorecard) | win,
-            candidate_issues=_categories(candidate.scorecard),
+            candidate_issues=candidate.scorecard.categories,
             candidate_review=candidate.scorecard.review,
             hard_fails=tuple(grade.grader for grade in hard if grade.credit is not None and grade.credit < 1),
         )
-
-
-def _categories(scorecard: Scorecard) -> tuple[str, ...]:
-    return tuple(sorted({issue.category for judgement in scorecard.judgements for issue in judgement.issues}))

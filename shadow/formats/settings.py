@@ -1,21 +1,10 @@
 """How to read an API that is not one of the built-in formats, or is at another route."""
 
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
-import jmespath
-from jmespath.exceptions import JMESPathError
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-
-def _compiles(path: str) -> str:
-    try:
-        jmespath.compile(path)
-    except JMESPathError:
-        raise ValueError(f"{path!r} is not JMESPath. Write a path such as output.choices[0].text") from None
-    return path
-
-
-JsonPath = Annotated[str, AfterValidator(_compiles)]
+from sampler.settings import JsonPath
 
 
 class FormatSettings(BaseModel):

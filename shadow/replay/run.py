@@ -3,13 +3,12 @@
 import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AsyncExitStack
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from statistics import pstdev
 
 from judges import JudgesUnavailable
 from judges.transcript import Answer, Origin
-from sampler.credentials import Scrubber
 from sampler.messages import Response, Sample
 from shadow.config import Config
 from shadow.errors import UserError
@@ -21,9 +20,8 @@ from shadow.formats.reader import Reader, Unreadable
 from shadow.metrics import measure
 from shadow.recorded import Recorded, as_pairs
 from shadow.replay.cases import Case
-from shadow.tools import recording
-from shadow.tools.listener import Listener
-from shadow.tools.replays import InMemory, play
+from shadow.tools import offline, recording
+from shadow.tools.replays import play
 from shadow.tools.tally import Steps, Tally
 from stats.gate import decide
 from stats.reasons import counted
@@ -59,7 +57,6 @@ class Run:
         self._candidate = Candidate(candidate)
         self._reader, self._prices = Reader(config.formats), Prices(config.prices)
         self._redactor = Redactor(config.redaction)
-        self._replays = InMemory() if config.tools else None
         self._done: list[_Done] = []
         self._missing: Counter[str] = Counter()
         self._trips = {grader.name: 0 for grader in config.graders if grader.zero_tolerance}
@@ -78,8 +75,7 @@ class Run:
                     await self._replay(case, sample)
                     advance()
 
-        async with self._candidate, AsyncExitStack() as stack:
-            await self._listen(stack)
+        async with self._candidate, offline.listening(self._config) as self._replays:
             try:
                 async with asyncio.TaskGroup() as tasks:
                     for _ in range(_SESSIONS_AT_ONCE):
@@ -88,21 +84,10 @@ class Run:
                 raise group.exceptions[0] from None
         return self._decide()
 
-    async def _listen(self, stack: AsyncExitStack) -> None:
-        scrubber = Scrubber(self._config.sampling.secret_names)
-        for tool in self._config.tools:
-            assert self._replays
-            try:
-                await stack.enter_async_context(Listener(tool, self._replays, scrubber).listening())
-            except UserError as error:
-                raise UserError(
-                    f"{error} Beside a running Shadow, add --listen {tool.name}=HOST:PORT."
-                ) from None
-
     async def _replay(self, case: Case, sample: Sample) -> None:
         try:
             recorded = recording.from_steps(case.production.steps)
-            response, steps = await play(self._replays, self._candidate, sample, recorded)
+            response, steps = await play(self._replays, recorded, partial(self._candidate.replay, sample))
             answer = self._reader.answer(sample.request, response)
         except (Skipped, Unreadable) as skip:
             if skip.reason in _SET_UP_FAULTS:

@@ -18,15 +18,17 @@ from shadow.evaluator.replay import Candidate, Skipped
 from shadow.evaluator.settings import CandidateSettings
 from shadow.formats.reader import Reader, Unreadable
 from shadow.suites import wire
-from shadow.suites.suite import Suite
+from shadow.suites.suite import Suite, SuiteTask
 from shadow.suites.workspace import Workspace
+from shadow.tools import offline, recording
+from shadow.tools.replays import Replays, play
 
 # Someone is waiting for a suite, so a mistyped URL should not take a minute to show.
 _PATIENCE = 5.0
 
 
 class Agent(Protocol):
-    async def reply(self, task: Task, route: str | None, space: Workspace, seconds: float) -> Answer:
+    async def reply(self, task: SuiteTask, asked: Task, space: Workspace, seconds: float) -> Answer:
         """Its answer, which may be a failure. Raises UserError where the agent was never reached."""
 
 
@@ -70,16 +72,18 @@ async def connected(suite: Suite, config: Config, server: CandidateSettings | No
             )
             for limit in limits
         }
-        yield _Server(clients, suite, config)
+        recorded = suite.agent.recorded_tools
+        replays = await stack.enter_async_context(offline.listening(config)) if recorded else None
+        yield _Server(clients, replays, suite, config)
 
 
 class _Command:
     def __init__(self, argv: tuple[str, ...]) -> None:
         self._argv = argv
 
-    async def reply(self, task: Task, route: str | None, space: Workspace, seconds: float) -> Answer:
-        space.messages.write_text(json.dumps(wire.messages(task)))
-        done = await space.run(self._argv, task.turns[-1].text, seconds)
+    async def reply(self, task: SuiteTask, asked: Task, space: Workspace, seconds: float) -> Answer:
+        space.messages.write_text(json.dumps(wire.messages(asked)))
+        done = await space.run(self._argv, asked.turns[-1].text, seconds)
         answer = Answer(done.stdout.strip(), latency=done.seconds)
         if done.status != 0:
             outcome = Outcome.TIMEOUT if done.status is None else Outcome.ERROR
@@ -88,19 +92,26 @@ class _Command:
 
 
 class _Server:
-    def __init__(self, clients: dict[float, Candidate], suite: Suite, config: Config) -> None:
+    def __init__(
+        self, clients: dict[float, Candidate], replays: Replays | None, suite: Suite, config: Config
+    ) -> None:
+        self._replays = replays
         self._clients, self._settings, self._formats = clients, suite.agent, config.formats
         self._reader, self._prices = Reader(config.formats), Prices(config.prices)
 
-    async def reply(self, task: Task, route: str | None, space: Workspace, seconds: float) -> Answer:
+    async def reply(self, task: SuiteTask, asked: Task, space: Workspace, seconds: float) -> Answer:
         client = self._clients[space.limit]
-        task = replace(task, model=client.settings.model or task.model or self._settings.model)
-        request = wire.request(task, route or self._settings.route, self._settings.body, self._formats)
+        asked = replace(asked, model=client.settings.model or asked.model or self._settings.model)
+        request = wire.request(asked, task.route or self._settings.route, self._settings.body, self._formats)
         try:
-            response = await client.send(request, (("X-Shadow-Id", space.trial),))
+            response, steps = await play(
+                self._replays,
+                recording.from_steps(task.recorded),
+                lambda tie: client.send(request, (("X-Shadow-Id", space.trial), *tie)),
+            )
             answer = await asyncio.to_thread(self._reader.answer, request, response)
         except (Skipped, Unreadable) as problem:
             raise UserError(str(problem)) from None
         if response.latency > seconds and not answer.outcome.failed:
             answer = replace(answer, outcome=Outcome.TIMEOUT, error="the conversation ran out of time")
-        return replace(answer, cost=await asyncio.to_thread(self._prices.cost, answer, task))
+        return replace(answer, steps=steps, cost=await asyncio.to_thread(self._prices.cost, answer, asked))

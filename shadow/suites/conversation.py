@@ -39,7 +39,7 @@ async def converse(task: SuiteTask, agent: Agent, model: Model | None, space: Wo
     steps: list[Step] = []
     while True:
         left = space.limit - sum(each.latency or 0 for each in answers)
-        answers.append(answer := await agent.reply(asked, task.route, space, max(left, 0.001)))
+        answers.append(answer := await agent.reply(task, asked, space, max(left, 0.001)))
         steps += answer.steps
         if user is None or answer.outcome.failed or answer.tool_calls or len(answers) == user.max_turns:
             break

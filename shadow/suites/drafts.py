@@ -60,7 +60,6 @@ async def _task(
     better = (each for each in sides.values() if _quality(each) >= _SOUND and _quality(each) > _quality(bad))
     sound = [each.answer for each in sorted(better, key=_quality, reverse=True)]
     grader = await telling_grader(bad.task, bad.answer, sound) or assertion_against(bad)
-    issues = {issue.category for judgement in bad.scorecard.judgements for issue in judgement.issues}
     return SuiteTask(
         id=f"live-{row.id[-12:]}",
         tags=("live",),
@@ -75,7 +74,7 @@ async def _task(
             sample=row.id, captured_at=f"{row.captured_at:%Y-%m-%dT%H:%M:%SZ}", chosen_as=why, failed=label
         ),
         slices={name: value for name, value in row.slices.items() if name not in ("route", "model")},
-        issues=tuple(sorted(issues)),
+        issues=bad.scorecard.categories,
     )
 
 

@@ -37,10 +37,11 @@ def describe(
         "judges": any(judge.scripted for judge in config.judges),
     }
     reach = {"url", "model", "path", "strip_fields"}
+    asking = {"route", "model", "body", "recorded_tools"} if server else {"command"}
     settings = {
         **suite.model_dump(mode="json", exclude={"version", "name", "tasks", "concurrency", "user_model"}),
         "agent": (
-            suite.agent.model_dump(mode="json", include={"route", "model", "body"} if server else {"command"})
+            suite.agent.model_dump(mode="json", include=asking)
             | (server.model_dump(mode="json", include=reach) if server else {})
             # A header's value may be a key that was pasted into the config.
             | {"name": name, "version": version, "headers": sorted(server.headers) if server else None}

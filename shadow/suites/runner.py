@@ -41,6 +41,8 @@ class Runner:
         _require_runnable(suite, tasks, config)
         self._tasks = {task.id: task for task in tasks}
         self._server = agents.choose(suite, config, choices.agent)
+        if suite.agent.recorded_tools and not (self._server and config.tools):
+            raise UserError("agent: recorded_tools needs an HTTP agent, and [[tools]] in the config.")
         self._grading = Grading(config, tasks, path.parent)
         self._user = Model(suite.user_model) if suite.user_model else None
         self._header = provenance.describe(

@@ -11,9 +11,8 @@ from pydantic import Field, JsonValue, field_validator, model_validator
 from judges.scorecard import GraderKind
 from judges.settings import GraderSettings, ModelSettings
 from judges.transcript import Answer, Outcome, Step, Task, Tool, ToolCall, Turn
-from sampler.settings import Seconds, Url
+from sampler.settings import JsonPath, Seconds, Url
 from shadow.evaluator.settings import HeaderName, Name, Target, Variable
-from shadow.formats.settings import JsonPath
 from shadow.suites.fields import AnyCase, Command, InFolder, Line, Part, Text, Words, as_text
 
 MAX_TASKS = 10_000
@@ -201,6 +200,7 @@ class AgentSettings(Part):
     route: Target = "/v1/chat/completions"
     model: Text | None = None
     body: dict[str, JsonValue] = Field(default_factory=dict)
+    recorded_tools: bool = False
 
     @model_validator(mode="after")
     def _is_one_agent(self) -> Self:

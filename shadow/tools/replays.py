@@ -13,10 +13,9 @@ from typing import Protocol
 from pydantic import TypeAdapter
 
 from judges.transcript import Step
-from sampler.messages import Response, Sample
+from sampler.messages import Headers, Response, Sample
 from sampler.tools import baggage
 from shadow.evaluator.ledger import patiently
-from shadow.evaluator.replay import Candidate
 from shadow.formats.bodies import header
 from shadow.tools.recording import Recording
 from stats.store.client import Store
@@ -50,15 +49,18 @@ class Replays(Protocol):
 
 
 async def play(
-    replays: Replays | None, candidate: Candidate, sample: Sample, recording: Recording
+    replays: Replays | None,
+    recording: Recording,
+    send: Callable[[Headers], Awaitable[Response]],
+    sample: Sample | None = None,
 ) -> tuple[Response, tuple[Step, ...]]:
-    """The candidate's response to a sample, and its steps if there is a gateway. Raises Skipped."""
+    """Calls `send` with the header that ties tool calls to a recording. Steps need a gateway."""
     if replays is None:
-        return await candidate.replay(sample), ()
-    replay = Replay(secrets.token_hex(16), sample.id, recording)
+        return await send(()), ()
+    replay = Replay(secrets.token_hex(16), sample.id if sample else "", recording)
+    given = [header(sample.request.headers, "baggage")] if sample else []
     async with replays.begin(replay):
-        tie = baggage.tied([header(sample.request.headers, "baggage")], baggage.REPLAY, replay.id)
-        response = await candidate.replay(sample, (("baggage", tie),))
+        response = await send((("baggage", baggage.tied(given, baggage.REPLAY, replay.id)),))
         played = await replays.find(replay.id) or replay
     return response, tuple(each.step for each in sorted(played.taken, key=lambda each: each.at))
 

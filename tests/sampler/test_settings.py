@@ -26,7 +26,7 @@ def test_durations_sizes_and_addresses_are_read_as_people_write_them():
         (ProxySettings, {"listen": "8080"}, "not host:port"),
         (ProxySettings, {"drain_timeout": "soon"}, "not a duration"),
         (SamplingSettings, {"routes": ["v1/chat"]}, "not a route"),
-        (SamplingSettings, {"session_path": "$.user"}, "not a JMESPath"),
+        (SamplingSettings, {"session_path": "$.user"}, "not JMESPath"),
         (QueueSettings, {"kafka": "kafka://broker:9092"}, "not host:port"),
         (QueueSettings, {"sasl_username": "me"}, "go together"),
         (QueueSettings, {"tls_ca_file": "ca.pem"}, "tls is off"),

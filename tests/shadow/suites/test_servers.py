@@ -7,6 +7,7 @@ import pytest
 from aiohttp import web
 
 from judges.transcript import Task, Tool, ToolCall, Turn
+from shadow.evaluator.exchange import open_session
 from shadow.formats.reader import Reader
 from shadow.suites import wire
 from tests.judges.scripted import error, scored
@@ -67,6 +68,38 @@ def test_a_state_endpoint_is_believed_over_the_agent(bench, services, monkeypatc
     assert passed == {"do": [True], "claim": [False], "unseen": [None], "dawdle": [False]}
     assert bench.trials["claim"][0].faults == ["state 1: the state is false, not true"]
     assert bench.trials["dawdle"][0].transcript.answer.outcome == "timeout"
+
+
+def test_recorded_tools_answer_an_agent_that_acts_and_graders_see_its_steps(bench, services):
+    real, (record, taken, replay) = [], (f"127.0.0.1:{free_port()}" for _ in range(3))
+
+    async def refund(request):
+        real.append(request.path)
+        return web.Response()
+
+    async def act(request):
+        order, tie = (await request.json())["q"], {"baggage": request.headers["baggage"]}
+        async with open_session() as session:
+            result = await session.post(f"http://{replay}/refunds/{order}", headers=tie)
+            return web.json_response({"a": await result.text()})
+
+    app = web.Application()
+    app.add_routes([web.post("/act", act), web.post("/refunds/{order}", refund)])
+    url = services.serve(app)
+    recorded = [{"call": {"name": "POST /refunds/1", "arguments": {}}, "result": "Receipt"}]
+    graders = [{"type": "pattern", "pattern": "Receipt"}, {"type": "tool", "tool": "POST /refunds/1"}]
+    tasks = ({"id": order, "input": order, "recorded": recorded, "graders": graders} for order in "12")
+    bench.write(*tasks, agent={"url": url, "route": "/act", "body": {"q": "{input}"}, "recorded_tools": True})
+    assert "needs an HTTP agent, and [[tools]]" in bench.refusal()
+
+    bench.shadow.configure(
+        formats=[{"route": "/act", "task": "q", "answer": "a"}],
+        tools=[{"name": "shop", "url": url, "record_listen": record, "replay_listen": taken}],
+    )
+    summary = bench.run("--listen", f"shop={replay}")
+    assert {name: each["passed"] for name, each in summary["results"].items()} == {"1": [True], "2": [False]}
+    (step,) = bench.trials["2"][0].transcript.answer.steps
+    assert (step.call.name, step.stand_in, real) == ("POST /refunds/2", True, [])
 
 
 def test_an_agent_that_is_not_there_has_not_failed(bench):
