@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sampler import codec
-from sampler.messages import Ending, Heartbeat, Request, Response, Sample
+from sampler.messages import Ending, Heartbeat, RecordedCall, Request, Response, Sample
 from tests.sampler.rig import heartbeat, sample
 
 quick = settings(derandomize=True, deadline=None, max_examples=100, database=None)
@@ -33,6 +33,9 @@ def test_version_1_stays_readable_and_may_gain_fields():
     assert codec.decode(framed(fields, b"q\xffa")) == Sample("a", 1.5, "v1", request, response, "s")
     fields = b'{"boot_id": "b", "role": "proxy", "sent_at": 2, "watermark": 1, "dropped": {"ceiling": 3}}'
     assert codec.decode(framed(fields, kind=2)) == Heartbeat("b", "proxy", 2, 1, dropped={"ceiling": 3})
+    fields = b"""{"id": "c", "sample": "a", "server": "shop", "captured_at": 2, "response": null,
+        "request": {"method": "POST", "target": "/", "headers": [["A", "b"]], "body": {"$bytes": [0, 1]}}}"""
+    assert codec.decode(framed(fields, b"q", kind=3)) == RecordedCall("c", "a", "shop", 2, request, None)
 
 
 @pytest.mark.parametrize(

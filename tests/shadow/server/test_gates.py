@@ -80,6 +80,11 @@ async def test_a_change_starts_a_new_comparison_and_the_old_one_stays_readable(r
     assert (await gates.assess(await gates.by_id(old))).report.verdict == "promote"
 
 
+async def test_an_upgrade_keeps_a_comparisons_id_and_so_its_latched_block(rig):
+    await rig.deploy(judges=[{"model": "openai/a"}])
+    assert rig.comparison.id == "0d6ada968cbca4c2"
+
+
 async def test_a_version_that_no_evaluator_has_seen_never_gets_the_earlier_verdict(rig):
     await rig.pairs(600)
     rig.backend.reload(Config(candidates=[{"name": "next", "url": "http://127.0.0.1:9", "version": "2"}]))
