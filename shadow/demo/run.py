@@ -27,8 +27,8 @@ from stats.verdict import Decision
 
 _CANDIDATES = ("defective", "sound")
 _MOST_REQUESTS = 1500
-# Less than an evaluator can judge on two cores, since a busy one would count its own delays as latency.
-_PER_SECOND = 9
+# About what the evaluator can judge on two cores.
+_PER_SECOND = 20
 # How far the traffic may run ahead of the evaluator.
 _LEAD = 150
 _STALL_SECONDS = 300
