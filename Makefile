@@ -27,10 +27,9 @@ lint: install
 drills: install
 	DRILL_SECONDS=70 $(BIN)/pytest loadtest/drills --numprocesses 3 --timeout 1200 -rsP --show-capture=no
 
+# A missed target fails the command, but only after every benchmark has run.
 bench: install
-	$(BIN)/python -m loadtest.proxy
-	$(BIN)/python -m loadtest.evaluator
-	$(BIN)/python -m loadtest.pages
+	status=0; for each in proxy evaluator pages; do $(BIN)/python -m loadtest.$$each || status=1; done; exit $$status
 
 simulate: install
 	$(BIN)/python -m loadtest.simulate

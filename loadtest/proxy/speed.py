@@ -57,6 +57,7 @@ async def cpu(rig: Rig, rounds: int) -> list[Figure]:
         Figure("requests a second at 1%", median(run.per_second for run in runs["1%"])),
         Figure("samples dropped", dropped, at_most=32 * rounds),
         Figure("CPU at 1% / nginx", ratio(each["1%"], each["nginx"]), at_most=10),
+        Figure("CPU at 100% / nginx", ratio(each["100%"], each["nginx"])),
         Figure("CPU at 100% / at 1%", ratio(each["100%"], each["1%"]), at_most=2),
         Figure("the same on Kafka", ratio(each["100% on Kafka"], each["1% on Kafka"]), at_most=2),
     ]
