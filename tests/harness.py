@@ -21,9 +21,11 @@ class Services:
     """Serves aiohttp applications from a thread, so that a test can be plain blocking code."""
 
     def __init__(self):
-        self._loop = asyncio.new_event_loop()
+        self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
+        self._loop = self._runner.get_loop()
         self._stack = AsyncExitStack()
-        threading.Thread(target=self._loop.run_forever, daemon=True).start()
+        self._thread = threading.Thread(target=self._run, daemon=True)
+        self._thread.start()
 
     def serve(self, app, port=0):
         """The application's URL."""
@@ -32,6 +34,12 @@ class Services:
     def close(self):
         self._wait(self._stack.aclose())
         self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+
+    def _run(self):
+        # Leaving the runner cancels handlers that still wait.
+        with self._runner:
+            self._loop.run_forever()
 
     def _wait(self, work):
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()
