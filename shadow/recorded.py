@@ -1,6 +1,7 @@
 """Pairs that were recorded in a file: a row for each pair, or with an `arm` column a row for each side."""
 
 import math
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -128,7 +129,7 @@ def _labels(row: Row) -> tuple[str, str, str]:
     id, session, label = (
         next(filter(None, map(row.text, _names(name))), "") for name in ("id", "session", "slice")
     )
-    return id, session, label
+    return id, session, unicodedata.normalize("NFKC", label).lower().removesuffix(".")
 
 
 def _values(row: Row, metrics: Collection[str], prefix: str) -> dict[str, float]:

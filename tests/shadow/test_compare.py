@@ -44,6 +44,14 @@ def test_sorting_a_file_does_not_change_its_verdict(compare):
     assert compare(SCORES, rows)["verdict"] == "promote"
 
 
+def test_a_slice_is_one_slice_however_it_is_typed(compare):
+    typed = [f"{label},5,4" for label in ("returns", "Returns", "RETURNS.", "\uff52eturns", "billing")]
+    clean = [*["returns,5,4"] * 4, "billing,5,4"]
+    verdict = compare(f"slice,{SCORES}", typed)
+    assert verdict == compare(f"slice,{SCORES}", clean)
+    assert {each["value"]: each["pairs"] for each in verdict["slices"]} == {"returns": 4, "billing": 1}
+
+
 def test_a_value_out_of_range_is_refused_with_its_row_and_column(compare):
     with pytest.raises(UserError, match="row 3, column candidate_correctness: 6 is out of range"):
         compare(SCORES, ["5,5", "5,6"])
