@@ -101,17 +101,21 @@ async def chunks(rig: Rig, rounds: int) -> list[Figure]:
 
 
 async def faults(rig: Rig, rounds: int) -> list[Figure]:
-    """By the clock, not by CPU time, which would not show a request that waits."""
+    """By the clock, not by CPU time, which would not show a request that waits.
+
+    One round's throughput can be a fifth off the next's, so rounds are short and many, with a control.
+    """
     url, broker, slow_target = (await _origin(rig)).url, await _broker(rig), await rig.serve(production)
-    healthy, slow, dead = [await rig.shadow(url, 0.01) for _ in range(3)]
+    healthy, control, slow, dead = [await rig.shadow(url, 0.01) for _ in range(4)]
     await rig.evaluate(healthy, seconds_each=0)
+    await rig.evaluate(control, seconds_each=0)
     await rig.evaluate(slow, seconds_each=2)
     on_kafka = await rig.shadow(url, 0.01, broker.address)
 
     async def frozen():
         broker.freeze()
         try:
-            return await wrk(on_kafka, 2, settle=False)
+            return await wrk(on_kafka, 1, settle=False)
         finally:
             broker.thaw()
             await on_kafka.settle()
@@ -119,16 +123,17 @@ async def faults(rig: Rig, rounds: int) -> list[Figure]:
     servers = {
         "mirror": await rig.nginx(MIRROR.format("http://production"), url),
         "slow mirror": await rig.nginx(MIRROR.format(f"{slow_target}/?gap=2"), url),
+        "control": control,
         "slow": slow,
         "healthy": healthy,
         "dead": dead,
         "kafka": on_kafka,
     }
-    measures = {name: partial(wrk, server, 2) for name, server in servers.items()} | {"frozen": frozen}
-    rate = {
-        name: [run.per_second for run in some] for name, some in (await interleave(rounds, measures)).items()
-    }
+    measures = {name: partial(wrk, server, 1) for name, server in servers.items()} | {"frozen": frozen}
+    runs = await interleave(4 * rounds, measures)
+    rate = {name: [run.per_second for run in some] for name, some in runs.items()}
     return [
+        Figure("throughput kept: nothing wrong (the control)", ratio(rate["control"], rate["healthy"])),
         Figure("throughput kept: candidate slow", ratio(rate["slow"], rate["healthy"]), at_least=0.9),
         Figure("throughput kept: evaluator dead", ratio(rate["dead"], rate["healthy"]), at_least=0.9),
         Figure("throughput kept: broker frozen", ratio(rate["frozen"], rate["kafka"]), at_least=0.9),
