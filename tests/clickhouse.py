@@ -12,7 +12,7 @@ import sys
 import tempfile
 import threading
 import uuid
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from email import message_from_bytes, policy
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
@@ -89,6 +89,10 @@ class _Front(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
     local = threading.local()
+
+    def handle(self):
+        with suppress(ConnectionError):  # Tests kill its clients.
+            super().handle()
 
     def do_POST(self):
         fields, body = dict(parse_qsl(urlsplit(self.path).query, keep_blank_values=True)), self._body()
