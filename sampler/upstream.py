@@ -17,6 +17,8 @@ from sampler.settings import ProductionSettings
 _MAX_HEAD = 256 * 1024
 _MAX_UNREAD = 64 * 1024
 _SWEEP_EVERY = 0.2
+# llama.cpp closes a connection just after each event stream, unannounced. No request may be sent into that.
+_REST_AFTER_STREAM = 0.25
 
 
 class Connection(asyncio.Protocol):
@@ -76,11 +78,18 @@ class Connection(asyncio.Protocol):
         clean = request_complete and self._writable.is_set() and not self._chunks
         if self._reusable and clean and not self._error:
             self.active_at = self._loop.time()
-            self._upstream.idle[self] = None
+            if any(value.startswith(b"text/event-stream") for _, value in self.headers):
+                self._loop.call_later(_REST_AFTER_STREAM, self._offer)
+            else:
+                self._offer()
         elif self.status == 101:
             self._transport.close()
         else:
             self.abort(ConnectionAbortedError())
+
+    def _offer(self) -> None:
+        if not self._error:
+            self._upstream.idle[self] = None
 
     def abort(self, error: OSError) -> None:
         self._error = self._error or error

@@ -15,8 +15,8 @@ _TIMED_CHUNKS = 4096
 def open_session() -> aiohttp.ClientSession:
     """A client that remembers nothing between requests, adds nothing to them and queues none of them."""
     return aiohttp.ClientSession(
-        # Let go before servers do (2 s and up): one that closed as we reused it would seem to have failed.
-        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=1),
+        # A server that closed a kept connection just as we reused it would seem to have failed.
+        connector=aiohttp.TCPConnector(limit=0, force_close=True),
         cookie_jar=aiohttp.DummyCookieJar(),
         auto_decompress=False,
         skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),

@@ -79,6 +79,13 @@ async def server(talk, ssl=None):
             task.cancel()
 
 
+async def stream_then_close(reader, writer):
+    """As llama.cpp does: the stream is complete and keeps the connection, which closes a moment later."""
+    await read_message(reader)
+    writer.write(STREAM + chunked(b"data: [DONE]\n\n"))
+    await asyncio.sleep(0.01)
+
+
 def answering(response=OK, requests=None):
     async def talk(reader, writer):
         while True:

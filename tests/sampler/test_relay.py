@@ -15,7 +15,18 @@ from hypothesis import strategies as st
 from sampler.messages import Ending
 from sampler.settings import ProductionSettings
 from sampler.upstream import Upstream
-from tests.sampler.rig import OK, STREAM, answering, chunked, post, proxied, read_message, server, until
+from tests.sampler.rig import (
+    OK,
+    STREAM,
+    answering,
+    chunked,
+    post,
+    proxied,
+    read_message,
+    server,
+    stream_then_close,
+    until,
+)
 
 GET = b"GET / HTTP/1.1\r\nHost: front\r\n\r\n"
 
@@ -266,6 +277,23 @@ async def test_only_a_read_is_repeated_when_a_kept_connection_dies(request_, sta
         await front.ask(request_)
         assert (await front.ask(request_))[0].split()[1] == status
     assert len(requests) == arrivals
+
+
+async def test_no_request_meets_the_close_that_follows_a_stream():
+    async with proxied(stream_then_close) as front:
+        for _ in range(5):
+            assert (await front.ask(post()))[1] == b"data: [DONE]\n\n"
+
+
+async def test_a_connection_that_stays_open_after_a_stream_is_used_again():
+    async with server(answering(STREAM + chunked(b"data: 1\n\n"))) as url:
+        upstream = Upstream(ProductionSettings(url=url, keepalive_timeout=60))
+        connection = await upstream.connect()
+        connection.start(GET, head_only=False)
+        await until(lambda: connection.complete)
+        connection.take()
+        connection.release(request_complete=True)
+        assert await until(upstream.reuse) is connection
 
 
 async def test_an_answer_before_the_end_of_the_upload_is_passed_on():

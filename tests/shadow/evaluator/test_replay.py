@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from sampler.messages import Ending, Request, Response, Sample
 from shadow.evaluator.replay import CHOSEN_SKIPS, Candidate, Skipped
 from shadow.evaluator.settings import CandidateSettings
+from tests.sampler.rig import server, stream_then_close
 
 PLAIN = b'{ "model": "old",  "messages": [] }'
 
@@ -38,8 +39,8 @@ async def start():
                 reply = script.pop(0) if len(script) > 1 else script[0]
                 return web.Response(status=reply) if isinstance(reply, int) else await reply(request)
 
-            server = await stack.enter_async_context(RawTestServer(handle, port=port))
-            url = f"http://localhost:{server.port}"
+            running = await stack.enter_async_context(RawTestServer(handle, port=port))
+            url = f"http://localhost:{running.port}"
             candidate = Candidate(CandidateSettings(name="v2", url=url, **settings))
             return await stack.enter_async_context(candidate), seen
 
@@ -79,6 +80,7 @@ async def test_candidate_gets_the_same_bytes_with_its_own_credentials(start, mon
         "x-shadow": "1",
         "x-shadow-id": "s-1",
         "baggage": "k=v",
+        "connection": "close",
     }
     assert (anthropic.headers["x-api-key"], anthropic.headers.get("authorization")) == ("own", None)
 
@@ -326,3 +328,11 @@ def test_version_defaults_to_the_name():
 def test_unusable_settings_are_refused_on_load(wrong):
     with pytest.raises(ValidationError, match=next(iter(wrong))):
         CandidateSettings(**{"name": "v2", "url": "http://127.0.0.1:1"} | wrong)
+
+
+async def test_a_candidate_that_closes_after_each_stream_is_not_blamed():
+    async with (
+        server(stream_then_close) as url,
+        Candidate(CandidateSettings(name="v2", url=url)) as candidate,
+    ):
+        assert [(await candidate.replay(sample())).ending for _ in range(5)] == [Ending.COMPLETE] * 5

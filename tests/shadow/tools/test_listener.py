@@ -257,7 +257,7 @@ async def test_a_read_is_forwarded_only_as_it_was_understood(rig):
     )
     assert json.loads(rig.ledger[0][2]) == json.loads(READ)
     assert rig.ledger[1] == ("GET", "/orders/A%201?a=1%3B_method%3DPUT&method=card", "")
-    assert set(rig.headers) == {"Host", "Authorization", "X-Shadow"}
+    assert set(rig.headers) == {"Host", "Authorization", "X-Shadow", "Connection"}
 
 
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
