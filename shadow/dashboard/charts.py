@@ -14,7 +14,12 @@ from shadow.server.versions import Version
 from stats.verdict import Metric, Point, State
 
 _HOUR, _DAY = 3600, 86_400
-_TIME_STEPS = (10, 30, 60, 300, 900, _HOUR, 3 * _HOUR, 6 * _HOUR, *(n * _DAY for n in (1, 2, 7, 14, 28, 91)))
+# None is more than 2.5 times the last, so an axis has at least two ticks.
+_TIME_STEPS = (
+    *(10, 15, 30, 60, 120, 300, 600, 900, 1800),
+    *(n * _HOUR for n in (1, 2, 3, 6, 12)),
+    *(n * _DAY for n in (1, 2, 4, 7, 14, 28, 56, 91)),
+)
 _SHADES = 5
 # The room that a name takes on a chart.
 _LINE_HEIGHT, _NAME_WIDTH = 7, 35

@@ -2,9 +2,11 @@
 
 import asyncio
 from dataclasses import dataclass
+from typing import get_args
 
 from shadow import comparison as comparisons
 from shadow.alerts.incident import Incident
+from shadow.alerts.settings import Severity
 from shadow.comparison import Comparison
 from shadow.evaluator.limits import BudgetSettings
 from shadow.server import status
@@ -32,7 +34,7 @@ class Overview:
 
 @endpoints.get("/overview")
 async def read_overview(backend: Backend) -> Overview:
-    """Every candidate's verdict, the open incidents, the ledger and the day's spend."""
+    """Every candidate's verdict, the open incidents (gravest first), the ledger and the day's spend."""
     config, names = backend.config, await backend.gates.current()
     reports, ledger, stored = await asyncio.gather(
         asyncio.gather(*map(backend.gates.report, names)),
@@ -41,6 +43,7 @@ async def read_overview(backend: Backend) -> Overview:
     )
     earlier = [each for each in stored if each.suite is None and each not in names.values()]
     incidents = [each for each in await backend.alerts.incidents() if each.open]
+    incidents.sort(key=lambda each: get_args(Severity).index(each.severity), reverse=True)
     return Overview(
         list(reports),
         incidents,

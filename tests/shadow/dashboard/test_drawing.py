@@ -43,6 +43,11 @@ def test_an_axis_holds_its_values_between_a_few_ticks(values):
     assert 2 <= len(axis.ticks) <= 8
 
 
+def test_a_time_axis_has_enough_ticks_to_show_its_scale():
+    for span in (20 * 1.1**n for n in range(150)):
+        assert 2 <= len(charts.time_axis([1.8e9, 1.8e9 + span]).ticks) <= 5
+
+
 def test_a_small_cost_keeps_its_digits_and_an_unknown_one_is_not_zero():
     shown = [_amount(value, "cost") for value in (0.0000421, 0.012345, 0.05, 1234.5, 0, None)]
     assert shown == ["$0.0000421", "$0.0123", "$0.05", "$1,234.50", "$0.00", "\N{EN DASH}"]
