@@ -164,6 +164,8 @@ class Broker:
     def freeze(self):
         """Connections stay open, and nothing answers on them."""
         self._process.send_signal(signal.SIGSTOP)
+        # On a busy machine its threads go on answering until the signal has reached them all.
+        os.waitid(os.P_PID, self._process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
 
     def thaw(self):
         self._process.send_signal(signal.SIGCONT)

@@ -1,16 +1,13 @@
 """Every page in Chromium, over twelve days of traffic."""
 
-from datetime import UTC, datetime
-
 import pytest
 import requests
 from playwright.sync_api import expect
 
-from shadow.alerts.incident import INCIDENTS, Incident
 from shadow.dashboard.rendering import render
 from shadow.server.api.comparisons import Chosen, read_comparison
 from shadow.suites import files
-from tests.shadow.dashboard.world import ARABIC, CHINESE, DIMENSIONS, LONG, MARKUP, config_for
+from tests.shadow.dashboard.world import ARABIC, CHINESE, DIMENSIONS, LONG, MARKUP
 
 SCRIPTED = "These scores come from scripted judges"
 PAGES = {
@@ -130,18 +127,6 @@ def test_an_incident_is_acknowledged_and_silenced_from_its_page(site, page):
     page.get_by_role("button", name="Silence").click()
     expect(page.get_by_text("Ana silenced this")).to_be_visible()
     assert site.get("/incidents/fall")["state"] == "silenced"
-
-
-def test_the_overview_leads_with_the_gravest_incident(new_site, tmp_path):
-    with new_site(config_for(tmp_path)) as site:
-        for severity in ("error", "critical", "warning"):
-            when = dict.fromkeys(("since", "fired_at"), datetime.now(UTC))
-            incident = Incident(
-                id=severity, title="", severity=severity, about="production", moved=(), **when
-            )
-            site.run(INCIDENTS.append(site.backend.store, incident.id, incident))
-        shown = [each["severity"] for each in site.get("/overview")["incidents"]]
-    assert shown == ["critical", "error", "warning"]
 
 
 def test_a_wrong_address_or_filter_gets_a_page_that_says_why(site):

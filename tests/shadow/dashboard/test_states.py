@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 
 from judges.scorecard import Scorecard
 from judges.transcript import Answer, Task, Turn
+from shadow.alerts.incident import INCIDENTS, Incident
 from shadow.comparison import define
 from shadow.config import Config
 from shadow.server.guard import Access, Guard
@@ -116,3 +117,15 @@ def test_the_pages_queries_also_run_through_a_clickhouse_servers_interface(new_s
         assert [path for path in (*EMPTY, *paths) if not requests.get(site.at(path)).ok] == []
         assert site.post("/forget", key="s0004").json()["samples"] == 1
         assert "expired or was forgotten" in requests.get(site.at("/pairs/{sound}/s0004")).text
+
+
+def test_the_overview_leads_with_the_gravest_incident(new_site, tmp_path):
+    with new_site(config_for(tmp_path)) as site:
+        for severity in ("error", "critical", "warning"):
+            when = dict.fromkeys(("since", "fired_at"), datetime.now(UTC))
+            incident = Incident(
+                id=severity, title="", severity=severity, about="production", moved=(), **when
+            )
+            site.run(INCIDENTS.append(site.backend.store, incident.id, incident))
+        shown = [each["severity"] for each in site.get("/overview")["incidents"]]
+    assert shown == ["critical", "error", "warning"]
