@@ -3,15 +3,18 @@
 import os
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from urllib.parse import urlsplit
 
+import orjson
 from aiohttp import web
 
+from sampler import codec
+from sampler.codec import Packed
 from sampler.credentials import Scrubber
 from sampler.headers import RawHeaders
 from sampler.ledger import Ledger
-from sampler.messages import Drop, Ending, Request, Response, Sample
+from sampler.messages import Drop, Ending, Sample
 from sampler.sampling import Ceiling, Policy, digest
 from sampler.settings import ProductionSettings, ProxySettings, SamplingSettings
 
@@ -26,20 +29,23 @@ _LAST_EVENT = re.compile(
 class Sampler:
     """The relay's observer. It hands each finished sample to `deliver`, and counts every other outcome."""
 
-    def __init__(self, deliver: Callable[[Sample], None], ledger: Ledger, ceiling: Ceiling) -> None:
+    def __init__(self, deliver: Callable[[Packed], None], ledger: Ledger, ceiling: Ceiling) -> None:
         self.deliver = deliver
         self.ledger = ledger
         self.ceiling = ceiling
         # Oldest first.
         self.open: dict[Capture, None] = {}
         self.held = 0
+        self.ids = _random_ids()
         self.recorder: str | None = None
 
     def configure(
         self, production: ProductionSettings, limits: ProxySettings, sampling: SamplingSettings
     ) -> None:
         self.version = production.version
-        self.limits = limits
+        # Every chunk is checked against these, and a settings model is slow to read.
+        self.max_sample_size, self.capture_size = int(limits.max_sample_size), int(limits.capture_size)
+        self._max_sample_age = limits.max_sample_age
         self.policy = Policy(sampling)
         self.scrubber = Scrubber(sampling.secret_names)
         self._prefix = urlsplit(production.url or "").path.rstrip("/").encode()
@@ -76,7 +82,7 @@ class Sampler:
     def oldest_open(self) -> float | None:
         """The capture time of the oldest open sample, having dropped those past `max_sample_age`."""
         while capture := next(iter(self.open), None):
-            if time.time() - capture.captured_at <= self.limits.max_sample_age:
+            if time.time() - capture.captured_at <= self._max_sample_age:
                 return capture.captured_at
             capture.drop(Drop.OPEN_TOO_LONG)
         return None
@@ -98,7 +104,7 @@ class Capture:
         session: str | None,
         undecided: bool,
     ) -> None:
-        self.id = os.urandom(16).hex()
+        self.id = next(sampler.ids)
         self.captured_at = time.time()
         self._started = time.perf_counter()
         self._sampler = sampler
@@ -147,7 +153,7 @@ class Capture:
         elif not self._request_complete:
             self.drop(Drop.REQUEST_INCOMPLETE)
         else:
-            self._sampler.deliver(self._sample(ending))
+            self._sampler.deliver(self._packed(ending))
             self._release()
 
     def drop(self, reason: Drop) -> None:
@@ -155,26 +161,33 @@ class Capture:
             self._sampler.ledger.count(reason)
         self._release()
 
-    def _sample(self, ending: Ending) -> Sample:
-        scrub = self._sampler.scrubber
+    def _packed(self, ending: Ending) -> Packed:
+        """What `codec.pack` makes of a Sample, without building one: that would double a capture's cost."""
+        scrub, request, response = self._sampler.scrubber, self._request, self._response
         target = self._target.decode(errors="replace")
-        request = Request(
-            self._method,
-            scrub.url(target) if "?" in target else target,
-            scrub.headers(self._headers),
-            bytes(self._request),
-        )
-        response = Response(
-            self._status,
-            scrub.headers(self._response_headers),
-            bytes(self._response),
-            self._latency,
-            ending,
-            tuple(self._arrivals),
-        )
-        return Sample(
-            self.id, self.captured_at, self._version, request, response, self._session, self._sampler.recorder
-        )
+        fields = {
+            "id": self.id,
+            "captured_at": self.captured_at,
+            "production_version": self._version,
+            "request": {
+                "method": self._method,
+                "target": scrub.url(target) if "?" in target else target,
+                "headers": scrub.headers(self._headers),
+                "body": codec.stand_in(request, start=0),
+            },
+            "response": {
+                "status": self._status,
+                "headers": scrub.headers(self._response_headers),
+                "body": codec.stand_in(response, start=len(request)),
+                "latency": self._latency,
+                "ending": ending,
+                "arrivals": self._arrivals,
+            },
+            "session": self._session,
+            "recorder": self._sampler.recorder,
+        }
+        content = codec.lay_out(orjson.dumps(fields), request, response)
+        return Packed(Sample, self._session or self.id, self.captured_at, content)
 
     def _decide(self) -> bool:
         """Whether this request counts as a sample."""
@@ -188,9 +201,9 @@ class Capture:
             sampler = self._sampler
             self._size += size
             sampler.held += size
-            if self._size - _OVERHEAD > sampler.limits.max_sample_size:
+            if self._size - _OVERHEAD > sampler.max_sample_size:
                 self.drop(Drop.TOO_LARGE)
-            elif sampler.held > sampler.limits.capture_size:
+            elif sampler.held > sampler.capture_size:
                 self.drop(Drop.CAPTURE_FULL)
         return self._live
 
@@ -200,6 +213,12 @@ class Capture:
         del self._sampler.open[self]
         self._request.clear()
         self._response.clear()
+
+
+def _random_ids() -> Iterator[str]:
+    """Many from each system call."""
+    while True:
+        yield from os.urandom(4096).hex(" ", 16).split()
 
 
 def _ends_with_last_event(stream: bytearray) -> bool:

@@ -9,6 +9,7 @@ import asyncio
 import os
 import threading
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -23,7 +24,8 @@ MAX_DECODED_SIZE = 160 * 2**20
 _EXPIRED = 0
 _KINDS: dict[int, type[Message]] = {1: Sample, 2: Heartbeat, 3: RecordedCall}
 _PREFIXES = {kind: bytes([VERSION, number]) for number, kind in _KINDS.items()}
-_WORTH_A_THREAD = 128 * 1024
+# About as many bytes as are compressed in that time.
+_A_MILLISECOND = 128 * 1024
 
 
 class Undecodable(ValueError):
@@ -39,29 +41,65 @@ class _PerThread(threading.local):
 _zstd = _PerThread()
 
 
-def encode(message: Message) -> bytes:
+@dataclass(slots=True)
+class Packed:
+    """A sample or a call as it waits to be sent: its frame's content, not yet compressed."""
+
+    kind: type[Message]
+    key: str
+    captured_at: float
+    content: bytes
+
+
+def pack(message: Sample | RecordedCall) -> Packed:
+    return Packed(type(message), message.key, message.captured_at, _content(message))
+
+
+def stand_in(body: bytes | bytearray, *, start: int) -> object:
+    """What the JSON has in the place of a body that follows `start` bytes of other bodies."""
+    return {"$bytes": (start, start + len(body))}
+
+
+def lay_out(fields: bytes, *bodies: bytes | bytearray) -> bytes:
+    """A frame's content."""
+    return b"".join([len(fields).to_bytes(4), fields, *bodies])
+
+
+def _content(message: Message) -> bytes:
     bodies: list[bytes] = []
 
     def set_aside(body: bytes) -> object:
-        start = sum(map(len, bodies))
         bodies.append(body)
-        return {"$bytes": (start, start + len(body))}
+        return stand_in(body, start=sum(map(len, bodies[:-1])))
 
-    fields = orjson.dumps(message, default=set_aside)
-    return _PREFIXES[type(message)] + _zstd.compress(b"".join([len(fields).to_bytes(4), fields, *bodies]))
+    return lay_out(orjson.dumps(message, default=set_aside), *bodies)
 
 
-async def encode_all(messages: Sequence[Message]) -> list[bytes]:
+def encode(message: Message) -> bytes:
+    return _compress(type(message), _content(message))
+
+
+async def encode_all(messages: Sequence[Message | Packed]) -> list[bytes]:
     """Encode without holding the event loop for more than about a millisecond at a time."""
-    encoded = []
-    for count, message in enumerate(messages, 1):
-        if isinstance(message, Heartbeat) or message.size < _WORTH_A_THREAD:
-            encoded.append(encode(message))
+    encoded, since_pause = [], 0
+    for message in messages:
+        if isinstance(message, Packed):
+            kind, content = message.kind, message.content
         else:
-            encoded.append(await asyncio.to_thread(encode, message))
-        if count % 16 == 0:
+            kind, content = type(message), _content(message)
+        if len(content) > _A_MILLISECOND:
+            encoded.append(await asyncio.to_thread(_compress, kind, content))
+        else:
+            encoded.append(_compress(kind, content))
+            since_pause += len(content)
+        if since_pause > _A_MILLISECOND:
+            since_pause = 0
             await asyncio.sleep(0)
     return encoded
+
+
+def _compress(kind: type[Message], content: bytes) -> bytes:
+    return _PREFIXES[kind] + _zstd.compress(content)
 
 
 def expired_marker() -> bytes:

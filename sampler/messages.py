@@ -78,11 +78,6 @@ class Sample:
         """Messages with one key stay in order on the queue."""
         return self.session or self.id
 
-    @property
-    def size(self) -> int:
-        """About how many bytes it holds in memory."""
-        return _size(self.request, self.response)
-
 
 @dataclass(frozen=True, slots=True)
 class RecordedCall:
@@ -98,16 +93,6 @@ class RecordedCall:
     @property
     def key(self) -> str:
         return self.sample
-
-    @property
-    def size(self) -> int:
-        return _size(self.request, self.response) if self.request and self.response else 1024
-
-
-def _size(request: Request, response: Response) -> int:
-    headers = request.headers + response.headers
-    small = 1024 + 160 * len(headers) + 112 * len(response.arrivals) + len(request.target)
-    return small + sum([len(value) for _, value in headers]) + len(request.body) + len(response.body)
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,8 +10,9 @@ from dataclasses import dataclass
 
 import structlog
 
+from sampler.codec import Packed
 from sampler.ledger import Ledger
-from sampler.messages import Drop, Heartbeat, RecordedCall, Sample
+from sampler.messages import Drop, Heartbeat
 from sampler.queue import Queue, QueueUnavailable
 from sampler.settings import MIB
 
@@ -20,6 +21,8 @@ log = structlog.get_logger()
 # How long samples gather before they are sent: the cost of a send is mostly fixed.
 _LINGER = 0.2
 _BATCH_SIZE = 4 * MIB
+# What a buffered sample holds in memory beside its content.
+_OVERHEAD = 256
 
 
 @dataclass
@@ -38,18 +41,22 @@ class Outbox:
     def __post_init__(self) -> None:
         self.boot_id = os.urandom(8).hex()
         self._started_at = time.time()
-        self._buffer: deque[tuple[Sample | RecordedCall, int]] = deque()
+        self._buffer: deque[Packed] = deque()
         self._size = 0
         self._next_heartbeat = 0.0
         self._closing = asyncio.Event()
 
-    def put(self, sample: Sample | RecordedCall) -> None:
-        size = sample.size
+    def put(self, sample: Packed) -> None:
+        size = len(sample.content) + _OVERHEAD
         if self._size + size > self.max_size:
             self.ledger.count(Drop.BUFFER_FULL)
         else:
-            self._buffer.append((sample, size))
-            self._resize(size)
+            self._buffer.append(sample)
+            self._size += size
+
+    def publish_gauges(self) -> None:
+        self.ledger.set("buffer_bytes", self._size)
+        self.ledger.set("buffer_samples", len(self._buffer))
 
     def start(self) -> None:
         self._sender = asyncio.create_task(self._keep_sending())
@@ -64,7 +71,7 @@ class Outbox:
             log.warning("samples lost at shutdown: the queue did not take them", count=len(self._buffer))
             self.ledger.count(Drop.SHUTDOWN, len(self._buffer))
             self._buffer.clear()
-            self._resize(-self._size)
+            self._size = 0
         with suppress(QueueUnavailable, TimeoutError):
             async with asyncio.timeout_at(deadline):
                 await self.queue.send([self._heartbeat(final=True)])
@@ -98,23 +105,18 @@ class Outbox:
     async def _send_batch(self) -> None:
         """Samples stay in the buffer, and so hold the watermark, until the queue has them."""
         batch, total = [], 0
-        for sample, size in self._buffer:
+        for sample in self._buffer:
             batch.append(sample)
-            total += size
+            total += len(sample.content) + _OVERHEAD
             if total >= _BATCH_SIZE:
                 break
         refused = await self.queue.send(batch)
         for _ in batch:
             self._buffer.popleft()
-        self._resize(-total)
+        self._size -= total
         self.ledger.count("queued", len(batch) - len(refused))
         for reason in refused:
             self.ledger.count(reason)
-
-    def _resize(self, change: int) -> None:
-        self._size += change
-        self.ledger.set("buffer_bytes", self._size)
-        self.ledger.set("buffer_samples", len(self._buffer))
 
     def _heartbeat(self, final: bool = False) -> Heartbeat:
         now = time.time()
@@ -122,7 +124,7 @@ class Outbox:
             boot_id=self.boot_id,
             role=self.role,
             sent_at=now,
-            watermark=min([self.oldest_open() or now, *(sample.captured_at for sample, _ in self._buffer)]),
+            watermark=min([self.oldest_open() or now, *(sample.captured_at for sample in self._buffer)]),
             seen=self.ledger["seen"],
             sampled=self.ledger["sampled"],
             queued=self.ledger["queued"],

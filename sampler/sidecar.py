@@ -31,8 +31,8 @@ class Sidecar:
     ) -> None:
         self._queue = queue
         self._ledger = ledger
-        self._sampler = Sampler(lambda sample: self._outbox.put(sample), ledger, ceiling)
-        self._outbox: Outbox = Outbox(queue, ledger, self._sampler.oldest_open)
+        self._outbox = Outbox(queue, ledger, lambda: self._sampler.oldest_open())
+        self._sampler: Sampler = Sampler(self._outbox.put, ledger, ceiling)
         self._recorder = recorder
         if recorder:
             self._sampler.recorder = recorder.outbox.boot_id
@@ -74,3 +74,4 @@ class Sidecar:
         """Those that change too often to be written each time."""
         self._ledger.set("open_requests", self.relay.open_requests)
         self._ledger.set("capture_bytes", self._sampler.held)
+        self._outbox.publish_gauges()

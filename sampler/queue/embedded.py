@@ -16,6 +16,7 @@ from typing import TypeVar
 import structlog
 
 from sampler import codec
+from sampler.codec import Packed
 from sampler.messages import Drop, Heartbeat, Message
 from sampler.queue.contract import DeadLetter, Handler, OnDeadLetter, Queue, QueueUnavailable
 from sampler.queue.dispatcher import Dispatcher
@@ -39,7 +40,7 @@ class EmbeddedQueue(Queue):
         self._thread = ThreadPoolExecutor(1, "queue")
         self._db: sqlite3.Connection | None = None
 
-    async def send(self, messages: Sequence[Message]) -> list[Drop]:
+    async def send(self, messages: Sequence[Message | Packed]) -> list[Drop]:
         encoded = await codec.encode_all(messages)
 
         def insert(db: sqlite3.Connection) -> list[Drop]:

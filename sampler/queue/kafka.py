@@ -14,6 +14,7 @@ from aiokafka.errors import MessageSizeTooLargeError, RecordListTooLargeError
 from pydantic import TypeAdapter, ValidationError
 
 from sampler import codec
+from sampler.codec import Packed
 from sampler.messages import Drop, Heartbeat, Message
 from sampler.queue import cluster
 from sampler.queue.contract import DeadLetter, Handler, OnDeadLetter, Queue, QueueUnavailable
@@ -38,7 +39,7 @@ class KafkaQueue(Queue):
         self._producer: AIOKafkaProducer | None = None
         self._connecting = asyncio.Lock()
 
-    async def send(self, messages: Sequence[Message]) -> list[Drop]:
+    async def send(self, messages: Sequence[Message | Packed]) -> list[Drop]:
         async with self._producing() as producer:
             count = len(await producer.partitions_for(self._topic))
             shares: dict[int, list[bytes]] = defaultdict(list)

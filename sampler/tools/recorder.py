@@ -12,6 +12,7 @@ import structlog
 from aiohttp import web
 from prometheus_client.core import CounterMetricFamily, Metric
 
+from sampler import codec
 from sampler.credentials import Scrubber
 from sampler.headers import RawHeaders
 from sampler.ledger import Ledger, Totals
@@ -181,9 +182,10 @@ class _Tap:
 
     def _send(self, request: Request | None, response: Response | None) -> None:
         assert self._sample
-        self._recorder.outbox.put(
-            RecordedCall(os.urandom(8).hex(), self._sample, self._server, self.captured_at, request, response)
+        call = RecordedCall(
+            os.urandom(8).hex(), self._sample, self._server, self.captured_at, request, response
         )
+        self._recorder.outbox.put(codec.pack(call))
 
     def _reserve(self, size: int) -> bool:
         recorder = self._recorder

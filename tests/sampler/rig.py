@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager, suppress
 from inspect import isawaitable
 from types import SimpleNamespace
 
+from sampler import codec
 from sampler.ledger import Totals
 from sampler.messages import Heartbeat, Request, Response, Sample
 from sampler.queue import QueueUnavailable
@@ -98,7 +99,7 @@ def answering(response=OK, requests=None):
 
 
 class ListQueue:
-    """Keeps what is sent in a list, unless it is told to fail or to hang."""
+    """Keeps what is sent in a list, as a reader would get it, unless it is told to fail or to hang."""
 
     heartbeat_interval = 0.05
 
@@ -109,7 +110,7 @@ class ListQueue:
         await until(lambda: self.state != "frozen")
         if self.state == "down":
             raise QueueUnavailable("told to fail")
-        self.messages += messages
+        self.messages += map(codec.decode, await codec.encode_all(messages))
         return []
 
 

@@ -1,11 +1,13 @@
 import asyncio
 import json
+import re
 import time
 
 import pytest
 
 from sampler import codec
 from sampler.messages import Ending, Heartbeat, Sample
+from sampler.outbox import Outbox
 from sampler.sampling import Ceiling, Policy, digest
 from sampler.settings import SamplingSettings
 from tests.sampler.rig import CHAT, OK, STREAM, answering, chunked, post, proxied, read_message, until
@@ -39,7 +41,29 @@ async def test_no_credential_enters_a_message_and_production_gets_them_all():
     assert "SECRET" not in repr(captured)
     assert captured.request.target == f"{CHAT}?api-version=1&max_tokens=5"
     assert dict(captured.request.headers)["Referer"] == "https://app.example/page?tab=2"
-    assert codec.decode(codec.encode(captured)) == captured
+
+
+async def test_a_capture_is_packed_byte_for_byte_as_its_sample_would_be(monkeypatch):
+    packed, put = [], Outbox.put
+    monkeypatch.setattr(Outbox, "put", lambda outbox, sample: (packed.append(sample), put(outbox, sample)))
+    async with proxied(answering(STREAM + chunked(b"\xffan", b"swer")), session_header="X-Session") as front:
+        await front.ask(post(b"question", headers=b"X-Session: s\r\n"))
+        await front.ask(post(b""))
+        samples = await front.samples(2)
+    assert [(each.request.body, each.response.body) for each in samples] == [
+        (b"question", b"\xffanswer"),
+        (b"", b"\xffanswer"),
+    ]
+    assert packed == [codec.pack(each) for each in samples]
+
+
+async def test_no_two_samples_share_an_id():
+    async with proxied() as front:
+        for _ in range(300):
+            await front.ask(post())
+        ids = {each.id for each in await front.samples(300)}
+    assert len(ids) == 300
+    assert all(re.fullmatch("[0-9a-f]{32}", id) for id in ids)
 
 
 @pytest.mark.parametrize(
@@ -159,6 +183,7 @@ async def test_clients_are_served_while_the_queue_is_away_and_the_buffer_follows
         front.queue.state = state
         for _ in range(20):
             assert (await front.ask(post(b"x" * 5000)))[1] == b"ok"
+        front.sidecar.publish_gauges()
         assert 0 < front.totals["buffer_bytes"] <= 50_000
         front.queue.state = "up"
         await front.samples(20 - front.ledger.dropped()["buffer_full"])

@@ -1,3 +1,4 @@
+import asyncio
 from contextlib import suppress
 
 import pytest
@@ -21,6 +22,16 @@ def framed(fields, bodies=b"", kind=1):
 def test_a_message_comes_back_as_it_went(body, session):
     for message in (sample(body, session), heartbeat()):
         assert codec.decode(codec.encode(message)) == message
+
+
+@pytest.mark.parametrize("sizes", [[2**20], [10_000] * 100], ids=["one large", "many small"])
+async def test_encoding_a_batch_keeps_its_order_and_lets_requests_through(sizes):
+    messages = [*(sample(bytes(size)) for size in sizes), heartbeat()]
+    request = asyncio.Event()
+    asyncio.get_running_loop().call_soon(request.set)
+    encoded = await codec.encode_all([*map(codec.pack, messages[:-1]), messages[-1]])
+    assert request.is_set()
+    assert [*map(codec.decode, encoded)] == messages
 
 
 def test_version_1_stays_readable_and_may_gain_fields():
