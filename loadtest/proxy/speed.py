@@ -36,6 +36,8 @@ async def _broker(rig: Rig) -> Broker:
 
 
 async def cpu(rig: Rig, rounds: int) -> list[Figure]:
+    """One round's ratio can be a quarter off the next's, so there are three times as many."""
+    rounds *= 3
     url, broker = (await _origin(rig)).url, await _broker(rig)
     servers = {
         "nginx": await rig.nginx(PASS, url),
