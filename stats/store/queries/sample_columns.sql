@@ -1,9 +1,9 @@
 SELECT
     toUnixTimestamp64Milli(captured_at) / 1000,
     session,
-    toJSONString(slices),
-    toJSONString(metrics),
-    '{}'
+    toLowCardinality(toJSONString(mapKeys(slices))), toJSONString(mapValues(slices)),
+    toLowCardinality(toJSONString(mapKeys(metrics))), toJSONString(mapValues(metrics)),
+    '[]' AS no_keys, '[]' AS no_values
 FROM samples FINAL
 WHERE panel = {panel:String}
   AND captured_at >= {since:DateTime64(3, 'UTC')} AND captured_at < {until:DateTime64(3, 'UTC')}

@@ -61,6 +61,24 @@ async def test_a_redelivered_pair_counts_once_and_unknown_stays_unknown(opening)
     assert len(nothing) == len(before) == 0
 
 
+async def test_a_value_stays_with_its_name_and_its_pair_whatever_else_a_pair_reports(opening):
+    reported = [
+        {"cost": 0.1, "characters": 80.0, "safety": 5.0},
+        {},
+        {"safety": 4.0, "cost": 0.2},
+        {"cost": None, "characters": 90.0, "safety": 3.0},
+        {},
+        {HOSTILE: 1.0},
+    ]
+    async with opening() as store:
+        await store.insert(PairRow("c", NOW, str(n), candidate_metrics=m) for n, m in enumerate(reported))
+        pairs = await read_pairs(store, "c", *ALWAYS, limit=10)
+    assert list(pairs.candidate) == ["cost", "safety", HOSTILE]
+    for name, column in pairs.candidate.items():
+        np.testing.assert_array_equal(column, np.array([each.get(name) for each in reported], float))
+    assert pairs.production == pairs.slices == {}
+
+
 async def test_transcripts_expire_and_scores_stay(opening):
     old = NOW - timedelta(days=8)
     fresh = TranscriptRow(NOW, "new", "production", HOSTILE, "x" * 9_000_000, "{}")
