@@ -1,5 +1,6 @@
 """Gathers from the store all that the gate needs to know about one comparison."""
 
+import asyncio
 import time
 from collections import Counter
 from dataclasses import dataclass
@@ -73,26 +74,14 @@ async def gather(
     since = moment(max((entry.at for entry in record if entry.action == "restart"), default=0))
     in_force = [entry for entry in record if entry.at >= since.timestamp()]
 
-    if earlier and earlier.full and (earlier.comparison, earlier.since) == (comparison, since):
-        pairs, horizon, full = earlier.pairs, earlier.circumstances.watermark, True
-    else:
-        pairs, horizon, full = await _first_pairs(store, comparison, since, watermark)
-
     scope = {"comparison": comparison.id, "since": since}
-    counts = {each.reason: each for each in await store.fetch(_PairCount, "pair_counts", **scope)}
-    missing = Counter({reason: each.count for reason, each in counts.items() if reason})
-    untied = 0
-    if counts:
-        # These never reached a comparison, so each one that was running then has to bear them.
-        began = min(each.first for each in counts.values())
-        missing.update(
-            {each.reason: each.count for each in await store.fetch(_Count, "drops_since", since=began)}
-        )
-        untied = sum(each.count for each in await store.fetch(_Count, "untied_calls", since=began))
-    (steps,) = await store.fetch(Tally, "step_counts", **scope)
+    (pairs, horizon, full), (stored, missing, untied), (steps,) = await asyncio.gather(
+        _first_pairs(store, comparison, since, watermark, earlier),
+        _account(store, comparison, since),
+        store.fetch(Tally, "step_counts", **scope),
+    )
     trips = await store.fetch(_Count, "hard_fail_counts", **scope) if comparison.zero_tolerance else []
 
-    stored = counts.get("")
     circumstances = Circumstances(
         watermark=horizon,
         now=time.time(),
@@ -110,10 +99,28 @@ async def gather(
     return Evidence(comparison, record, since, pairs, circumstances, full, steps, untied)
 
 
+async def _account(
+    store: Store, comparison: Comparison, since: datetime
+) -> tuple[_PairCount | None, Counter[str], int]:
+    """The stored pairs, the missing ones by reason, and the number of untied tool calls."""
+    found = await store.fetch(_PairCount, "pair_counts", comparison=comparison.id, since=since)
+    if not found:
+        return None, Counter(), 0
+    missing = Counter({each.reason: each.count for each in found if each.reason})
+    # These never reached a comparison, so each one that was running then has to bear them.
+    began = min(each.first for each in found)
+    drops = await store.fetch(_Count, "drops_since", since=began)
+    missing.update({each.reason: each.count for each in drops})
+    untied = sum(each.count for each in await store.fetch(_Count, "untied_calls", since=began))
+    return next((each for each in found if not each.reason), None), missing, untied
+
+
 async def _first_pairs(
-    store: Store, comparison: Comparison, since: datetime, watermark: datetime
+    store: Store, comparison: Comparison, since: datetime, watermark: datetime, earlier: Evidence | None
 ) -> tuple[Pairs, float | None, bool]:
     """Enough pairs to fill the unit budget, the time up to which they are whole, and whether they do."""
+    if earlier and earlier.full and (earlier.comparison, earlier.since) == (comparison, since):
+        return earlier.pairs, earlier.circumstances.watermark, True
     settings = comparison.gate
     limit = settings.unit_budget + 1000
     while True:

@@ -134,10 +134,11 @@ class Gates:
             began = time.monotonic()
             last = self._assessments.get(comparison.id)
             mark = await watermark.read(self._store, self.config.server.proxy_expiry)
-            evidence = await gather(self._store, comparison, mark.at, last.evidence if last else None)
-            circumstances = replace(
-                evidence.circumstances, dominated_by=await self.versions.above(comparison)
+            evidence, rivals = await asyncio.gather(
+                gather(self._store, comparison, mark.at, last.evidence if last else None),
+                self.versions.above(comparison),
             )
+            circumstances = replace(evidence.circumstances, dominated_by=rivals)
             verdict = await asyncio.to_thread(decide, evidence.pairs, comparison.gate, circumstances)
             for metric in verdict.blocks.keys() - circumstances.latched.keys():
                 await RECORD.append(
