@@ -1,6 +1,9 @@
 """The store down or slow, a full disk, and a full queue."""
 
+import asyncio
+import itertools
 import os
+import shutil
 import subprocess
 import time
 from contextlib import suppress
@@ -8,6 +11,11 @@ from contextlib import suppress
 import pytest
 import requests
 
+from stats.store.client import open_store
+from stats.store.engine import StoreError
+from stats.store.rows import PairRow, moment
+from stats.store.series import read_pairs
+from stats.store.settings import StoreSettings
 from tests.absent import skip
 from tests.waiting import eventually
 
@@ -64,6 +72,35 @@ def test_the_disk_fills_up_and_is_cleared(drill, shadow, small_disk):
         (small_disk / "filler").unlink()
         drill.flowing()
     drill.check_ledger()
+
+
+async def test_the_disk_fills_up_in_the_middle_of_inserts_and_merges(small_disk):
+    filler, numbers, acknowledged = small_disk / "filler", itertools.count(1), set()
+
+    async def insert_until_refused():
+        with suppress(StoreError):
+            for number in numbers:
+                await store.insert([PairRow("c", moment(number), "sample")])
+                acknowledged.add(number)
+
+    async def merge_until_full():
+        with suppress(StoreError):
+            while shutil.disk_usage(small_disk).free:
+                await store._call(lambda client: client.command("OPTIMIZE TABLE pairs FINAL"))
+
+    def fill():
+        with filler.open("wb", buffering=0) as file, suppress(OSError):
+            while True:
+                file.write(bytes(2**22))
+
+    async with open_store(StoreSettings(), small_disk) as store:
+        await store.check()
+        for _ in range(8):
+            await asyncio.gather(insert_until_refused(), merge_until_full(), asyncio.to_thread(fill))
+            filler.unlink()
+            pairs = await read_pairs(store, "c", moment(0), moment(10**6), limit=10**6)
+            assert set(pairs.captured_at) >= acknowledged
+    assert acknowledged
 
 
 def test_the_embedded_queue_reaches_its_limit(drill, shadow):

@@ -4,7 +4,7 @@ import asyncio
 import threading
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import fields
 from functools import cache
 from importlib.resources import files
@@ -17,6 +17,7 @@ from clickhouse_connect.driver import Client
 from clickhouse_connect.driver.exceptions import ClickHouseError
 from pydantic import TypeAdapter
 
+from stats.store.disk import Disk
 from stats.store.engine import StoreError, connector
 from stats.store.migrate import migrate
 from stats.store.rows import Row
@@ -30,9 +31,12 @@ _THREADS = 4
 class Store:
     """Every method raises StoreError when the engine is away or refuses. Values are bound, never spliced."""
 
-    def __init__(self, settings: StoreSettings, connect: Callable[[], Client]) -> None:
+    def __init__(
+        self, settings: StoreSettings, connect: Callable[[], Client], disk: Disk | None = None
+    ) -> None:
         self.settings = settings
         self._connect = connect
+        self._disk = disk
         self._threads = ThreadPoolExecutor(_THREADS, "store")
         # An embedded client runs one call at a time, so each thread has its own.
         self._clients: dict[int, Client] = {}
@@ -53,7 +57,7 @@ class Store:
         return await self._call(lambda client: client.query(_sql(query), parameters).result_columns)
 
     async def execute(self, statement: str, /, **parameters: object) -> None:
-        await self._call(lambda client: client.command(_sql(statement), parameters))
+        await self._call(lambda client: client.command(_sql(statement), parameters), writing=True)
 
     async def insert(self, rows: Iterable[Row]) -> None:
         """Write rows in the order given, with one insert for each run of rows of one table."""
@@ -88,13 +92,16 @@ class Store:
             columns = [[getattr(row, name) for row in rows] for name in names]
             client.insert(table, columns, names, column_types=self._layouts[table], column_oriented=True)
 
-        await self._call(write)
+        await self._call(write, writing=True)
 
-    async def _call(self, work: Callable[[Client], T]) -> T:
+    async def _call(self, work: Callable[[Client], T], *, writing: bool = False) -> T:
+        def run() -> T:
+            client = self._client()
+            with self._disk.watched(client, writing=writing) if self._disk else nullcontext():
+                return work(client)
+
         try:
-            return await asyncio.get_running_loop().run_in_executor(
-                self._threads, lambda: work(self._client())
-            )
+            return await asyncio.get_running_loop().run_in_executor(self._threads, run)
         except (ClickHouseError, OSError) as error:
             cause = str(error).partition("\n")[0][:300]
             raise StoreError(f"store {self.settings.url or '(embedded)'}: {cause}") from error
@@ -114,7 +121,7 @@ class Store:
 async def open_store(settings: StoreSettings, data_dir: Path) -> AsyncIterator[Store]:
     """Connects and migrates on first use, so a process can start while its server is down."""
     with connector(settings, data_dir) as connect:
-        store = Store(settings, connect)
+        store = Store(settings, connect, None if settings.url else Disk(data_dir))
         try:
             yield store
         finally:
