@@ -5,10 +5,11 @@ BIN := .venv/bin
 
 install: .venv/.installed
 
-# Without bytecode, importing litellm takes up to a minute in every process.
+# Without bytecode, importing litellm takes up to a minute in every process. pip would compile on one core.
 .venv/.installed: requirements.lock pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --compile --require-hashes --no-deps -r requirements.lock
+	$(BIN)/pip install --quiet --no-compile --require-hashes --no-deps -r requirements.lock
+	-$(BIN)/python -m compileall -qq -j0 .venv/lib
 	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
 	touch $@
 
