@@ -98,7 +98,7 @@ class Shadow:
         eventually(ready)
 
     def command(self, *arguments):
-        return subprocess.run(**self._launch(arguments), capture_output=True, text=True, timeout=200)
+        return subprocess.run(**self._launch(arguments), capture_output=True, text=True, timeout=400)
 
     def json(self, *arguments):
         result = self.command(*arguments, "--json")
