@@ -98,7 +98,15 @@ class Shadow:
         eventually(ready)
 
     def command(self, *arguments):
-        return subprocess.run(**self._launch(arguments), capture_output=True, text=True, timeout=400)
+        """Run to its end. If it takes too long, whatever it started is killed with it."""
+        capture = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        with subprocess.Popen(**self._launch(arguments), **capture, start_new_session=True) as process:
+            try:
+                output = process.communicate(timeout=400)
+            except BaseException:
+                self.kill(process)
+                raise
+        return subprocess.CompletedProcess(process.args, process.returncode, *output)
 
     def json(self, *arguments):
         result = self.command(*arguments, "--json")
