@@ -16,6 +16,8 @@ _SECRET_NAME = re.compile(
 _SECRET_VALUE = re.compile(rb"(?i:bearer|basic) |sk-|eyJ")
 _USERINFO = re.compile(r"(?<=://)[^/?#@\s]*@")
 _QUERY = re.compile(r"\?([^#>\s]*)")
+# Only so many headers are remembered, and only short ones, so that clients cannot fill memory with them.
+_REMEMBERED, _SHORT = 1024, 200
 
 
 class Scrubber:
@@ -23,17 +25,14 @@ class Scrubber:
 
     def __init__(self, secret_names: Iterable[str] = ()) -> None:
         self._listed = {name.strip().lower() for name in secret_names}
-        self._public_name = lru_cache(1024)(self._name_if_public)
+        self._public_name = lru_cache(_REMEMBERED)(self._name_if_public)
+        # Most headers are the same in every request. Those that hold a credential are never kept here.
+        self._harmless: dict[tuple[bytes, bytes], tuple[str, str]] = {}
 
     def headers(self, raw: RawHeaders) -> Headers:
-        kept = []
-        for raw_name, raw_value in raw:
-            # Only short names are remembered, so that clients cannot fill memory with long ones.
-            name = self._public_name(raw_name) if len(raw_name) < 100 else self._name_if_public(raw_name)
-            if name and not _SECRET_VALUE.match(raw_value):
-                value = raw_value.decode(errors="replace")
-                kept.append((name, self.url(value) if "?" in value or "@" in value else value))
-        return tuple(kept)
+        return tuple(
+            [kept for header in raw if (kept := self._harmless.get(header) or self._header(*header))]
+        )
 
     def url(self, url: str) -> str:
         """The same text, without secret query keys or a user and password."""
@@ -47,6 +46,19 @@ class Scrubber:
         path, mark, query = target.partition("?")
         pairs = (pair if self._is_public_pair(pair) else _mask(pair) for pair in query.split("&"))
         return path + mark + "&".join(pairs)
+
+    def _header(self, raw_name: bytes, raw_value: bytes) -> tuple[str, str] | None:
+        name = self._public_name(raw_name) if len(raw_name) < _SHORT else self._name_if_public(raw_name)
+        if not name or _SECRET_VALUE.match(raw_value):
+            return None
+        value = raw_value.decode(errors="replace")
+        if "?" in value or "@" in value:
+            return name, self.url(value)
+        if len(raw_name) + len(raw_value) < _SHORT:
+            if len(self._harmless) == _REMEMBERED:
+                self._harmless.clear()
+            self._harmless[raw_name, raw_value] = name, value
+        return name, value
 
     def _public_query(self, query: re.Match[str]) -> str:
         kept = [pair for pair in query[1].split("&") if self._is_public_pair(pair)]
