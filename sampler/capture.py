@@ -1,5 +1,6 @@
 """Turns the exchanges that sampling picks into samples, within a bound on memory."""
 
+import asyncio
 import os
 import re
 import time
@@ -18,8 +19,12 @@ from sampler.messages import Drop, Ending, Sample
 from sampler.sampling import Ceiling, Policy, digest
 from sampler.settings import ProductionSettings, ProxySettings, SamplingSettings
 
+_Body = bytes | bytearray
+
 _MAX_ARRIVALS = 256
 _OVERHEAD = 2048
+# Captures are packed in runs, which cost less: done between requests, each evicts the other from the caches.
+_RUN_SECONDS, _RUN_SIZE = 0.02, 512 * 1024
 # The official clients hang up on these events, often before the end of the body has reached them.
 _LAST_EVENT = re.compile(
     rb'^data: ?\[DONE\]|"type": ?"(message_stop|response\.(completed|incomplete|failed))"', re.M
@@ -36,6 +41,8 @@ class Sampler:
         # Oldest first.
         self.open: dict[Capture, None] = {}
         self.held = 0
+        self._finished: list[Capture] = []
+        self._finished_size = 0
         self.ids = _random_ids()
         self.recorder: str | None = None
 
@@ -79,6 +86,21 @@ class Sampler:
         self.ledger.count(Drop.CEILING)
         return False
 
+    def finish(self, capture: "Capture", size: int) -> None:
+        """The capture stays open, and so holds the watermark, until its run is delivered."""
+        if not self._finished:
+            self._timer = asyncio.get_running_loop().call_later(_RUN_SECONDS, self._deliver_run)
+        self._finished.append(capture)
+        self._finished_size += size
+        if self._finished_size > min(_RUN_SIZE, self.capture_size // 8):
+            self._deliver_run()
+
+    def _deliver_run(self) -> None:
+        self._timer.cancel()
+        run, self._finished, self._finished_size = self._finished, [], 0
+        for capture in run:
+            capture.deliver()
+
     def oldest_open(self) -> float | None:
         """The capture time of the oldest open sample, having dropped those past `max_sample_age`."""
         while capture := next(iter(self.open), None):
@@ -88,6 +110,8 @@ class Sampler:
         return None
 
     def abandon(self) -> None:
+        if self._finished:
+            self._deliver_run()
         for capture in list(self.open):
             capture.drop(Drop.SHUTDOWN)
 
@@ -111,7 +135,8 @@ class Capture:
         self._version = sampler.version
         self._method, self._target, self._headers = method, target, headers
         self._session, self._undecided = session, undecided
-        self._request, self._response = bytearray(), bytearray()
+        self._request: _Body = b""
+        self._response: _Body = b""
         self._request_complete = False
         self._status = 0
         self._arrivals: list[tuple[int, float]] = []
@@ -124,7 +149,7 @@ class Capture:
     def request_data(self, data: bytes, *, last: bool) -> None:
         if not self._reserve(len(data)):
             return
-        self._request += data
+        self._request = _extended(self._request, data)
         self._request_complete = last
         if last and self._undecided:
             self._session = self._sampler.policy.session_in(self._request)
@@ -136,7 +161,7 @@ class Capture:
 
     def response_data(self, data: bytes) -> None:
         if self._reserve(len(data)):
-            self._response += data
+            self._response = _extended(self._response, data)
             self._latency = time.perf_counter() - self._started
             if len(self._arrivals) < _MAX_ARRIVALS:
                 self._arrivals.append((len(self._response), self._latency))
@@ -153,7 +178,12 @@ class Capture:
         elif not self._request_complete:
             self.drop(Drop.REQUEST_INCOMPLETE)
         else:
-            self._sampler.deliver(self._packed(ending))
+            self._ending = ending
+            self._sampler.finish(self, self._size)
+
+    def deliver(self) -> None:
+        if self._live:
+            self._sampler.deliver(self._packed())
             self._release()
 
     def drop(self, reason: Drop) -> None:
@@ -161,7 +191,7 @@ class Capture:
             self._sampler.ledger.count(reason)
         self._release()
 
-    def _packed(self, ending: Ending) -> Packed:
+    def _packed(self) -> Packed:
         """What `codec.pack` makes of a Sample, without building one: that would double a capture's cost."""
         scrub, request, response = self._sampler.scrubber, self._request, self._response
         target = self._target.decode(errors="replace")
@@ -180,14 +210,14 @@ class Capture:
                 "headers": scrub.headers(self._response_headers),
                 "body": codec.stand_in(response, start=len(request)),
                 "latency": self._latency,
-                "ending": ending,
+                "ending": self._ending,
                 "arrivals": self._arrivals,
             },
             "session": self._session,
             "recorder": self._sampler.recorder,
         }
-        content = codec.lay_out(orjson.dumps(fields), request, response)
-        return Packed(Sample, self._session or self.id, self.captured_at, content)
+        pieces = (orjson.dumps(fields), request, response)
+        return Packed(Sample, self._session or self.id, self.captured_at, pieces, sum(map(len, pieces)))
 
     def _decide(self) -> bool:
         """Whether this request counts as a sample."""
@@ -211,8 +241,17 @@ class Capture:
         self._live = False
         self._sampler.held -= self._size
         del self._sampler.open[self]
-        self._request.clear()
-        self._response.clear()
+        self._request = self._response = b""
+
+
+def _extended(body: _Body, data: bytes) -> _Body:
+    """A body that comes in one piece is not copied."""
+    if not body:
+        return data
+    if isinstance(body, bytes):
+        body = bytearray(body)
+    body += data
+    return body
 
 
 def _random_ids() -> Iterator[str]:
@@ -221,6 +260,6 @@ def _random_ids() -> Iterator[str]:
         yield from os.urandom(4096).hex(" ", 16).split()
 
 
-def _ends_with_last_event(stream: bytearray) -> bool:
+def _ends_with_last_event(stream: _Body) -> bool:
     *events, unfinished = stream.replace(b"\r\n", b"\n").rsplit(b"\n\n", 2)
     return bool(events and not unfinished and _LAST_EVENT.search(events[-1]))

@@ -24,8 +24,8 @@ MAX_DECODED_SIZE = 160 * 2**20
 _EXPIRED = 0
 _KINDS: dict[int, type[Message]] = {1: Sample, 2: Heartbeat, 3: RecordedCall}
 _PREFIXES = {kind: bytes([VERSION, number]) for number, kind in _KINDS.items()}
-# About as many bytes as are compressed in that time.
-_A_MILLISECOND = 128 * 1024
+# About as many bytes as are compressed in two milliseconds.
+_AT_ONCE = 512 * 1024
 
 
 class Undecodable(ValueError):
@@ -34,7 +34,9 @@ class Undecodable(ValueError):
 
 class _PerThread(threading.local):
     def __init__(self) -> None:
-        self.compress = zstandard.ZstdCompressor(level=1, write_checksum=True).compress
+        # Level 1 with a table that fits the processor's first cache: a tenth faster, 4 to 10% larger.
+        tuned = zstandard.ZstdCompressionParameters.from_level(1, hash_log=11, min_match=7, write_checksum=1)
+        self.compress = zstandard.ZstdCompressor(compression_params=tuned).compress
         self.decompress = zstandard.ZstdDecompressor().decompress
 
 
@@ -43,16 +45,28 @@ _zstd = _PerThread()
 
 @dataclass(slots=True)
 class Packed:
-    """A sample or a call as it waits to be sent: its frame's content, not yet compressed."""
+    """A message whose frame is still in pieces: the JSON object, and then the bodies."""
 
     kind: type[Message]
     key: str
     captured_at: float
-    content: bytes
+    pieces: tuple[bytes | bytearray, ...]
+    size: int
+
+
+@dataclass(slots=True)
+class Encoded:
+    """A sample or a call as it waits to be sent."""
+
+    key: str
+    captured_at: float
+    data: bytes
+    size: int
 
 
 def pack(message: Sample | RecordedCall) -> Packed:
-    return Packed(type(message), message.key, message.captured_at, _content(message))
+    pieces = _pieces(message)
+    return Packed(type(message), message.key, message.captured_at, pieces, sum(map(len, pieces)))
 
 
 def stand_in(body: bytes | bytearray, *, start: int) -> object:
@@ -60,46 +74,38 @@ def stand_in(body: bytes | bytearray, *, start: int) -> object:
     return {"$bytes": (start, start + len(body))}
 
 
-def lay_out(fields: bytes, *bodies: bytes | bytearray) -> bytes:
-    """A frame's content."""
-    return b"".join([len(fields).to_bytes(4), fields, *bodies])
-
-
-def _content(message: Message) -> bytes:
+def _pieces(message: Message) -> tuple[bytes, ...]:
     bodies: list[bytes] = []
 
     def set_aside(body: bytes) -> object:
         bodies.append(body)
         return stand_in(body, start=sum(map(len, bodies[:-1])))
 
-    return lay_out(orjson.dumps(message, default=set_aside), *bodies)
+    return (orjson.dumps(message, default=set_aside), *bodies)
 
 
-def encode(message: Message) -> bytes:
-    return _compress(type(message), _content(message))
+def encode(message: Message | Encoded) -> bytes:
+    return message.data if isinstance(message, Encoded) else _frame(type(message), _pieces(message))
 
 
-async def encode_all(messages: Sequence[Message | Packed]) -> list[bytes]:
-    """Encode without holding the event loop for more than about a millisecond at a time."""
+async def encode_all(messages: Sequence[Packed]) -> list[Encoded]:
+    """Encode without holding the event loop for more than a few milliseconds at a time."""
     encoded, since_pause = [], 0
     for message in messages:
-        if isinstance(message, Packed):
-            kind, content = message.kind, message.content
+        if message.size > _AT_ONCE:
+            data = await asyncio.to_thread(_frame, message.kind, message.pieces)
         else:
-            kind, content = type(message), _content(message)
-        if len(content) > _A_MILLISECOND:
-            encoded.append(await asyncio.to_thread(_compress, kind, content))
-        else:
-            encoded.append(_compress(kind, content))
-            since_pause += len(content)
-        if since_pause > _A_MILLISECOND:
+            data = _frame(message.kind, message.pieces)
+            since_pause += message.size
+        encoded.append(Encoded(message.key, message.captured_at, data, len(data)))
+        if since_pause > _AT_ONCE:
             since_pause = 0
             await asyncio.sleep(0)
     return encoded
 
 
-def _compress(kind: type[Message], content: bytes) -> bytes:
-    return _PREFIXES[kind] + _zstd.compress(content)
+def _frame(kind: type[Message], pieces: Sequence[bytes | bytearray]) -> bytes:
+    return _PREFIXES[kind] + _zstd.compress(b"".join([len(pieces[0]).to_bytes(4), *pieces]))
 
 
 def expired_marker() -> bytes:

@@ -52,15 +52,15 @@ class Server:
     def megabytes(self) -> float:
         return self.process.memory_info().rss / 1e6
 
-    async def metric(self, name: str) -> float:
+    async def metric(self, *names: str) -> float:
         async with aiohttp.request("GET", f"{self.admin}/metrics") as response:
             families = text_string_to_metric_families(await response.text())
-        return sum(row.value for family in families for row in family.samples if row.name == name)
+        return sum(row.value for family in families for row in family.samples if row.name in names)
 
     async def settle(self) -> None:
         """Wait for the buffer to empty, so that the work of queueing is paid for."""
         async with asyncio.timeout(90):
-            while self.admin and await self.metric("shadow_proxy_buffer_bytes"):
+            while self.admin and await self.metric("shadow_proxy_capture_bytes", "shadow_proxy_buffer_bytes"):
                 await asyncio.sleep(0.1)
 
 

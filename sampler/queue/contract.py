@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from sampler.codec import Packed
+from sampler.codec import Encoded
 from sampler.messages import Drop, Message
 
 
@@ -45,7 +45,7 @@ class Queue(ABC):
     heartbeat_interval: float
 
     @abstractmethod
-    async def send(self, messages: Sequence[Message | Packed]) -> list[Drop]:
+    async def send(self, messages: Sequence[Message | Encoded]) -> list[Drop]:
         """Store the messages durably and in order, heartbeats on every partition.
 
         Returns a reason for each message that was refused for good. After an error, some may be stored.

@@ -16,7 +16,7 @@ from typing import TypeVar
 import structlog
 
 from sampler import codec
-from sampler.codec import Packed
+from sampler.codec import Encoded
 from sampler.messages import Drop, Heartbeat, Message
 from sampler.queue.contract import DeadLetter, Handler, OnDeadLetter, Queue, QueueUnavailable
 from sampler.queue.dispatcher import Dispatcher
@@ -40,8 +40,8 @@ class EmbeddedQueue(Queue):
         self._thread = ThreadPoolExecutor(1, "queue")
         self._db: sqlite3.Connection | None = None
 
-    async def send(self, messages: Sequence[Message | Packed]) -> list[Drop]:
-        encoded = await codec.encode_all(messages)
+    async def send(self, messages: Sequence[Message | Encoded]) -> list[Drop]:
+        encoded = [*map(codec.encode, messages)]
 
         def insert(db: sqlite3.Connection) -> list[Drop]:
             now = time.time()

@@ -14,7 +14,7 @@ from aiokafka.errors import MessageSizeTooLargeError, RecordListTooLargeError
 from pydantic import TypeAdapter, ValidationError
 
 from sampler import codec
-from sampler.codec import Packed
+from sampler.codec import Encoded
 from sampler.messages import Drop, Heartbeat, Message
 from sampler.queue import cluster
 from sampler.queue.contract import DeadLetter, Handler, OnDeadLetter, Queue, QueueUnavailable
@@ -39,12 +39,12 @@ class KafkaQueue(Queue):
         self._producer: AIOKafkaProducer | None = None
         self._connecting = asyncio.Lock()
 
-    async def send(self, messages: Sequence[Message | Packed]) -> list[Drop]:
+    async def send(self, messages: Sequence[Message | Encoded]) -> list[Drop]:
         async with self._producing() as producer:
             count = len(await producer.partitions_for(self._topic))
             shares: dict[int, list[bytes]] = defaultdict(list)
             too_large = 0
-            for message, data in zip(messages, await codec.encode_all(messages), strict=True):
+            for message, data in zip(messages, map(codec.encode, messages), strict=True):
                 if isinstance(message, Heartbeat):
                     for partition in range(count):
                         shares[partition].append(data)

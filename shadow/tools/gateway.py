@@ -93,10 +93,10 @@ class Gateway:
     async def _receive(self, delivery: Delivery) -> None:
         match delivery.message:
             case RecordedCall() as call:
-                (encoded,) = await codec.encode_all([call])
+                (encoded,) = await codec.encode_all([codec.pack(call)])
                 expires_at = moment(call.captured_at + self._retention)
                 await self._writes.submit(
-                    ToolCallRow(call.sample, call.id, expires_at, base64.b64encode(encoded).decode())
+                    ToolCallRow(call.sample, call.id, expires_at, base64.b64encode(encoded.data).decode())
                 )
             case Heartbeat() as beat:
                 self._reached[delivery.partition] = beat.watermark

@@ -110,7 +110,7 @@ class ListQueue:
         await until(lambda: self.state != "frozen")
         if self.state == "down":
             raise QueueUnavailable("told to fail")
-        self.messages += map(codec.decode, await codec.encode_all(messages))
+        self.messages += map(codec.decode, map(codec.encode, messages))
         return []
 
 

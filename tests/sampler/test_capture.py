@@ -1,11 +1,13 @@
 import asyncio
 import json
+import random
 import re
 import time
 
 import pytest
 
 from sampler import codec
+from sampler.credentials import Scrubber
 from sampler.messages import Ending, Heartbeat, Sample
 from sampler.outbox import Outbox
 from sampler.sampling import Ceiling, Policy, digest
@@ -41,6 +43,14 @@ async def test_no_credential_enters_a_message_and_production_gets_them_all():
     assert "SECRET" not in repr(captured)
     assert captured.request.target == f"{CHAT}?api-version=1&max_tokens=5"
     assert dict(captured.request.headers)["Referer"] == "https://app.example/page?tab=2"
+
+
+def test_a_header_that_was_harmless_once_is_still_judged_by_its_value():
+    scrubber = Scrubber()
+    for number in range(3000):
+        harmless = [(b"X-Note", b"plain"), (b"X-Id", b"%d" % number)]
+        kept = scrubber.headers([*harmless, (b"X-Note", b"Bearer SECRET"), (b"X-Id", b"/a?key=SECRET")])
+        assert kept == (("X-Note", "plain"), ("X-Id", str(number)), ("X-Id", "/a"))
 
 
 async def test_a_capture_is_packed_byte_for_byte_as_its_sample_would_be(monkeypatch):
@@ -177,16 +187,38 @@ async def test_a_client_that_hangs_up_on_the_last_event_has_not_left_early(last,
     assert [captured.response.ending for captured in front.sent(Sample)] == [Ending.COMPLETE] * kept
 
 
+def gauge(front, name):
+    front.sidecar.publish_gauges()
+    return front.totals[name]
+
+
 @pytest.mark.parametrize("state", ["down", "frozen"])
 async def test_clients_are_served_while_the_queue_is_away_and_the_buffer_follows_later(state):
     async with proxied(proxy={"buffer_size": "50kB"}) as front:
         front.queue.state = state
-        for _ in range(20):
-            assert (await front.ask(post(b"x" * 5000)))[1] == b"ok"
-        front.sidecar.publish_gauges()
-        assert 0 < front.totals["buffer_bytes"] <= 50_000
+        for seed in range(20):
+            assert (await front.ask(post(random.Random(seed).randbytes(5000))))[1] == b"ok"
+        await until(lambda: not gauge(front, "capture_bytes"))
+        assert 0 < gauge(front, "buffer_bytes") <= 50_000
         front.queue.state = "up"
         await front.samples(20 - front.ledger.dropped()["buffer_full"])
+
+
+async def test_samples_wait_compressed_so_that_the_buffer_outlasts_a_longer_outage():
+    async with proxied(proxy={"buffer_size": "50kB"}) as front:
+        front.queue.state = "frozen"
+        for _ in range(10):
+            await front.ask(post(b"x" * 20_000))
+            await until(lambda: not gauge(front, "capture_bytes") and gauge(front, "buffer_bytes") < 20_000)
+        front.queue.state = "up"
+        assert [each.request.body for each in await front.samples(10)] == [b"x" * 20_000] * 10
+
+
+async def test_shutdown_waits_for_a_sample_that_is_still_being_compressed():
+    body = random.Random(0).randbytes(5_000_000)
+    async with proxied() as front:
+        await front.ask(post(body))
+    assert [each.request.body for each in front.sent(Sample)] == [body]
 
 
 async def test_no_heartbeat_vouches_for_a_sample_that_is_behind_it():

@@ -26,12 +26,12 @@ def test_a_message_comes_back_as_it_went(body, session):
 
 @pytest.mark.parametrize("sizes", [[2**20], [10_000] * 100], ids=["one large", "many small"])
 async def test_encoding_a_batch_keeps_its_order_and_lets_requests_through(sizes):
-    messages = [*(sample(bytes(size)) for size in sizes), heartbeat()]
+    messages = [sample(bytes(size)) for size in sizes]
     request = asyncio.Event()
     asyncio.get_running_loop().call_soon(request.set)
-    encoded = await codec.encode_all([*map(codec.pack, messages[:-1]), messages[-1]])
+    encoded = await codec.encode_all([*map(codec.pack, messages)])
     assert request.is_set()
-    assert [*map(codec.decode, encoded)] == messages
+    assert [codec.decode(each.data) for each in encoded] == messages
 
 
 def test_version_1_stays_readable_and_may_gain_fields():

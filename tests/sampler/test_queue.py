@@ -132,7 +132,7 @@ async def test_poison_becomes_a_dead_letter_that_can_be_sent_again(queue):
 
 async def test_an_unreadable_message_is_set_aside_and_the_next_is_handled(queue, monkeypatch):
     with monkeypatch.context() as patched:
-        patched.setattr(codec, "_compress", lambda *_: b"\x01\x02 not zstd")
+        patched.setattr(codec, "_frame", lambda *_: b"\x01\x02 not zstd")
         await queue.send([sample(session="s")])
     await queue.send([sample(session="s")])
     async with consuming(queue) as consumer:

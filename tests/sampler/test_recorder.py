@@ -149,7 +149,7 @@ async def test_a_call_too_large_to_keep_is_served_and_names_its_sample(rig):
 
 
 async def test_production_is_served_while_the_queue_is_frozen_and_the_loss_is_told(rig):
-    await rig.start(buffer_size=10_000)
+    await rig.start(buffer_size=5000)
     rig.calls.state = "frozen"
     assert [await rig.call("/refunds", TIED) for _ in range(20)] == ["done"] * 20
     rig.calls.state = "up"
