@@ -1,6 +1,7 @@
 """The floor: for each line of standard input, makes that many of one judge call through litellm alone."""
 
 import asyncio
+import gc
 import json
 import sys
 
@@ -11,6 +12,7 @@ from judges.models import load_litellm
 
 async def main(api_base, request):
     litellm, slots = load_litellm(), asyncio.Semaphore(64)
+    gc.freeze()  # as the evaluator does
     model = f"openai/{request.pop('model')}"
 
     async def call():

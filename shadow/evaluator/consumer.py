@@ -1,6 +1,7 @@
 """Takes messages from the queue, and acknowledges each once its result is in the store."""
 
 import asyncio
+import gc
 import time
 import uuid
 from collections.abc import Mapping
@@ -59,6 +60,8 @@ class Evaluator:
                     tasks.create_task(self._pulse(self._gateway.queue))
                 await self._register(self._pipeline, config.production.version)
                 await asyncio.to_thread(load_litellm)
+                # Otherwise every full collection walks all of litellm, and stalls the replays being timed.
+                gc.freeze()
                 log.info("evaluating", candidates=[candidate.name for candidate in config.candidates])
                 await self._queue.consume(
                     self._receive, concurrency=config.evaluator.concurrency, on_dead_letter=self._bury
