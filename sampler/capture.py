@@ -52,7 +52,8 @@ class Sampler:
         self.version = production.version
         # Every chunk is checked against these, and a settings model is slow to read.
         self.max_sample_size, self.capture_size = int(limits.max_sample_size), int(limits.capture_size)
-        self._max_sample_age = limits.max_sample_age
+        self._max_sample_age, self._per_minute = limits.max_sample_age, sampling.max_per_minute
+        self._run_size = min(_RUN_SIZE, self.capture_size // 8)
         self.policy = Policy(sampling)
         self.scrubber = Scrubber(sampling.secret_names)
         self._prefix = urlsplit(production.url or "").path.rstrip("/").encode()
@@ -80,8 +81,7 @@ class Sampler:
     def admit(self, session: str | None) -> bool:
         """Count a request that the rate took, and say whether the ceiling has room for it."""
         self.ledger.count("sampled")
-        per_minute = self.policy.settings.max_per_minute
-        if per_minute is None or self.ceiling.admits(session, per_minute, time.monotonic()):
+        if self._per_minute is None or self.ceiling.admits(session, self._per_minute, time.monotonic()):
             return True
         self.ledger.count(Drop.CEILING)
         return False
@@ -92,7 +92,7 @@ class Sampler:
             self._timer = asyncio.get_running_loop().call_later(_RUN_SECONDS, self._deliver_run)
         self._finished.append(capture)
         self._finished_size += size
-        if self._finished_size > min(_RUN_SIZE, self.capture_size // 8):
+        if self._finished_size > self._run_size:
             self._deliver_run()
 
     def _deliver_run(self) -> None:
@@ -141,15 +141,15 @@ class Capture:
         self._status = 0
         self._arrivals: list[tuple[int, float]] = []
         self._ending: Ending | None = None
-        self._size = 0
+        self._size = _OVERHEAD
         self._live = True
         sampler.open[self] = None
-        self._reserve(_OVERHEAD)
+        sampler.held += _OVERHEAD
 
     def request_data(self, data: bytes, *, last: bool) -> None:
         if not self._reserve(len(data)):
             return
-        self._request = _extended(self._request, data)
+        self._request = _extended(self._request, data) if self._request else data
         self._request_complete = last
         if last and self._undecided:
             self._session = self._sampler.policy.session_in(self._request)
@@ -161,7 +161,7 @@ class Capture:
 
     def response_data(self, data: bytes) -> None:
         if self._reserve(len(data)):
-            self._response = _extended(self._response, data)
+            self._response = _extended(self._response, data) if self._response else data
             self._latency = time.perf_counter() - self._started
             if len(self._arrivals) < _MAX_ARRIVALS:
                 self._arrivals.append((len(self._response), self._latency))
@@ -216,8 +216,9 @@ class Capture:
             "session": self._session,
             "recorder": self._sampler.recorder,
         }
-        pieces = (orjson.dumps(fields), request, response)
-        return Packed(Sample, self._session or self.id, self.captured_at, pieces, sum(map(len, pieces)))
+        head = orjson.dumps(fields)
+        size = len(head) + len(request) + len(response)
+        return Packed(Sample, self._session or self.id, self.captured_at, (head, request, response), size)
 
     def _decide(self) -> bool:
         """Whether this request counts as a sample."""
@@ -244,10 +245,8 @@ class Capture:
         self._request = self._response = b""
 
 
-def _extended(body: _Body, data: bytes) -> _Body:
-    """A body that comes in one piece is not copied."""
-    if not body:
-        return data
+def _extended(body: _Body, data: bytes) -> bytearray:
+    """A body is copied only once it has a second piece."""
     if isinstance(body, bytes):
         body = bytearray(body)
     body += data

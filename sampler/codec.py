@@ -7,6 +7,7 @@ Readers ignore fields that they do not know, so a field with a default can be ad
 
 import asyncio
 import os
+import sys
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,10 +15,14 @@ from functools import cache
 from typing import Any
 
 import orjson
-import zstandard
 from pydantic import TypeAdapter, ValidationError
 
 from sampler.messages import Heartbeat, Message, RecordedCall, Sample
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 VERSION = 1
 MAX_DECODED_SIZE = 160 * 2**20
@@ -26,6 +31,16 @@ _KINDS: dict[int, type[Message]] = {1: Sample, 2: Heartbeat, 3: RecordedCall}
 _PREFIXES = {kind: bytes([VERSION, number]) for number, kind in _KINDS.items()}
 # About as many bytes as are compressed in two milliseconds.
 _AT_ONCE = 512 * 1024
+# Level 1, hastened: its table fits the processor's first cache, and it looks for matches in longer strides.
+_COMPRESSION = {
+    zstd.CompressionParameter.compression_level: 1,
+    zstd.CompressionParameter.hash_log: 11,
+    zstd.CompressionParameter.min_match: 7,
+    zstd.CompressionParameter.target_length: 4,
+    # ZSTD_c_literalCompressionMode. Without it, strides would leave all that matches nothing uncompressed.
+    1002: True,
+    zstd.CompressionParameter.checksum_flag: True,
+}
 
 
 class Undecodable(ValueError):
@@ -34,13 +49,10 @@ class Undecodable(ValueError):
 
 class _PerThread(threading.local):
     def __init__(self) -> None:
-        # Level 1 with a table that fits the processor's first cache: a tenth faster, 4 to 10% larger.
-        tuned = zstandard.ZstdCompressionParameters.from_level(1, hash_log=11, min_match=7, write_checksum=1)
-        self.compress = zstandard.ZstdCompressor(compression_params=tuned).compress
-        self.decompress = zstandard.ZstdDecompressor().decompress
+        self.compress = zstd.ZstdCompressor(options=_COMPRESSION).compress
 
 
-_zstd = _PerThread()
+_this_thread = _PerThread()
 
 
 @dataclass(slots=True)
@@ -105,7 +117,8 @@ async def encode_all(messages: Sequence[Packed]) -> list[Encoded]:
 
 
 def _frame(kind: type[Message], pieces: Sequence[bytes | bytearray]) -> bytes:
-    return _PREFIXES[kind] + _zstd.compress(b"".join([len(pieces[0]).to_bytes(4), *pieces]))
+    content = b"".join([len(pieces[0]).to_bytes(4), *pieces])
+    return _PREFIXES[kind] + _this_thread.compress(content, zstd.ZstdCompressor.FLUSH_FRAME)
 
 
 def expired_marker() -> bytes:
@@ -120,9 +133,10 @@ def is_heartbeat(data: bytes) -> bool:
 def decoded_size(data: bytes) -> int:
     """The size that the message declares, or -1 if it declares none."""
     try:
-        return zstandard.frame_content_size(data[2:32])
-    except zstandard.ZstdError:
+        size = zstd.get_frame_info(data[2:32]).decompressed_size
+    except zstd.ZstdError:
         return -1
+    return -1 if size is None else size
 
 
 def decode(data: bytes) -> Message:
@@ -133,17 +147,26 @@ def decode(data: bytes) -> Message:
         raise Undecodable("expired: no evaluator read it within queue.retention")
     if data[1] not in _KINDS:
         raise Undecodable(f"unknown message kind {data[1]}: upgrade the evaluator, then resend it")
-    if not 0 <= decoded_size(data) <= MAX_DECODED_SIZE:
+    if not 0 <= (size := decoded_size(data)) <= MAX_DECODED_SIZE:
         raise Undecodable(f"damaged, or larger than {MAX_DECODED_SIZE >> 20} MiB once decompressed")
     try:
-        frame = memoryview(_zstd.decompress(data[2:]))
+        frame = memoryview(_decompress(data[2:], size))
         end = 4 + int.from_bytes(frame[:4])
         return _adapter(data[1]).validate_python(_restore(orjson.loads(frame[4:end]), frame[end:]))
     except ValidationError as error:
         first = error.errors()[0]
         raise Undecodable(f"invalid field {'.'.join(map(str, first['loc'][:2]))}: {first['type']}") from None
-    except (zstandard.ZstdError, ValueError, TypeError, RecursionError) as error:
+    except (zstd.ZstdError, ValueError, TypeError, RecursionError) as error:
         raise Undecodable(f"damaged ({type(error).__name__})") from None
+
+
+def _decompress(frame: bytes, size: int) -> bytes:
+    """Stops just past the size that the frame declares, whatever it holds."""
+    decompressor = zstd.ZstdDecompressor()
+    content = decompressor.decompress(frame, size + 1)
+    if not decompressor.eof:
+        raise zstd.ZstdError
+    return content
 
 
 @cache

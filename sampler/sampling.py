@@ -5,6 +5,7 @@ import mmap
 import random
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 import jmespath
 import orjson
@@ -18,9 +19,11 @@ class Policy:
     def __init__(self, settings: SamplingSettings) -> None:
         self.settings = settings
         self._routes = _compile(settings.routes)
+        # Nearly all requests have one of a few targets.
+        self.covers = lru_cache(16)(self._covers)
         self._session_path = jmespath.compile(settings.session_path) if settings.session_path else None
 
-    def covers(self, method: str, target: bytes) -> bool:
+    def _covers(self, method: str, target: bytes) -> bool:
         return self._routes.fullmatch(b"%b %b" % (method.encode(), target.partition(b"?")[0])) is not None
 
     def takes(self, session: str | None) -> bool:

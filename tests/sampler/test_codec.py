@@ -1,4 +1,7 @@
 import asyncio
+import random
+import string
+import tracemalloc
 from contextlib import suppress
 
 import pytest
@@ -34,6 +37,13 @@ async def test_encoding_a_batch_keeps_its_order_and_lets_requests_through(sizes)
     assert [codec.decode(each.data) for each in encoded] == messages
 
 
+def test_text_that_repeats_nothing_is_compressed_into_a_frame_that_any_zstd_reads():
+    body = "".join(random.Random(0).choices(string.ascii_lowercase, k=10_000)).encode()
+    data = codec.encode(sample(body))
+    assert len(data) < 0.7 * len(body)
+    assert body in zstandard.decompress(data[2:])
+
+
 def test_version_1_stays_readable_and_may_gain_fields():
     fields = b"""{"id": "a", "captured_at": 1.5, "production_version": "v1", "session": "s", "added_later": 1,
         "request": {"method": "POST", "target": "/", "headers": [["A", "b"]], "body": {"$bytes": [0, 1]}},
@@ -59,6 +69,7 @@ def test_version_1_stays_readable_and_may_gain_fields():
         (lambda: framed(b'{"a":' * 10_000), "damaged"),
         (lambda: framed(b'{"a":' * 1000 + b"1" + b"}" * 1000), "damaged"),
         (lambda: framed(b'{"id": {"$bytes": "ab"}}'), "damaged"),
+        (lambda: codec.encode(sample())[:-1], "damaged"),
         (lambda: framed(b"{}", bytes(codec.MAX_DECODED_SIZE)), "larger than"),
     ],
 )
@@ -66,6 +77,19 @@ def test_what_cannot_be_read_is_refused_with_a_reason_that_quotes_nothing(make, 
     with pytest.raises(codec.Undecodable, match=reason) as refusal:
         codec.decode(make())
     assert "SECRET" not in str(refusal.value)
+
+
+def test_a_frame_that_understates_its_size_is_not_decompressed():
+    honest = framed(b"{}", bytes(100 * 2**20))
+    lying = honest.replace(codec.decoded_size(honest).to_bytes(4, "little"), (100).to_bytes(4, "little"), 1)
+    assert codec.decoded_size(lying) == 100
+    tracemalloc.start()
+    try:
+        with pytest.raises(codec.Undecodable, match="damaged"):
+            codec.decode(lying)
+        assert tracemalloc.get_traced_memory()[1] < 2**20
+    finally:
+        tracemalloc.stop()
 
 
 @quick
