@@ -182,6 +182,7 @@ class KafkaQueue(Queue):
             raise
 
     async def _connect(self) -> AIOKafkaProducer:
+        _keep_freed_memory()
         await cluster.create_topics(self._settings)
         producer = AIOKafkaProducer(
             **cluster.client_options(self._settings),
@@ -216,3 +217,11 @@ class KafkaQueue(Queue):
             yield reader
         finally:
             await cluster.stop(reader)
+
+
+def _keep_freed_memory() -> None:
+    """aiokafka copies a batch many times, and glibc would give the pages back to the kernel after each send.
+
+    Having freed one large block, it keeps up to twice that much: see M_MMAP_THRESHOLD in mallopt(3).
+    """
+    bytes(8 * MIB)
