@@ -8,7 +8,7 @@ from statistics import median
 import aiohttp
 
 from loadtest.figures import Figure
-from loadtest.proxy.rig import ANSWER, CHAT, EVENT, QUESTION, Rig, Server, production, wrk
+from loadtest.proxy.rig import ANSWER, CHAT, EVENT, QUESTION, Rig, Run, Server, production, wrk
 from tests.kafka import Broker
 
 PASS = "location / { proxy_pass http://production; }"
@@ -35,29 +35,34 @@ async def _broker(rig: Rig) -> Broker:
     return await asyncio.to_thread(rig.enter_context, Broker(rig.folder()))
 
 
+async def _take_turns(url: str, broker: Broker, rounds: int) -> tuple[dict[str, list[Run]], float]:
+    """The runs of one set of new processes, and the most samples that any of them dropped."""
+    async with Rig() as rig:
+        servers = {
+            "nginx": await rig.nginx(PASS, url),
+            "nginx with mirror": await rig.nginx(MIRROR.format("http://production"), url),
+            "bare relay": await rig.bare(url),
+            "1%": await rig.shadow(url, 0.01),
+            "100%": await rig.shadow(url, 1),
+            "1% on Kafka": await rig.shadow(url, 0.01, broker.address),
+            "100% on Kafka": await rig.shadow(url, 1, broker.address),
+        }
+        runs = await interleave(rounds, {name: partial(wrk, server, 2) for name, server in servers.items()})
+        shadows = [server for server in servers.values() if server.admin]
+        return runs, max([await server.metric("shadow_dropped_total") for server in shadows])
+
+
 async def cpu(rig: Rig, rounds: int) -> list[Figure]:
-    """One round's ratio can be a quarter off the next's, so there are three times as many."""
-    rounds *= 3
+    """One round can be a quarter off the next, and one process 5% off its twin, so there are many of both."""
     url, broker = (await _origin(rig)).url, await _broker(rig)
-    servers = {
-        "nginx": await rig.nginx(PASS, url),
-        "nginx with mirror": await rig.nginx(MIRROR.format("http://production"), url),
-        "bare relay": await rig.bare(url),
-        "1%": await rig.shadow(url, 0.01),
-        "100%": await rig.shadow(url, 1),
-        "1% on Kafka": await rig.shadow(url, 0.01, broker.address),
-        "100% on Kafka": await rig.shadow(url, 1, broker.address),
-    }
-    runs = await interleave(rounds, {name: partial(wrk, server, 2) for name, server in servers.items()})
+    sets, drops = zip(*[await _take_turns(url, broker, rounds) for _ in range(6)], strict=True)
+    runs = {name: [run for one in sets for run in one[name]] for name in sets[0]}
     each = {name: [run.cpu_each for run in some] for name, some in runs.items()}
-    # The end of a run cuts off one request a connection. Any further drop would flatter the figures.
-    dropped = max(
-        [await server.metric("shadow_dropped_total") for server in servers.values() if server.admin]
-    )
     return [
         *(Figure(f"CPU a request: {name}", median(values), "µs") for name, values in each.items()),
         Figure("requests a second at 1%", median(run.per_second for run in runs["1%"])),
-        Figure("samples dropped", dropped, at_most=32 * rounds),
+        # The end of a run cuts off one request a connection. Any further drop would flatter the figures.
+        Figure("samples dropped", max(drops), at_most=32 * rounds),
         Figure("CPU at 1% / nginx", ratio(each["1%"], each["nginx"]), at_most=10),
         Figure("CPU at 100% / nginx", ratio(each["100%"], each["nginx"])),
         Figure("CPU at 100% / at 1%", ratio(each["100%"], each["1%"]), at_most=2),
