@@ -174,7 +174,7 @@ def _connect(path: Path) -> sqlite3.Connection:
         path.touch(mode=0o600, exist_ok=False)
     db = sqlite3.connect(path, timeout=5, isolation_level=None)
     # Most samples would fill a page of the usual size, and each page is a system call. Old files keep theirs.
-    db.execute("PRAGMA page_size = 8192")
+    db.execute("PRAGMA page_size = 16384")
     # Not WAL: before SQLite 3.51.3 it can lose a write when two processes write and checkpoint at once.
     db.executescript("PRAGMA journal_mode = TRUNCATE; PRAGMA secure_delete = ON")
     version = db.execute("PRAGMA user_version").fetchone()[0]
