@@ -187,8 +187,10 @@ def _connect(path: Path) -> sqlite3.Connection:
 
 
 def _used_bytes(db: sqlite3.Connection) -> int:
-    pages = "pragma_page_count, pragma_freelist_count, pragma_page_size"
-    return int(db.execute(f"SELECT (page_count - freelist_count) * page_size FROM {pages}").fetchone()[0])
+    """Beyond an empty queue's, which has a page for the schema and one for each table and index."""
+    pages = "page_count - freelist_count - (SELECT 1 + count(*) FROM sqlite_master WHERE rootpage)"
+    pragmas = "pragma_page_count, pragma_freelist_count, pragma_page_size"
+    return int(db.execute(f"SELECT ({pages}) * page_size FROM {pragmas}").fetchone()[0])
 
 
 def _insert(db: sqlite3.Connection, rows: Sequence[tuple[object, ...]]) -> None:
