@@ -11,8 +11,9 @@ from datetime import datetime
 from judges.scorecard import Usage
 from sampler.messages import Sample
 from shadow.evaluator import telemetry
-from shadow.evaluator.ledger import Ledger, patiently
+from shadow.evaluator.ledger import Ledger
 from shadow.evaluator.limits import BudgetSettings
+from shadow.evaluator.outages import patiently
 from shadow.spend import Spend, spend_since, today, total
 from stats.store.client import Store
 from stats.store.engine import StoreError

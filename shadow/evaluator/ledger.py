@@ -5,32 +5,14 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-import structlog
-from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wait_random_exponential
-
 from sampler.messages import Sample
+from shadow.evaluator.outages import patiently
 from stats.store.client import Store
 from stats.store.engine import StoreError
 from stats.store.rows import Row, SampleRow, moment
 
 T = TypeVar("T")
 R = TypeVar("R")
-
-log = structlog.get_logger()
-
-
-async def patiently(outage: type[Exception], work: Callable[[], Awaitable[T]]) -> T:
-    """Try until `outage` is over. The message stays unacknowledged, so the rest wait in the queue."""
-
-    def report(attempt: RetryCallState) -> None:
-        log.warning("waiting_for_service", error=str(attempt.outcome and attempt.outcome.exception()))
-
-    async for attempt in AsyncRetrying(
-        retry=retry_if_exception_type(outage), wait=wait_random_exponential(0.5, max=15), before_sleep=report
-    ):
-        with attempt:
-            result = await work()
-    return result
 
 
 class Ledger:

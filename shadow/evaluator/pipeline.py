@@ -17,7 +17,7 @@ from shadow.comparison import Comparison, define
 from shadow.config import Config
 from shadow.evaluator import slices, telemetry
 from shadow.evaluator.budget import Budget
-from shadow.evaluator.ledger import patiently
+from shadow.evaluator.outages import WaitingRoom
 from shadow.evaluator.prices import Prices
 from shadow.evaluator.redaction import Redactor
 from shadow.evaluator.replay import Candidate, Skipped
@@ -29,6 +29,8 @@ from shadow.transcripts import Transcript
 from stats.store.rows import EnvelopeRow, moment
 
 log = structlog.get_logger()
+
+_RETRY_SECONDS = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +50,7 @@ class Pipeline:
         self.config = config
         self._replays = replays
         self.panel = config.build_panel(on_call=partial(budget.charge, "judge"))
+        self._waiting = WaitingRoom(JudgesUnavailable, _RETRY_SECONDS)
         self._budget = budget
         self._reader = Reader(config.formats)
         self._prices = Prices(config.prices)
@@ -160,12 +163,10 @@ class Pipeline:
         self, sample: Sample, task: Task, answer: Answer, reference: Answer | None
     ) -> Transcript:
         score = partial(self.panel.score, task, answer, key=sample.id, reference=reference)
-        return Transcript(task, answer, await patiently(JudgesUnavailable, score))
+        return Transcript(task, answer, await self._waiting.outlast(score))
 
     async def _compare(self, sample: Sample, task: Task, answers: list[Answer]) -> tuple[float | None, ...]:
         if len(answers) < 2:
             return ()
-        preference = await patiently(
-            JudgesUnavailable, partial(self.panel.compare, task, answers, key=sample.id)
-        )
+        preference = await self._waiting.outlast(partial(self.panel.compare, task, answers, key=sample.id))
         return preference.wins if preference else ()

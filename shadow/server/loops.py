@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import structlog
 
 from shadow.alerts.receivers import unset
-from shadow.evaluator.ledger import patiently
+from shadow.evaluator.outages import patiently
 from shadow.server.backend import Backend
 from stats.store.engine import StoreError
 

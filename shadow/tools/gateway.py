@@ -17,7 +17,8 @@ from sampler.credentials import Scrubber
 from sampler.messages import Heartbeat, RecordedCall, Sample
 from sampler.queue import DeadLetter, Delivery, Queue, open_tool_queue
 from shadow.config import Config
-from shadow.evaluator.ledger import Batcher, patiently
+from shadow.evaluator.ledger import Batcher
+from shadow.evaluator.outages import patiently
 from shadow.tools import recording
 from shadow.tools.coverage import DEAD_LETTER, SKEW, Coverage, coverage
 from shadow.tools.listener import Listener

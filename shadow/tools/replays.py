@@ -15,7 +15,7 @@ from pydantic import TypeAdapter
 from judges.transcript import Step
 from sampler.messages import Headers, Response, Sample
 from sampler.tools import baggage
-from shadow.evaluator.ledger import patiently
+from shadow.evaluator.outages import patiently
 from shadow.formats.bodies import header
 from shadow.tools.recording import Recording
 from stats.store.client import Store

@@ -45,7 +45,8 @@ class Rig:
     def __init__(self, folder, store):
         self.folder, self.store = folder, store
         self.replays, self.prompts = [], []
-        self.judges_up, self.at_once, self.most_at_once = True, 0, 0
+        self.judges_up, self.refusals = True, 0
+        self.at_once = self.most_at_once = 0
 
     async def candidate(self, request):
         body = await request.json()
@@ -59,6 +60,7 @@ class Rig:
     @web.middleware
     async def judging(self, request, handler):
         if not self.judges_up:
+            self.refusals += 1
             return web.json_response({}, status=503)
         self.prompts.append(await request.text())
         return await handler(request)
@@ -147,17 +149,19 @@ async def test_one_value_has_one_placeholder_everywhere_and_reaches_no_judge(rig
     assert "pat@" not in str(rig.prompts)
 
 
-async def test_work_waits_while_every_judge_is_down(rig):
+async def test_work_waits_while_every_judge_is_down_and_does_not_crowd_them(rig):
     rig.judges_up = False
     async with rig.evaluating():
-        await rig.queue.send([sample()])
-        while not rig.replays:
+        await rig.queue.send([sample() for _ in range(10)])
+        while len(rig.replays) < 10 or not rig.refusals:
             await asyncio.sleep(0.05)
         await asyncio.sleep(1.5)
-        assert await rig.queue.backlog() == 1
+        assert await rig.queue.backlog() == 10
         rig.judges_up = True
-        assert await rig.finish() == (1, {})
-    assert len(rig.replays) == 1
+        assert await rig.finish() == (10, {})
+    assert len(rig.replays) == 10
+    # Each of the twenty answers tries once. On a slow machine a few turns to retry may come too.
+    assert rig.refusals < 25
 
 
 async def test_a_sample_of_eight_megabytes_is_replayed_judged_and_stored(rig):

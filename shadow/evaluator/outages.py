@@ -1,0 +1,62 @@
+"""Waiting for a service that is down. The message stays unacknowledged, so the rest wait in the queue."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+import structlog
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wait_random_exponential
+
+T = TypeVar("T")
+
+log = structlog.get_logger()
+
+
+async def patiently(outage: type[Exception], work: Callable[[], Awaitable[T]]) -> T:
+    """Try until `outage` is over."""
+
+    def report(attempt: RetryCallState) -> None:
+        log.warning("waiting_for_service", error=str(attempt.outcome and attempt.outcome.exception()))
+
+    async for attempt in AsyncRetrying(
+        retry=retry_if_exception_type(outage), wait=wait_random_exponential(0.5, max=15), before_sleep=report
+    ):
+        with attempt:
+            result = await work()
+    return result
+
+
+class WaitingRoom:
+    """Patience for many callers of one service: one of them retries every `pause` seconds, however many wait.
+
+    They take turns, so work that can never succeed holds up nobody. A retry that succeeds lets all go.
+    """
+
+    def __init__(self, outage: type[Exception], pause: float) -> None:
+        self._outage = outage
+        self._pause = pause
+        self._door = asyncio.Lock()
+        self._back_at = 0.0
+
+    async def outlast(self, work: Callable[[], Awaitable[T]]) -> T:
+        tried_at: float | None = None
+
+        async def attempt() -> T:
+            nonlocal tried_at
+            last_try = tried_at
+            if last_try is not None:
+                await self._await_turn(last_try)
+            tried_at = time.monotonic()
+            result = await work()
+            # A first try proves nothing: it may not have needed the service.
+            if last_try is not None:
+                self._back_at = time.monotonic()
+            return result
+
+        return await patiently(self._outage, attempt)
+
+    async def _await_turn(self, last_try: float) -> None:
+        async with self._door:
+            if self._back_at < last_try:
+                await asyncio.sleep(self._pause)
