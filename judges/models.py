@@ -1,17 +1,16 @@
 """Asks one model for a validated JSON reply, within its limits. Every retry is decided here."""
 
 import asyncio
-import json
+import random
 import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-import tenacity
 from aiolimiter import AsyncLimiter
 from pydantic import JsonValue, ValidationError
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 
 from judges.documents import first_problem
 from judges.provider import CallFailed, Completion, Fault, Message, complete, load_litellm
@@ -26,7 +25,7 @@ OnCall = Callable[[str, Usage, bool], None]
 
 _LONGEST_WAIT = 60
 _REST = 30
-_BACKOFF = tenacity.wait_random_exponential(multiplier=0.5, max=10)
+_FIRST_BACKOFF, _LONGEST_BACKOFF = 0.5, 10.0
 _FENCED = re.compile(r"^```(?:json)?\s*(\{.*\})\s*```", re.DOTALL | re.MULTILINE | re.IGNORECASE)
 
 
@@ -112,7 +111,8 @@ class Model:
         self, messages: Sequence[Message], schema: Mapping[str, JsonValue], spent: list[Usage]
     ) -> Completion:
         """Drops each option that the model refuses, and remembers that once a request works without it."""
-        reply_format = {"name": "reply", "strict": True, "schema": json.loads(json.dumps(schema))}
+        # A copy, because litellm edits a schema in place for some providers.
+        reply_format = {"name": "reply", "strict": True, "schema": from_json(to_json(schema))}
         wanted = {"temperature": 0, "response_format": {"type": "json_schema", "json_schema": reply_format}}
         options = {name: value for name, value in wanted.items() if name not in self._refused}
         while True:
@@ -132,14 +132,16 @@ class Model:
     async def _retrying(
         self, messages: Sequence[Message], options: Mapping[str, object], spent: list[Usage]
     ) -> Completion:
-        retrying = tenacity.AsyncRetrying(
-            retry=tenacity.retry_if_exception(_is_worth_retrying),
-            stop=tenacity.stop_after_attempt(self._settings.retries + 1),
-            wait=_BACKOFF,
-            reraise=True,
-        )
-        completion: Completion = await retrying(self._once, messages, options, spent)
-        return completion
+        backoff = _FIRST_BACKOFF
+        for _ in range(self._settings.retries):
+            try:
+                return await self._once(messages, options, spent)
+            except CallFailed as failure:
+                if failure.fault is not Fault.PASSING or failure.retry_after > _LONGEST_WAIT:
+                    raise
+            await asyncio.sleep(random.uniform(0, backoff))
+            backoff = min(2 * backoff, _LONGEST_BACKOFF)
+        return await self._once(messages, options, spent)
 
     async def _once(
         self, messages: Sequence[Message], options: Mapping[str, object], spent: list[Usage]
@@ -176,12 +178,6 @@ class Model:
         spent.append(usage)
         if self._on_call:
             self._on_call(self.name, usage, ok)
-
-
-def _is_worth_retrying(error: BaseException) -> bool:
-    return (
-        isinstance(error, CallFailed) and error.fault is Fault.PASSING and error.retry_after <= _LONGEST_WAIT
-    )
 
 
 def _parse(completion: Completion) -> JsonValue:

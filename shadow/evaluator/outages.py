@@ -1,30 +1,30 @@
 """Waiting for a service that is down. The message stays unacknowledged, so the rest wait in the queue."""
 
 import asyncio
+import random
 import time
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 import structlog
-from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wait_random_exponential
 
 T = TypeVar("T")
 
 log = structlog.get_logger()
 
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 15.0
+
 
 async def patiently(outage: type[Exception], work: Callable[[], Awaitable[T]]) -> T:
     """Try until `outage` is over."""
-
-    def report(attempt: RetryCallState) -> None:
-        log.warning("waiting_for_service", error=str(attempt.outcome and attempt.outcome.exception()))
-
-    async for attempt in AsyncRetrying(
-        retry=retry_if_exception_type(outage), wait=wait_random_exponential(0.5, max=15), before_sleep=report
-    ):
-        with attempt:
-            result = await work()
-    return result
+    pause = _FIRST_PAUSE
+    while True:
+        try:
+            return await work()
+        except outage as error:
+            log.warning("waiting_for_service", error=str(error))
+        await asyncio.sleep(random.uniform(0, pause))
+        pause = min(2 * pause, _LONGEST_PAUSE)
 
 
 class WaitingRoom:
