@@ -14,7 +14,7 @@ from tests.absent import ROOT
 from tests.kafka import Broker
 from tests.waiting import eventually
 
-_ROUNDS, _PAIRS = 9, 600
+_ROUNDS, _PAIRS = 15, 600
 
 
 def cpu(rig):
