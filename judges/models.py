@@ -132,6 +132,7 @@ class Model:
     async def _retrying(
         self, messages: Sequence[Message], options: Mapping[str, object], spent: list[Usage]
     ) -> Completion:
+        # Not tenacity: setting it up for each call is a measurable part of the evaluator's CPU.
         backoff = _FIRST_BACKOFF
         for _ in range(self._settings.retries):
             try:

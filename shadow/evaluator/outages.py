@@ -17,6 +17,7 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 15.0
 
 async def patiently(outage: type[Exception], work: Callable[[], Awaitable[T]]) -> T:
     """Try until `outage` is over."""
+    # Not tenacity: this wraps every judgement, and its set-up would be paid each time.
     pause = _FIRST_PAUSE
     while True:
         try:
