@@ -129,7 +129,7 @@ def _failure(error: Exception, settings: ModelSettings, key: str | None) -> Call
             Fault.REQUEST if status == 403 else Fault.SETUP, cause, f"Put a valid key in {variable}."
         )
     if status in (400, 404, 422):
-        fix = "Check api_base, and that model is written provider/name, like openai/gpt-5."
+        fix = "Check api_base, and that model is written provider/name, like openai/gpt-6-sol."
         return CallFailed(Fault.SETUP if status == 404 else Fault.REQUEST, cause, fix)
     fix = (
         "Set requests_per_minute, or check the quota." if status == 429 else "Check api_base and the network."

@@ -12,7 +12,7 @@ agent:
 copy_in: [agent.py]
 
 # With a model here, it plays each task's user from the persona and the goal, and the scripts are not used.
-# user_model: {model: openai/gpt-5-mini}
+# user_model: {model: openai/gpt-6-luna}
 
 tasks:
   - id: refund-after-asking

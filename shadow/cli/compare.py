@@ -30,7 +30,7 @@ def compare(
     from shadow.config import load
 
     if not all(judge or ()):
-        raise UserError("--judge: it is empty. Name a model, such as openai/gpt-5.")
+        raise UserError("--judge: it is empty. Name a model, such as openai/gpt-6-sol.")
     settings = load(config)
     judges = tuple(JudgeSettings(model=model) for model in judge or ()) or settings.judges
     settings = settings.model_copy(update={"judges": judges, "gate": _gate(settings.gate, margin or [])})

@@ -45,7 +45,7 @@ def replay(
     from shadow.tools import offline
 
     if not all(judge or ()):
-        raise UserError("--judge: it is empty. Name a model, such as openai/gpt-5.")
+        raise UserError("--judge: it is empty. Name a model, such as openai/gpt-6-sol.")
     if file and since:
         raise UserError("--since chooses from the store. For a file, give it to `shadow export`.")
     settings = load(config)
