@@ -11,9 +11,9 @@ from judges.rubric import load_rubric
 from judges.transcript import Answer, Outcome, Task, Turn
 from shadow.config import Config
 from shadow.errors import UserError
-from shadow.evaluator.redaction import Redactor
 from shadow.metrics import measure
 from shadow.recorded import Recorded, as_pairs, read_pairs
+from shadow.redaction.redactor import Redactor
 from shadow.tables import read_rows
 from stats.gate import decide
 from stats.observations import Pairs

@@ -16,8 +16,9 @@ from sampler.tools.settings import ToolSettings
 from shadow.alerts.settings import AlertSettings
 from shadow.errors import UserError
 from shadow.evaluator.limits import BudgetSettings, EvaluatorSettings
-from shadow.evaluator.settings import CandidateSettings, Price, RedactionSettings
-from shadow.formats.settings import FormatSettings
+from shadow.evaluator.settings import CandidateSettings
+from shadow.formats.settings import FormatSettings, Price
+from shadow.redaction.settings import RedactionSettings
 from shadow.server.settings import ServerSettings
 from stats.settings import DriftSettings, GateSettings
 from stats.store.settings import StoreSettings

@@ -9,9 +9,9 @@ from fnmatch import fnmatchcase
 from pydantic import JsonValue, TypeAdapter
 
 from sampler.messages import Headers, Request
-from shadow.evaluator.redaction import Redaction
 from shadow.formats import bodies, values
 from shadow.formats.settings import FormatSettings
+from shadow.redaction.redactor import Redaction
 from stats.store.client import Store
 from stats.store.rows import EnvelopeRow
 

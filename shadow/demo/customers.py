@@ -10,7 +10,7 @@ from typing import Self
 from pydantic import JsonValue
 
 from shadow.demo.shop import ORDER_ID, Order, Policy, find_order
-from shadow.evaluator.settings import Price
+from shadow.formats.settings import Price
 
 # Invented models at invented prices.
 PRICES = {"support-small": Price(input=0.5, output=2), "support-large": Price(input=1.5, output=6)}

@@ -4,7 +4,6 @@ import asyncio
 import gc
 import time
 import uuid
-from collections.abc import Mapping
 from contextlib import AsyncExitStack, nullcontext, suppress
 from weakref import WeakValueDictionary
 
@@ -16,6 +15,7 @@ from sampler.queue import DeadLetter, Delivery, Queue, QueueUnavailable
 from shadow.config import Config
 from shadow.evaluator import telemetry
 from shadow.evaluator.budget import Budget
+from shadow.evaluator.heartbeats import HeartbeatRecorder
 from shadow.evaluator.ledger import Ledger
 from shadow.evaluator.pipeline import Pipeline
 from shadow.evaluator.results import Result
@@ -23,7 +23,7 @@ from shadow.formats.reader import Unreadable
 from shadow.tools.gateway import Gateway
 from stats.store.client import Store
 from stats.store.engine import StoreError
-from stats.store.rows import DropRow, HeartbeatRow, Row, SampleRow, moment
+from stats.store.rows import SampleRow, moment
 
 log = structlog.get_logger()
 
@@ -44,7 +44,7 @@ class Evaluator:
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._registered: set[str] = set()
         self._warned: set[str | None] = set()
-        self._drops: dict[str, Mapping[str, int]] = {}
+        self._heartbeats = HeartbeatRecorder(self._ledger)
 
     async def run(self) -> None:
         """Until cancelled. What is in flight then is not acknowledged, and is delivered again."""
@@ -88,7 +88,7 @@ class Evaluator:
                 ):
                     await self._finish(sample, self._pipeline)
             case Heartbeat() as heartbeat:
-                await self._ledger.write(self._heartbeat_rows(heartbeat, delivery))
+                await self._heartbeats.record(heartbeat, delivery)
 
     async def _finish(self, sample: Sample, pipeline: Pipeline) -> None:
         result = await self._evaluate(sample, pipeline)
@@ -144,30 +144,6 @@ class Evaluator:
         for warning in set(pipeline.panel.warnings(agent_model)) - self._warned:
             self._warned.add(warning)
             log.warning("panel_warning", warning=warning)
-
-    def _heartbeat_rows(self, beat: Heartbeat, delivery: Delivery) -> list[Row]:
-        sent_at = moment(beat.sent_at)
-        known = self._drops.get(beat.boot_id, {})
-        grown = {reason: count for reason, count in beat.dropped.items() if count != known.get(reason, 0)}
-        if grown:
-            self._drops[beat.boot_id] = beat.dropped
-        return [
-            HeartbeatRow(
-                beat.boot_id,
-                delivery.partition,
-                delivery.partitions,
-                beat.role,
-                sent_at,
-                moment(beat.watermark),
-                seen=beat.seen,
-                sampled=beat.sampled,
-                queued=beat.queued,
-                dropped=beat.dropped,
-                production_version=beat.production_version,
-                final=beat.final,
-            ),
-            *(DropRow(beat.boot_id, reason, sent_at, count) for reason, count in grown.items()),
-        ]
 
     async def _bury(self, letter: DeadLetter) -> None:
         name = letter.sample_id or letter.id

@@ -18,11 +18,11 @@ from shadow.config import Config
 from shadow.evaluator import slices, telemetry
 from shadow.evaluator.budget import Budget
 from shadow.evaluator.outages import WaitingRoom
-from shadow.evaluator.prices import Prices
-from shadow.evaluator.redaction import Redactor
 from shadow.evaluator.replay import Candidate, Skipped
 from shadow.evaluator.results import Result
+from shadow.formats.prices import Prices
 from shadow.formats.reader import Reader, Unreadable
+from shadow.redaction.redactor import Redactor
 from shadow.tools.recording import Recording
 from shadow.tools.replays import Replays, play
 from shadow.transcripts import Transcript

@@ -1,13 +1,12 @@
-"""Settings for candidates, redaction and prices."""
+"""The [[candidates]] section of the config."""
 
 import re
-from typing import Annotated, Literal, get_args
+from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, ByteSize, ConfigDict, Field, ValidationInfo, field_validator
 
 from sampler.settings import MIB, Seconds, Size, Url
 
-Secret = Literal["email", "phone", "card", "api_key"]
 _NO_EXTRAS = "the URL has credentials or a query. Give them in api_key_env, headers_env or path"
 
 
@@ -18,16 +17,6 @@ def _matching(pattern: str, advice: str) -> AfterValidator:
         return value
 
     return AfterValidator(check)
-
-
-def _usable_pattern(pattern: str) -> str:
-    try:
-        matches_nothing = re.fullmatch(pattern, "")
-    except re.error as error:
-        raise ValueError(f"{pattern!r} is not a regular expression: {error}") from None
-    if matches_nothing:
-        raise ValueError(f"{pattern!r} matches empty text. Use + where it has * or ?")
-    return pattern
 
 
 Name = Annotated[
@@ -42,7 +31,6 @@ Variable = Annotated[
     str, _matching(r"[A-Za-z_]\w*", "give the name of an environment variable, not its value")
 ]
 Target = Annotated[str, _matching(r"/[!-~]*", "a path begins with / and has no spaces")]
-Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
 class CandidateSettings(BaseModel):
@@ -74,22 +62,3 @@ class CandidateSettings(BaseModel):
     @classmethod
     def _defaults_to_name(cls, version: str, info: ValidationInfo) -> str:
         return version or info.data.get("name", "")
-
-
-class RedactionSettings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    builtin: tuple[Secret, ...] = get_args(Secret)
-    # The placeholder's label, and a regular expression for what it replaces.
-    patterns: dict[Name, Annotated[str, AfterValidator(_usable_pattern)]] = {}
-
-
-class Price(BaseModel):
-    """Dollars per million tokens. Cached tokens cost as much as other input unless they have a price."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    input: Dollars
-    output: Dollars
-    cache_read: Dollars | None = None
-    cache_write: Dollars | None = None

@@ -7,7 +7,7 @@ import orjson
 
 from judges.transcript import Answer, Task
 from sampler.messages import Headers, Sample
-from shadow.evaluator.redaction import Redaction
+from shadow.redaction.redactor import Redaction
 from stats.settings import GateSettings
 
 _MAX_LENGTH = 200

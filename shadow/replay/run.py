@@ -12,13 +12,13 @@ from judges.transcript import Answer, Origin
 from sampler.messages import Response, Sample
 from shadow.config import Config
 from shadow.errors import UserError
-from shadow.evaluator.prices import Prices
-from shadow.evaluator.redaction import Redactor
 from shadow.evaluator.replay import CHOSEN_SKIPS, Candidate, Skipped
 from shadow.evaluator.settings import CandidateSettings
+from shadow.formats.prices import Prices
 from shadow.formats.reader import Reader, Unreadable
 from shadow.metrics import measure
 from shadow.recorded import Recorded, as_pairs
+from shadow.redaction.redactor import Redactor
 from shadow.replay.cases import Case
 from shadow.tools import offline, recording
 from shadow.tools.replays import play

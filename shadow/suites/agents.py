@@ -13,9 +13,9 @@ from judges.documents import first_problem
 from judges.transcript import Answer, Outcome, Task
 from shadow.config import Config
 from shadow.errors import UserError
-from shadow.evaluator.prices import Prices
 from shadow.evaluator.replay import Candidate, Skipped
 from shadow.evaluator.settings import CandidateSettings
+from shadow.formats.prices import Prices
 from shadow.formats.reader import Reader, Unreadable
 from shadow.suites import wire
 from shadow.suites.suite import Suite, SuiteTask

@@ -13,7 +13,7 @@ from judges.settings import GraderSettings, JsonSchemaGrader, PythonGrader
 from judges.transcript import Answer
 from shadow.config import Config
 from shadow.errors import UserError
-from shadow.evaluator.redaction import Redaction, Redactor
+from shadow.redaction.redactor import Redaction, Redactor
 from shadow.suites import outcomes
 from shadow.suites.assertions import Assertions
 from shadow.suites.outcomes import Snapshot

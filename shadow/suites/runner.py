@@ -10,7 +10,7 @@ from judges.judge import JudgesUnavailable
 from judges.models import Model
 from shadow.config import Config
 from shadow.errors import UserError
-from shadow.evaluator.redaction import Redactor
+from shadow.redaction.redactor import Redactor
 from shadow.suites import agents, provenance, runs, workspace
 from shadow.suites.agents import Agent
 from shadow.suites.conversation import converse

@@ -19,11 +19,12 @@ from shadow.demo.agents import KINDS, agent_app
 from shadow.demo.customers import PRICES, Enquiry, requests
 from shadow.demo.judge import PERSONALITIES, judge_app
 from shadow.demo.shop import Policy, shop_app
-from shadow.evaluator.prices import Prices
-from shadow.evaluator.redaction import Redactor
 from shadow.evaluator.replay import Candidate
-from shadow.evaluator.settings import CandidateSettings, RedactionSettings
+from shadow.evaluator.settings import CandidateSettings
+from shadow.formats.prices import Prices
 from shadow.formats.reader import Reader
+from shadow.redaction.redactor import Redactor
+from shadow.redaction.settings import RedactionSettings
 
 BODIES = requests(30, seed=1)
 

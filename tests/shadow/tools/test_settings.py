@@ -10,8 +10,8 @@ from sampler.messages import Request
 from shadow.config import Config, load
 from shadow.envelope import keep
 from shadow.errors import UserError
-from shadow.evaluator.redaction import Redactor
 from shadow.formats.reader import Reader
+from shadow.redaction.redactor import Redactor
 from shadow.replay.cases import Case, exported
 
 SHOP = {

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pydantic import JsonValue
 
 from judges.transcript import Answer, Task, ToolCall
-from shadow.evaluator.settings import RedactionSettings
+from shadow.redaction.settings import RedactionSettings
 
 # Each built-in pattern starts only at a word's edge, and its repeats are bounded or possessive, so a scan
 # takes linear time. An escape such as \n, in JSON that a tool returned as text, counts as an edge.

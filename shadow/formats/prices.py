@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from judges.models import load_litellm
 from judges.transcript import Answer, Task
-from shadow.evaluator.settings import Price
+from shadow.formats.settings import Price
 
 _SNAPSHOT = re.compile(r"-(\d{4}-\d\d-\d\d|\d{8})$")
 _LONG_CONTEXT = re.compile(r"input_cost_per_token(_above_(\d+)k_tokens)")

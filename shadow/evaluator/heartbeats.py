@@ -1,0 +1,41 @@
+"""Stores the heartbeats that come out of the queue, with the drops that they report."""
+
+from collections.abc import Mapping
+
+from sampler.messages import Heartbeat
+from sampler.queue import Delivery
+from shadow.evaluator.ledger import Ledger
+from stats.store.rows import DropRow, HeartbeatRow, Row, moment
+
+
+class HeartbeatRecorder:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._drops: dict[str, Mapping[str, int]] = {}
+
+    async def record(self, beat: Heartbeat, delivery: Delivery) -> None:
+        await self._ledger.write(self._rows(beat, delivery))
+
+    def _rows(self, beat: Heartbeat, delivery: Delivery) -> list[Row]:
+        sent_at = moment(beat.sent_at)
+        known = self._drops.get(beat.boot_id, {})
+        grown = {reason: count for reason, count in beat.dropped.items() if count != known.get(reason, 0)}
+        if grown:
+            self._drops[beat.boot_id] = beat.dropped
+        return [
+            HeartbeatRow(
+                beat.boot_id,
+                delivery.partition,
+                delivery.partitions,
+                beat.role,
+                sent_at,
+                moment(beat.watermark),
+                seen=beat.seen,
+                sampled=beat.sampled,
+                queued=beat.queued,
+                dropped=beat.dropped,
+                production_version=beat.production_version,
+                final=beat.final,
+            ),
+            *(DropRow(beat.boot_id, reason, sent_at, count) for reason, count in grown.items()),
+        ]
