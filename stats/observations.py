@@ -17,6 +17,9 @@ class Pairs:
     A side's metrics are the rubric's dimensions (1 to 5); the flags `error`, `success` and `hard_fail`
     (0 or 1); `credit` and the candidate's `win` (0 to 1); `cost`, `tokens` and `latency` (0 or more).
     With no candidate, `candidate` is empty.
+
+    Two more flags of the candidate's describe the pair, and are not metrics. `lost` is 1 where the candidate
+    was asked and no answer could be had. `identical` is 1 where it gave exactly production's answer.
     """
 
     captured_at: Floats

@@ -52,6 +52,8 @@ class GateSettings(_Section):
     cost_cap: float | None = Field(None, gt=0)
     latency_cap: Seconds | None = None
     max_lost_share: float = Field(0.1, ge=0, le=1)
+    # Kinds of request, named by their skip reason, that a promotion need not cover.
+    exclude: tuple[str, ...] = ()
     stale_after: Seconds = 21_600.0
     promote_dominated: bool = True
     slices: dict[str, str] = Field(default_factory=dict)

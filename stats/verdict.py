@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from stats.observations import Pairs
 from stats.scales import Direction, Kind
 
 
@@ -41,14 +42,35 @@ class Approval:
 
 
 @dataclass(frozen=True, slots=True)
+class Hold:
+    """A reason why the evidence cannot yet promote. The message gives its cause, then what lifts it."""
+
+    code: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
 class Circumstances:
     # Every pair captured before it is among those given. With None, every unit is closed.
     watermark: float | None = None
     now: float | None = None
     last_pair_at: float | None = None
-    # Samples left out by choice, and samples lost to faults, by reason.
+    # Samples that gave no pair, by reason. `skips` were left out before any result was seen.
     skips: Mapping[str, int] = field(default_factory=dict)
+    # Those of `skips` whose reason is a kind of request, so that no request of that kind is ever compared.
+    uncompared: Mapping[str, int] = field(default_factory=dict)
+    # Samples that Shadow lost, whatever the candidate would have done.
     lost: Mapping[str, int] = field(default_factory=dict)
+    # Samples that the candidate has not answered. They keep their place among the pairs, marked `lost`.
+    candidate_losses: Mapping[str, int] = field(default_factory=dict)
+    # How often the judges gave no score, by cause.
+    abstentions: Mapping[str, int] = field(default_factory=dict)
+    # For each slice's name, each value's share of production's last seven days.
+    production_slices: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    # The newest pairs, where those given stop at the unit budget and these come after them.
+    later_pairs: Pairs | None = None
+    # Holds that the caller found, which the pairs do not show.
+    holds: Sequence[Hold] = ()
     stored: int | None = None
     # The `blocks` of earlier verdicts.
     latched: Mapping[str, str] = field(default_factory=dict)
@@ -122,6 +144,8 @@ class Verdict:
     pairs: int = 0
     units: int = 0
     reasons: tuple[str, ...] = ()
+    # Empty on a promotion.
+    holds: tuple[Hold, ...] = ()
     warnings: tuple[str, ...] = ()
     metrics: Mapping[str, Metric] = field(default_factory=dict)
     not_measured: tuple[str, ...] = ()

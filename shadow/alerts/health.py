@@ -8,8 +8,8 @@ from datetime import datetime, timedelta
 from shadow.alerts.incident import Signal
 from shadow.alerts.settings import PipelineLimits
 from shadow.config import Config
-from shadow.server.evidence import CHOSEN_SKIPS
 from shadow.server.watermark import Watermark
+from shadow.skips import CHOSEN_SKIPS
 from shadow.spend import Spend, spend_since, today, total
 from stats.reasons import counted, duration
 from stats.store.client import Store
