@@ -72,6 +72,8 @@ class Sample:
     session: str | None = None
     # The boot id of the recorder beside its proxy worker, if production's tool calls were tied to it.
     recorder: str | None = None
+    # Whether `session` was made with the installation's salt. `Salt.session_of` reads both kinds.
+    salted: bool = False
 
     @property
     def key(self) -> str:

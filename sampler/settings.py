@@ -1,12 +1,11 @@
-"""The sidecar's settings: production's address, the listeners, what is sampled and where it is queued."""
+"""The sidecar's settings: production's address, the listeners, and what is sampled."""
 
 import re
-from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any
 from urllib.parse import urlsplit
 
 import jmespath
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ByteSize, ConfigDict, Field
 
 MIB = 2**20
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -23,10 +22,6 @@ def split_listen(listen: str) -> tuple[str, int]:
 def _listen(listen: str) -> str:
     split_listen(listen)
     return listen
-
-
-def _brokers(brokers: str) -> str:
-    return ",".join(_listen(broker.strip()) for broker in brokers.split(","))
 
 
 def _url(url: str) -> str:
@@ -79,11 +74,13 @@ Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_se
 Size = Annotated[ByteSize, Field(gt=0)]
 
 
-class _Settings(BaseModel):
+class Section(BaseModel):
+    """A section of the config file."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
 
-class ProductionSettings(_Settings):
+class ProductionSettings(Section):
     url: BaseUrl | None = None
     version: str = Field("v1", min_length=1)
     connect_timeout: Seconds = 10
@@ -93,7 +90,7 @@ class ProductionSettings(_Settings):
     preserve_host: bool = False
 
 
-class ProxySettings(_Settings):
+class ProxySettings(Section):
     listen: Listen = "127.0.0.1:8080"
     admin_listen: Listen = "127.0.0.1:8081"
     workers: int = Field(1, ge=1, le=64)
@@ -110,7 +107,7 @@ class ProxySettings(_Settings):
     flush_timeout: Seconds = 4
 
 
-class SamplingSettings(_Settings):
+class SamplingSettings(Section):
     rate: float = Field(0.01, ge=0, le=1)
     routes: tuple[Annotated[str, AfterValidator(_route)], ...] = (
         "*/chat/completions",
@@ -124,31 +121,9 @@ class SamplingSettings(_Settings):
     secret_names: tuple[str, ...] = ()
 
 
-class QueueSettings(_Settings):
-    kafka: Annotated[str, AfterValidator(_brokers)] | None = None
-    retention: Seconds = 3 * 86400
-    # The embedded queue's limit. Kafka's is the topic's own.
-    max_size: Size = ByteSize(2048 * MIB)
-    topic: str = Field("shadow.samples", pattern=r"^[A-Za-z0-9._-]{1,200}$")
-    group: str = Field("shadow-evaluators", min_length=1)
-    partitions: int = Field(6, ge=1, le=1024)
-    # Unset, it is the number of brokers, up to three.
-    replication: int | None = Field(None, ge=1)
-    max_message_size: Size = ByteSize(16 * MIB)
-    poll_interval: Seconds = 60
-    in_flight_size: Size = ByteSize(256 * MIB)
-    tls: bool = False
-    tls_ca_file: Path | None = None
-    tls_cert_file: Path | None = None
-    tls_key_file: Path | None = None
-    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None = None
-    sasl_username: str | None = None
-    sasl_password_env: str = "KAFKA_PASSWORD"
+def __getattr__(name: str) -> Any:
+    if name != "QueueSettings":
+        raise AttributeError(name)
+    from sampler.queue.settings import QueueSettings
 
-    @model_validator(mode="after")
-    def _security_is_whole(self) -> Self:
-        if bool(self.sasl_mechanism) != bool(self.sasl_username):
-            raise ValueError("sasl_mechanism and sasl_username go together. Set both or neither")
-        if not self.tls and (self.tls_ca_file or self.tls_cert_file or self.tls_key_file):
-            raise ValueError("TLS files are given but tls is off. Set tls = true")
-        return self
+    return QueueSettings

@@ -20,7 +20,8 @@ from sampler.codec import Encoded
 from sampler.messages import Drop, Heartbeat, Message
 from sampler.queue.contract import DeadLetter, Handler, OnDeadLetter, Queue, QueueUnavailable
 from sampler.queue.dispatcher import Dispatcher
-from sampler.settings import MIB, QueueSettings
+from sampler.queue.settings import QueueSettings
+from sampler.settings import MIB
 
 log = structlog.get_logger()
 T = TypeVar("T")

@@ -1,0 +1,45 @@
+"""The queue's settings: which queue, its limits, and how Kafka is reached."""
+
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, ByteSize, Field, model_validator
+
+from sampler.settings import MIB, Seconds, Section, Size, split_listen
+
+
+def _brokers(brokers: str) -> str:
+    addresses = [address.strip() for address in brokers.split(",")]
+    for address in addresses:
+        split_listen(address)
+    return ",".join(addresses)
+
+
+class QueueSettings(Section):
+    kafka: Annotated[str, AfterValidator(_brokers)] | None = None
+    retention: Seconds = 3 * 86400
+    # The embedded queue's limit. Kafka's is the topic's own.
+    max_size: Size = ByteSize(2048 * MIB)
+    topic: str = Field("shadow.samples", pattern=r"^[A-Za-z0-9._-]{1,200}$")
+    group: str = Field("shadow-evaluators", min_length=1)
+    partitions: int = Field(6, ge=1, le=1024)
+    # Unset, it is the number of brokers, up to three.
+    replication: int | None = Field(None, ge=1)
+    max_message_size: Size = ByteSize(16 * MIB)
+    poll_interval: Seconds = 60
+    in_flight_size: Size = ByteSize(256 * MIB)
+    tls: bool = False
+    tls_ca_file: Path | None = None
+    tls_cert_file: Path | None = None
+    tls_key_file: Path | None = None
+    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None = None
+    sasl_username: str | None = None
+    sasl_password_env: str = "KAFKA_PASSWORD"
+
+    @model_validator(mode="after")
+    def _security_is_whole(self) -> Self:
+        if bool(self.sasl_mechanism) != bool(self.sasl_username):
+            raise ValueError("sasl_mechanism and sasl_username go together. Set both or neither")
+        if not self.tls and (self.tls_ca_file or self.tls_cert_file or self.tls_key_file):
+            raise ValueError("TLS files are given but tls is off. Set tls = true")
+        return self
