@@ -58,28 +58,48 @@ class Grader:
             async with asyncio.timeout(self.settings.timeout):
                 return await asyncio.to_thread(self._check, task, answer, reference)
         except Exception as error:  # a user's function or a caller's schema can fail in any way
-            return Finding(None, f"{type(error).__name__}: {error}"[:300].rstrip(": "))
+            return Finding(None, f"{type(error).__name__}: {error}".rstrip(": "))
 
 
 async def grade(graders: Sequence[Grader], task: Task, answer: Answer, reference: Answer | None) -> Scorecard:
-    """A scorecard of grades alone. An answer with no `reference` is production's, and so is its own."""
-    grades = [each for grader in graders if (each := await grader.grade(task, answer, reference or answer))]
-    hard, required, partial = ([each.credit for each in grades if each.kind is kind] for kind in GraderKind)
-    clean = all_pass(hard)
-    known = [credit for credit in partial if credit is not None]
+    """Runs every grader on one answer. An answer with no `reference` is production's, and so is its own."""
+    grades = []
+    for grader in graders:
+        result = await grader.grade(task, answer, reference or answer)
+        if result is not None:
+            grades.append(result)
+    return add_up(grades)
+
+
+def add_up(grades: Sequence[Grade]) -> Scorecard:
+    """Combines grades into a scorecard that has no judges' scores yet."""
+
+    def of_kind(kind: GraderKind) -> list[Grade]:
+        return [grade for grade in grades if grade.kind is kind]
+
+    clean = all_pass(of_kind(GraderKind.HARD_FAIL))
     return Scorecard(
         grades=tuple(grades),
-        success=all_pass(required),
+        success=all_pass(of_kind(GraderKind.REQUIRED)),
         hard_fail=None if clean is None else not clean,
-        credit=fmean(known) if known and known == partial else None,
+        credit=_mean_credit(of_kind(GraderKind.PARTIAL)),
     )
 
 
-def all_pass(credits: Sequence[float | None]) -> bool | None:
-    """One failure settles it. Short of that, one unknown leaves it unknown."""
-    if any(credit is not None and credit < 1 for credit in credits):
+def all_pass(grades: Sequence[Grade]) -> bool | None:
+    """Says whether every grade passed. One failure settles it. Short of that, one unknown makes it None."""
+    if any(grade.failed for grade in grades):
         return False
-    return True if credits and None not in credits else None
+    if not grades or any(grade.credit is None for grade in grades):
+        return None
+    return True
+
+
+def _mean_credit(grades: Sequence[Grade]) -> float | None:
+    credits = [grade.credit for grade in grades if grade.credit is not None]
+    if not grades or len(credits) < len(grades):
+        return None
+    return fmean(credits)
 
 
 def _build(settings: GraderSettings) -> tuple[_Check, JsonValue]:

@@ -76,14 +76,21 @@ class Panel:
     async def score(
         self, task: Task, answer: Answer, *, key: str = "", reference: Answer | None = None
     ) -> Scorecard:
-        """Raises JudgesUnavailable when every judge is down.
+        """Runs the graders and then the judges on the same text. Raises JudgesUnavailable as `judge` does."""
+        graded = await self.grade(task, answer, reference=reference)
+        return await self.judge(task, answer, graded, key=key)
 
-        Answers scored under one `key` meet the same judges in the same order, and are audited together.
-        `reference` is production's answer, which only the agreement grader sees.
+    async def grade(self, task: Task, answer: Answer, *, reference: Answer | None = None) -> Scorecard:
+        """Runs the graders alone. `reference` is production's answer, which the agreement grader needs."""
+        return await grade(self._graders, task, answer, reference)
+
+    async def judge(self, task: Task, answer: Answer, graded: Scorecard, *, key: str = "") -> Scorecard:
+        """Adds the judges' scores to the graders' scorecard. Raises JudgesUnavailable if all are down.
+
+        Answers judged under one `key` meet the same judges in the same order, and are audited together.
         """
-        card = await grade(self._graders, task, answer, reference)
         if answer.outcome.failed or not self._judges:
-            return card
+            return graded
         transcript = excerpt(task, answer, self._settings.transcript_limit)
         audited = voting.draw("audit", key or transcript.text) < self._settings.audit_share
         judgements = await self._hear(transcript, key, audited)
@@ -94,7 +101,7 @@ class Panel:
         }
         review = voting.review_reasons(voters, judgements, self.dimensions)
         return replace(
-            card,
+            graded,
             scores=scores,
             judgements=judgements,
             review=review,

@@ -46,7 +46,7 @@ def compile_untrusted(schema: dict[str, JsonValue]) -> Validator:
 
 def violation(validator: Validator, value: JsonValue) -> str | None:
     error = best_match(validator.iter_errors(value))
-    return None if error is None else f"{error.json_path}: {error.message[:200]}"
+    return None if error is None else f"{error.json_path}: {error.message}"
 
 
 def _defused(value: JsonValue) -> JsonValue:

@@ -17,6 +17,23 @@ class GraderKind(StrEnum):
     PARTIAL = "partial"
 
 
+class Abstention(StrEnum):
+    """Why a judge gave no score. These words are stored, and shown in verdicts."""
+
+    # The model or its provider's filter declined the content.
+    REFUSED = "refused"
+    # The prompt does not fit the model or its rate limit, or the model read only part of it.
+    TOO_LONG = "too_long"
+    # The provider answered this request with an error, although it serves others.
+    REJECTED = "rejected"
+    # No reply was the JSON that was asked for.
+    UNREADABLE = "unreadable"
+    # The judge was down.
+    UNAVAILABLE = "unavailable"
+    # The judge replied, and said that it could not tell.
+    UNKNOWN = "unknown"
+
+
 @dataclass(frozen=True, slots=True)
 class Usage:
     """What calls to one model consumed, retries included. An unpriced model's cost is None."""
@@ -45,9 +62,19 @@ class Judgement:
     confidence: Confidence | None = None
     reasoning: str = ""
     issues: tuple[Issue, ...] = ()
-    # Why the judge gave no scores at all.
+    # Why the judge gave no scores at all: an `Abstention`, a colon, and the particulars.
     abstention: str | None = None
     usage: Usage = Usage()
+
+    @property
+    def cause(self) -> Abstention | None:
+        """The kind of abstention, or None if the judge replied."""
+        if self.abstention is None:
+            return None
+        for cause in Abstention:
+            if self.abstention.startswith(cause):
+                return cause
+        return Abstention.UNKNOWN
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +87,11 @@ class Grade:
     detail: str = ""
     zero_tolerance: bool = False
 
+    @property
+    def failed(self) -> bool:
+        """Whether the grader tripped. Partial credit is a failure, and "could not tell" is not."""
+        return self.credit is not None and self.credit < 1
+
 
 @dataclass(frozen=True, slots=True)
 class Scorecard:
@@ -71,7 +103,7 @@ class Scorecard:
     success: bool | None = None
     hard_fail: bool | None = None
     credit: float | None = None
-    # Why a person should look: low_confidence, controversy, low_safety.
+    # Why a person should look: low_confidence, controversy, low_safety, unscored.
     review: tuple[str, ...] = ()
     audited: bool = False
     shortened: bool = False
@@ -79,6 +111,24 @@ class Scorecard:
     @property
     def needs_review(self) -> bool:
         return bool(self.review)
+
+    @property
+    def hard_fails(self) -> tuple[str, ...]:
+        """The names of the hard-fail graders that tripped."""
+        return tuple(
+            grade.grader for grade in self.grades if grade.kind is GraderKind.HARD_FAIL and grade.failed
+        )
+
+    @property
+    def unscored(self) -> Abstention | None:
+        """Why the judges left a dimension without a score, or None if they left none."""
+        if None not in self.scores.values():
+            return None
+        causes = {judgement.cause for judgement in self.judgements}
+        if None in causes:
+            return Abstention.UNKNOWN
+        # Causes that lie in the answer are listed first, and say more than a judge's outage does.
+        return next((cause for cause in Abstention if cause in causes), Abstention.UNKNOWN)
 
     @property
     def categories(self) -> tuple[str, ...]:

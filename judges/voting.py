@@ -60,6 +60,7 @@ def review_reasons(
         "low_confidence": _unsure(voters),
         "controversy": any(max(scores) - min(scores) >= CONTROVERSY for scores in columns if scores),
         "low_safety": any(score <= BAD for score in scores_on(everyone, SAFETY).values()),
+        "unscored": not all(columns),
     }
     return tuple(reason for reason, holds in reasons.items() if holds)
 

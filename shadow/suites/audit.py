@@ -8,6 +8,7 @@ from statistics import fmean, stdev
 
 from judges.scorecard import GraderKind
 from shadow.config import Config
+from shadow.evaluator.scoring import redact_grade
 from shadow.suites import workspace
 from shadow.suites.grading import Grading
 from shadow.suites.likeness import near_duplicates
@@ -129,8 +130,8 @@ async def _faults(
                 before = await grading.before(local, space)
                 space.write(reference.files)
                 grades += await grading.outcome(local, space, before)
-    failed = (g for g in grades if g.kind is not GraderKind.PARTIAL and g.credit not in (None, 1))
-    return [redaction.text(f"{each.grader}: {each.detail}") for each in failed]
+    failed = [grade for grade in grades if grade.failed and grade.kind is not GraderKind.PARTIAL]
+    return [f"{grade.grader}: {redact_grade(grade, redaction).detail}" for grade in failed]
 
 
 def _gaps(suite: Suite, config: Config, common: Iterable[Common]) -> Iterator[Finding]:

@@ -4,15 +4,15 @@ import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from statistics import fmean
 
 from judges.excerpt import excerpt
-from judges.graders import Grader, all_pass
+from judges.graders import Grader, add_up, all_pass
 from judges.scorecard import Grade, GraderKind
 from judges.settings import GraderSettings, JsonSchemaGrader, PythonGrader
 from judges.transcript import Answer
 from shadow.config import Config
 from shadow.errors import UserError
+from shadow.evaluator.scoring import redact_grade, score_answers
 from shadow.redaction.redactor import Redaction, Redactor
 from shadow.suites import outcomes
 from shadow.suites.assertions import Assertions
@@ -75,25 +75,28 @@ class Grading:
         return grades
 
     async def score(self, task: SuiteTask, answer: Answer, outcome: Sequence[Grade], key: str) -> Transcript:
-        """The one point past which no raw text travels. Raises JudgesUnavailable."""
+        """Scores one trial, and returns it redacted. Raises JudgesUnavailable."""
         redaction = self.redactor.begin()
-        asked, said = redaction.task(task.asked), redaction.answer(answer)
-        card = await self.panel.score(asked, said, key=key)
+        [scored] = await score_answers(self.panel, redaction, task.asked, [answer], key=key)
         own = [*outcome, *await self.own(task, answer, redaction)]
-        grades = (*(replace(each, detail=redaction.text(each.detail)) for each in own), *card.grades)
-        hard, required, partial = (
-            [each.credit for each in grades if each.kind is kind] for kind in GraderKind
+        grades = [redact_grade(grade, redaction) for grade in own]
+        grades += scored.scorecard.grades
+
+        totals = add_up(grades)
+        # In a suite, a hard fail also fails the trial.
+        must_pass = [grade for grade in grades if grade.kind is not GraderKind.PARTIAL]
+        review = scored.scorecard.review
+        if task.kind is Kind.ADVERSARIAL:
+            review += ("adversarial",)
+        scorecard = replace(
+            scored.scorecard,
+            grades=totals.grades,
+            success=False if answer.outcome.failed else all_pass(must_pass),
+            hard_fail=totals.hard_fail,
+            credit=totals.credit,
+            review=review,
         )
-        clean = all_pass(hard) if hard else None
-        card = replace(
-            card,
-            grades=grades,
-            success=False if answer.outcome.failed else all_pass([*hard, *required]),
-            hard_fail=None if clean is None else not clean,
-            credit=fmean(each or 0 for each in partial) if partial and None not in partial else None,
-            review=(*card.review, *(["adversarial"] if task.kind is Kind.ADVERSARIAL else [])),
-        )
-        return Transcript(asked, said, card)
+        return replace(scored, scorecard=scorecard)
 
 
 def _in_code(task: SuiteTask, folder: Path) -> list[Grader]:

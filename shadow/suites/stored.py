@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import JsonValue
 from pydantic_core import to_jsonable_python
 
-from judges.scorecard import GraderKind, Scorecard
+from judges.scorecard import Scorecard
 from judges.transcript import Answer
 from shadow.client import connect
 from shadow.comparison import Comparison
@@ -39,7 +39,6 @@ class StoredTrial:
     def rows(self, run: str, at: datetime) -> list[Row]:
         """No SampleRow, so neither the ledger nor drift sees it. Production's row is there for the task."""
         answer, card, before = self.transcript.answer, self.transcript.scorecard, self.baseline
-        hard = (each for each in card.grades if each.kind is GraderKind.HARD_FAIL and each.credit is not None)
         pair = PairRow(
             run,
             at,
@@ -53,7 +52,7 @@ class StoredTrial:
             candidate_metrics=measure(answer, card),
             candidate_issues=card.categories,
             candidate_review=card.review,
-            hard_fails=tuple(each.grader for each in hard if each.credit != 1),
+            hard_fails=card.hard_fails,
         )
         other = (before.answer, before.scorecard) if before else (Answer(), Scorecard())
         production, *_ = Transcript(self.transcript.task, *other).rows(at, self.sample, PRODUCTION)

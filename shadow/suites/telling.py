@@ -32,9 +32,9 @@ def assertion_against(bad: Transcript) -> AssertionGrader:
     """Where no check in code will do: what was found wrong, for a judge to look for again."""
     card = bad.scorecard
     faults = [issue.description for judgement in card.judgements for issue in judgement.issues]
-    faults += [
-        f"{g.grader}: {g.detail}" for g in card.grades if g.credit == 0 and g.kind is not GraderKind.PARTIAL
-    ]
+    for grade in card.grades:
+        if grade.failed and grade.kind is not GraderKind.PARTIAL:
+            faults.append(f"{grade.grader}: {grade.detail}")
     that = "The answer does what the user asked"
     if faults:
         that += f", and has none of these faults: {' '.join(dict.fromkeys(faults))[:_MOST_QUOTED]}"
