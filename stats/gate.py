@@ -12,7 +12,7 @@ from stats.scales import is_quality
 from stats.settings import GateSettings
 from stats.slices import compare_slices
 from stats.trial import Trial
-from stats.verdict import Circumstances, Decision, Metric, Point, Span, State, Verdict
+from stats.verdict import Circumstances, Decision, Hold, Metric, Point, Span, State, Verdict
 
 APPROVABLE = ("correctness", "completeness", "quality", "efficiency", "success", "cost", "latency")
 _NOTHING_SPECIAL = Circumstances()
@@ -41,10 +41,15 @@ def decide(pairs: Pairs, settings: GateSettings, circumstances: Circumstances = 
     unscored = unscored_share(trial.measures, pairs, trial.units, settings) * stored
     lost_share = (lost + unscored) / max(lost + stored, 1)
 
+    holds: list[Hold] = []
     if refusals := [reason for name, reason in blocks.items() if name not in approvals]:
         decision, why = Decision.BLOCK, refusals
-    elif holds := [*_objections(trial, circumstances, lost_share), *_undecided(trial, metrics)]:
-        decision, why = Decision.COLLECTING, holds
+    elif holds := [
+        *circumstances.holds,
+        *_objections(trial, circumstances, lost_share),
+        *_undecided(trial, metrics),
+    ]:
+        decision, why = Decision.COLLECTING, [hold.message for hold in holds]
         if trial.out_of_budget:
             decision = Decision.INCONCLUSIVE
             why.insert(0, f"The budget of {reasons.counted(settings.unit_budget, 'unit')} is spent.")
@@ -58,6 +63,7 @@ def decide(pairs: Pairs, settings: GateSettings, circumstances: Circumstances = 
         pairs=stored,
         units=len(trial.units),
         reasons=(*why, *map(reasons.approved, approvals.values())),
+        holds=tuple(holds),
         warnings=(
             *reasons.warnings(metrics, slices, circumstances.control),
             *_cautions(pairs, trial, circumstances),
@@ -103,36 +109,46 @@ def _blocks(trial: Trial, metrics: Mapping[str, Metric], circumstances: Circumst
     return blocks
 
 
-def _objections(trial: Trial, circumstances: Circumstances, lost_share: float) -> Iterator[str]:
+def _objections(trial: Trial, circumstances: Circumstances, lost_share: float) -> Iterator[Hold]:
     """What stands in the way of promotion, whatever the metrics show."""
     settings, now, last = trial.settings, circumstances.now, circumstances.last_pair_at
     if not len(trial.units):
-        yield "No unit is complete yet. A pair counts once all before it are done and its session has closed."
+        yield Hold(
+            "no_units",
+            "No unit is complete yet. A pair counts once all before it are done and its session has closed.",
+        )
     elif not any(map(is_quality, trial.margins)):
-        yield (
+        yield Hold(
+            "no_quality",
             "No gated measure of quality was seen on both sides. "
-            "Add a judge or a grader, or give a margin to a dimension that is scored."
+            "Add a judge or a grader, or give a margin to a dimension that is scored.",
         )
     if len(trial.units) and settings.cycle and not trial.looks.any():
         advice = " Lower the sampling rate or raise gate.unit_budget." if trial.out_of_budget else ""
-        yield f"The pairs do not yet cover a whole cycle of {reasons.duration(settings.cycle)}.{advice}"
+        yield Hold(
+            "cycle",
+            f"The pairs do not yet cover a whole cycle of {reasons.duration(settings.cycle)}.{advice}",
+        )
     if lost_share > settings.max_lost_share:
-        yield (
+        yield Hold(
+            "lost",
             f"{lost_share:.1%} of samples were lost to faults or left unscored, and at most "
-            f"{settings.max_lost_share:.1%} may be. Those that remain may not be typical."
+            f"{settings.max_lost_share:.1%} may be. Those that remain may not be typical.",
         )
     if now is not None and last is not None and now - last > settings.stale_after:
-        yield f"The evidence is stale: the last pair was captured {reasons.duration(now - last)} ago."
+        yield Hold(
+            "stale", f"The evidence is stale: the last pair was captured {reasons.duration(now - last)} ago."
+        )
     if not settings.promote_dominated:
-        yield from _dominated(circumstances)
+        yield from (Hold("dominated", text) for text in _dominated(circumstances))
 
 
-def _undecided(trial: Trial, metrics: Mapping[str, Metric]) -> Iterator[str]:
+def _undecided(trial: Trial, metrics: Mapping[str, Metric]) -> Iterator[Hold]:
     for name, metric in metrics.items():
         if metric.state is State.UNDECIDED:
-            yield reasons.standing(name, metric)
+            yield Hold("undecided", reasons.standing(name, metric))
             if metric.missing and trial.held_by_missing(name):
-                yield reasons.missing_values(name, metric)
+                yield Hold("unscored", reasons.missing_values(name, metric))
 
 
 def _cautions(pairs: Pairs, trial: Trial, circumstances: Circumstances) -> Iterator[str]:

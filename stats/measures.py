@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stats.evidence import Contrast
-from stats.observations import Floats, Pairs
+from stats.observations import MARKERS, Floats, Pairs
 from stats.scales import Scale, is_quality, scale_of
 from stats.settings import GateSettings
 from stats.units import Indices, Units
@@ -102,7 +102,9 @@ def measure_all(
     pairs: Pairs, units: Units, settings: GateSettings, unordered: bool = False
 ) -> dict[str, Measure]:
     """Every metric that both sides report, the gated ones first."""
-    names = dict.fromkeys([*settings.gated, *pairs.production, "tokens"])
+    names = dict.fromkeys(
+        [*settings.gated, *(name for name in pairs.production if name not in MARKERS), "tokens"]
+    )
     found = {name: m for name in names if (m := _measure(name, pairs, units, settings, unordered))}
     if "cost" not in found and "tokens" in found:
         found["cost"] = found["tokens"] if "tokens" in settings.gated else found.pop("tokens")

@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Labels = NDArray[np.object_]
 
+# Flags that are stored among a side's metrics, but describe the pair. They are never tested or shown.
+MARKERS = frozenset({"lost", "identical", "estimated"})
+
 
 @dataclass(frozen=True, slots=True)
 class Pairs:
@@ -18,8 +21,9 @@ class Pairs:
     (0 or 1); `credit` and the candidate's `win` (0 to 1); `cost`, `tokens` and `latency` (0 or more).
     With no candidate, `candidate` is empty.
 
-    Two more flags of the candidate's describe the pair, and are not metrics. `lost` is 1 where the candidate
-    was asked and no answer could be had. `identical` is 1 where it gave exactly production's answer.
+    Three more flags are not metrics. The candidate's `lost` is 1 where it was asked and no answer could be
+    had, and its `identical` is 1 where it gave exactly production's answer. Either side's `estimated` is 1
+    where its tokens, and so its cost, were counted from the text.
     """
 
     captured_at: Floats

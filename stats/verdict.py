@@ -3,9 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import TYPE_CHECKING
 
-from stats.observations import Pairs
 from stats.scales import Direction, Kind
+
+if TYPE_CHECKING:
+    from stats.observations import Pairs
 
 
 class Decision(StrEnum):
@@ -53,6 +56,7 @@ class Hold:
 class Circumstances:
     # Every pair captured before it is among those given. With None, every unit is closed.
     watermark: float | None = None
+    # None for a finished comparison, whose evidence does not go stale.
     now: float | None = None
     last_pair_at: float | None = None
     # Samples that gave no pair, by reason. `skips` were left out before any result was seen.
@@ -63,14 +67,17 @@ class Circumstances:
     lost: Mapping[str, int] = field(default_factory=dict)
     # Samples that the candidate has not answered. They keep their place among the pairs, marked `lost`.
     candidate_losses: Mapping[str, int] = field(default_factory=dict)
+    # The dimensions that the judges were asked to score.
+    dimensions: Sequence[str] = ()
     # How often the judges gave no score, by cause.
     abstentions: Mapping[str, int] = field(default_factory=dict)
     # For each slice's name, each value's share of production's last seven days.
     production_slices: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     # The newest pairs, where those given stop at the unit budget and these come after them.
-    later_pairs: Pairs | None = None
+    later_pairs: "Pairs | None" = None
     # Holds that the caller found, which the pairs do not show.
     holds: Sequence[Hold] = ()
+    # How many pairs have both answers, where not all of them are given.
     stored: int | None = None
     # The `blocks` of earlier verdicts.
     latched: Mapping[str, str] = field(default_factory=dict)
