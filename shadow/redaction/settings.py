@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict
 
 from shadow.evaluator.settings import Name
 
-Secret = Literal["email", "phone", "card", "api_key"]
+Kind = Literal["email", "phone", "card", "iban", "national_id", "ip_address", "api_key", "password"]
 
 
 def _usable_pattern(pattern: str) -> str:
@@ -23,6 +23,6 @@ def _usable_pattern(pattern: str) -> str:
 class RedactionSettings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    builtin: tuple[Secret, ...] = get_args(Secret)
+    builtin: tuple[Kind, ...] = get_args(Kind)
     # The placeholder's label, and a regular expression for what it replaces.
     patterns: dict[Name, Annotated[str, AfterValidator(_usable_pattern)]] = {}

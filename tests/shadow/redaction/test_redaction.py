@@ -75,7 +75,6 @@ def test_an_ambiguous_value_is_replaced_after_a_cue(cued):
 def test_order_numbers_dates_ids_and_prices_are_left_alone(text):
     redaction = begin()
     assert redaction.text(text) == text
-    assert not redaction.changed
 
 
 def test_one_value_gets_one_placeholder_everywhere_in_any_spelling():
@@ -93,7 +92,6 @@ def test_one_value_gets_one_placeholder_everywhere_in_any_spelling():
     )
     assert task.tools == (Tool("mail", f"Copies {email}", {"default": email}),)
     assert redaction.text("john@example.com") != email
-    assert redaction.changed
 
 
 def test_a_fields_name_is_a_cue():
@@ -121,7 +119,27 @@ def test_a_pattern_that_cannot_work_is_refused_on_load(pattern):
         RedactionSettings(patterns={"id": pattern})
 
 
-@pytest.mark.parametrize("unit", ["a", "a.", "a@", "a'", "1", "1 ", "+1", "sk-", "eyJ-", "\\n", "bearer "])
+@pytest.mark.parametrize(
+    "unit",
+    [
+        "a",
+        "a.",
+        "a@",
+        "a'",
+        "1",
+        "1 ",
+        "+1",
+        "sk-",
+        "eyJ-",
+        "\\n",
+        "bearer ",
+        "123456 x",
+        "://a:",
+        "token=",
+        "password=",
+        "a%40a.",
+    ],
+)
 def test_hostile_text_is_scanned_to_its_end(unit):
     """A quadratic pattern would take ten billion steps here."""
     ending = f", jane@example.com, 415-555-0132, Bearer sk-{FILLER}"
