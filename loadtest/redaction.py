@@ -4,7 +4,6 @@ The numbers are the phonenumbers library's examples for every region. The text i
 """
 
 import sysconfig
-import time
 from collections import Counter
 from pathlib import Path
 
@@ -42,21 +41,17 @@ def report_misses():
 
 
 def report_changes():
-    counts, began = Counter(), time.process_time()
+    counts = Counter()
     for path in sorted(Path(sysconfig.get_path("stdlib")).glob("*.py")):
         text = path.read_text("utf-8", "replace")
         lines, redacted = text.splitlines(), REDACTOR.begin().text(text).splitlines()
         counts["lines"] += len(lines)
-        counts["characters"] += len(text)
         for line, after in zip(lines, redacted, strict=True):
             # The library names its authors by their addresses, and those are rightly replaced.
             if line != after and "[email:" not in after:
                 counts["changed"] += 1
                 print(f"  {path.name}: {line.strip()[:100]}")
-    speed = counts["characters"] / 1e6 / (time.process_time() - began)
-    print(
-        f"changed, email addresses apart: {counts['changed']} of {counts['lines']:,} lines, at {speed:.1f} MB/s"
-    )
+    print(f"changed, email addresses apart: {counts['changed']} of {counts['lines']:,} lines")
 
 
 if __name__ == "__main__":

@@ -35,6 +35,17 @@ _HARMLESS_NAME = re.compile(
     re.IGNORECASE,
 )
 
+_PASSWORD_HINTS = (
+    "passw",
+    "passphr",
+    "_pass",
+    "mot de passe",
+    "pwd",
+    "contraseña",
+    "senha",
+    "密码",
+    "パスワード",
+)
 _NAMED_PASSWORD = re.compile(
     rf"""(?P<name> pass(?:word|wd|wort|phrase) | (?<![a-z])pwd | _pass | contraseña | senha | mot[ ]de[ ]passe
         | 密码是? | パスワード ) {_ASSIGNED}
@@ -75,18 +86,7 @@ def find_keys(text: str) -> Iterator[Match]:
 
 
 def find_passwords(text: str) -> Iterator[Match]:
-    if _mentions(
-        text,
-        "passw",
-        "passphrase",
-        "_pass",
-        "mot de passe",
-        "pwd",
-        "contraseña",
-        "senha",
-        "密码",
-        "パスワード",
-    ):
+    if _mentions(text, *_PASSWORD_HINTS):
         for found in _NAMED_PASSWORD.finditer(text):
             value = found["quoted"] or found["bare"].rstrip(".)")
             if _is_password(value, found):

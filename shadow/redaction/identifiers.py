@@ -59,9 +59,9 @@ _ID_SHAPE = re.compile(
 _LETTERED_ID = re.compile(r"[A-Z](?<!\w.)[A-Z]{4}(?:[A-Z]\d\d[A-Z]\d\d[A-Z]\d{3}|\d{4})[A-Z]\b", re.ASCII)
 # Any other id is known by the name before it, whether or not it is typed correctly.
 _NAMES_AN_ID = re.compile(
-    r"""(?: (?<![A-Za-z]) (?: SIN | TIN | PAN | NI | (?i: ssn | itin | nino | nhs | bsn | cpf | dni | nie | nif
-            | curp | pesel | nric | tfn | aadhaa?r | passport | personnummer | steuer-?id | codice[ _]fiscale
-            | social[ _](?:security|insurance) | national[ _](?:insurance|id) | tax[ _]?id
+    r"""(?: (?<![A-Za-z]) (?: SIN | TIN | PAN | NI | (?i: ssn | itin | nino | nhs | bsn | cpf | dni | nie
+            | nif | curp | pesel | nric | tfn | aadhaa?r | passport | personnummer | steuer-?id
+            | codice[ _]fiscale | social[ _](?:security|insurance) | national[ _](?:insurance|id) | tax[ _]?id
             | driv(?:er'?s?|ing)[ _]licen[cs]e ))
         | 身份证 | 身分證 | 护照 | マイナンバー | 주민등록번호 )
     (?i: [^\w\n] | _ | number | no | nr | is | ist | es | 号码 | 号 | 是 ){0,8} \Z""",

@@ -68,7 +68,7 @@ def digits_of(text: str) -> str:
 
 
 def shortenings(text: str) -> Iterator[str]:
-    """The text, then the same without its last word, and so on: a pattern may take in what follows a value."""
+    """Yields the text, then drops a word at a time, since a pattern may take in what follows a value."""
     while text:
         yield text
         text = text.rpartition(" ")[0]

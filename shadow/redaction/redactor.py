@@ -84,7 +84,7 @@ class Redaction:
         return self._redact(text, lead_in="")
 
     def json(self, value: JsonValue, field: str = "") -> JsonValue:
-        """Redacts names and values. The name of a `field` says what its value is, as words before it would."""
+        """Redacts names and values. A `field` name says what its value is, as words before it would."""
         match value:
             case dict():
                 return {self.text(name): self.json(item, name) for name, item in value.items()}

@@ -136,7 +136,7 @@ def test_a_pattern_that_cannot_work_is_refused_on_load(pattern):
         "123456 x",
         "://a:",
         "token=",
-        "password=",
+        "password ",
         "a%40a.",
     ],
 )
