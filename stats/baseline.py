@@ -33,6 +33,17 @@ def badness(values: Floats, scale: Scale) -> Floats:
 
 
 @dataclass(frozen=True, slots=True)
+class Tolerance:
+    """The rise in an amount that is not worth a page: a share of it, and at least so much."""
+
+    share: float
+    least: float = 0.0
+
+    def allowed(self, amounts: Floats | float) -> Floats:
+        return np.asarray(amounts + np.maximum(self.share * amounts, self.least))
+
+
+@dataclass(frozen=True, slots=True)
 class Moments:
     units: int = 0
     total: float = 0.0
@@ -51,7 +62,7 @@ class Baseline:
     limit: float
 
     @classmethod
-    def pinned(cls, moments: Moments, scale: Scale, luck: float, tolerance: float) -> "Baseline":
+    def pinned(cls, moments: Moments, scale: Scale, luck: float, tolerance: Tolerance) -> "Baseline":
         """For a flag the limit is the exact binomial bound, so a spotless warm-up still allows some."""
         # The worst value may not have come up yet, so one of it is imagined.
         unseen = 0 if scale.kind == "amount" else scale.width
@@ -59,8 +70,9 @@ class Baseline:
         events = moments.total / jump
         rest = moments.units - events
         limit = jump * (float(betaincinv(events + 1, rest, 1 - luck)) if rest > 1e-6 else 1)
-        allowed = 1 + tolerance if scale.kind == "amount" else 1
-        return cls(moments.total / moments.units, jump, limit * allowed)
+        if scale.kind == "amount":
+            limit = float(tolerance.allowed(limit))
+        return cls(moments.total / moments.units, jump, limit)
 
 
 def warm(tally: Mapping[str, Moments], values: Floats, places: Labels, scale: Scale) -> dict[str, Moments]:
@@ -71,7 +83,9 @@ def warm(tally: Mapping[str, Moments], values: Floats, places: Labels, scale: Sc
     return warmed
 
 
-def pin(tally: Mapping[str, Moments], scale: Scale, metrics: int, tolerance: float) -> dict[str, Baseline]:
+def pin(
+    tally: Mapping[str, Moments], scale: Scale, metrics: int, tolerance: Tolerance
+) -> dict[str, Baseline]:
     """A baseline for all the traffic and, if it is sliced, for each common slice and for the rest.
 
     Empty for an amount that was always zero, of which no rise can be stated.
@@ -120,11 +134,11 @@ def against_baselines(
 
 
 def against_production(
-    at: Floats, production: Floats, candidate: Floats, scale: Scale, tolerance: float
+    at: Floats, production: Floats, candidate: Floats, scale: Scale, tolerance: Tolerance
 ) -> Readings:
     """Pairing cancels the traffic mix, so it needs neither warm-up nor slices."""
     if scale.kind == "amount":
-        allowed = (1 + tolerance) * production
+        allowed = tolerance.allowed(production)
         excess = (candidate - allowed) / np.maximum(candidate + allowed, 1e-300)
     else:
         excess = scale.worsening * (candidate - production) / scale.width

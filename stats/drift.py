@@ -7,14 +7,14 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from stats import baseline
-from stats.baseline import EVERYWHERE, Baseline, Moments
+from stats.baseline import EVERYWHERE, Baseline, Moments, Tolerance
 from stats.detector import Detector, Episode, Readings
 from stats.measures import own_values, reports
-from stats.observations import Labels, Pairs
+from stats.observations import MARKERS, Labels, Pairs
 from stats.reasons import counted, moment
 from stats.scales import scale_of
 from stats.settings import DriftSettings, GateSettings
-from stats.units import Units, closed_units
+from stats.turns import OpenSession, comparable_values, split_turns
 
 MONTH = 30 * 86_400
 # However thin the traffic, false pages stay at least this many units apart on average.
@@ -34,6 +34,8 @@ class Alarm:
     since: float
     fired_at: float
     resolved_at: float | None
+    # Whether it is about the later turns of sessions, which are watched apart from their first.
+    later_turns: bool = False
 
     @classmethod
     def of(cls, metric: str, place: str, episode: Episode) -> "Alarm":
@@ -44,6 +46,8 @@ class Alarm:
     @property
     def summary(self) -> str:
         show, where = scale_of(self.metric).show, f" in {self.slice}" if self.slice else ""
+        if self.later_turns:
+            where += " after a session's first turn"
         return (
             f"{self.metric}{where} is {show(self.observed)} where {show(self.expected)} was expected, "
             f"over {counted(self.units, 'unit')} since {moment(self.since)}."
@@ -54,11 +58,14 @@ class Alarm:
 class Watch:
     """All that drift detection remembers. Store it as JSON. A new `Watch()` starts a new warm-up."""
 
-    version: int = 1
+    version: int = 2
     # The next call needs the pairs captured from this time on.
     cursor: float = 0.0
-    # Sessions that were read past the cursor, and how far.
-    read_until: Mapping[str, float] = field(default_factory=dict)
+    open_sessions: Mapping[str, OpenSession] = field(default_factory=dict)
+    # The watch over sessions' later turns, once there have been any. This one reads first turns.
+    later: "Watch | None" = None
+    # Whether it watches a candidate against production.
+    paired: bool = False
     units: int = 0
     started_at: float | None = None
     threshold: float = LEAST_UNITS_BETWEEN_PAGES
@@ -71,12 +78,13 @@ class Watch:
 
     @property
     def firing(self) -> tuple[Alarm, ...]:
-        return tuple(
+        own = tuple(
             Alarm.of(metric, place, detector.episode)
             for metric, detectors in self.detectors.items()
             for place, detector in detectors.items()
             if detector.episode
         )
+        return own + _of_later_turns(self.later.firing if self.later else ())
 
     @property
     def warm_up(self) -> dict[str, int]:
@@ -105,19 +113,37 @@ def advance(
     gate: GateSettings,
     watches: int = 1,
 ) -> Watch:
-    """Read the units that have closed, given every pair captured from `watch.cursor` up to the watermark.
+    """Reads every pair captured from `watch.cursor` up to the watermark.
 
     Pairs with a candidate are watched for the candidate being worse, and those without for production being
     worse than its baseline. `gate` says what a session is. `watches` is how many share the false pages.
     """
-    pairs = _unread(watch, pairs)
-    units = closed_units(pairs, gate, watermark)
-    units = units.before(units.horizon)
-    watch = _moved_on(watch, pairs, units)
-    if pairs.candidate:
-        streams = dict(_paired_streams(pairs, units, settings))
+    paired = bool(pairs.candidate) or watch.paired
+    pairs = pairs.take((pairs.captured_at >= watch.cursor) & (pairs.captured_at < watermark))
+    turns = split_turns(watch.open_sessions, pairs, watermark, gate)
+    watch = replace(watch, open_sessions=turns.still_open, paired=paired)
+    if watch.later is None and not len(turns.later):
+        return _read(watch, turns.first, watermark, settings, watches)
+    later = _read(
+        replace(watch.later or Watch(), paired=paired), turns.later, watermark, settings, 2 * watches
+    )
+    watch = _read(watch, turns.first, watermark, settings, 2 * watches)
+    return replace(watch, later=later, resolved=watch.resolved + _of_later_turns(later.resolved))
+
+
+def _of_later_turns(alarms: tuple[Alarm, ...]) -> tuple[Alarm, ...]:
+    return tuple(replace(alarm, later_turns=True) for alarm in alarms)
+
+
+def _read(watch: Watch, units: Pairs, watermark: float, settings: DriftSettings, watches: int) -> Watch:
+    """Feeds the detectors. Each row of `units` is independent of the others."""
+    if watch.started_at is None and len(units):
+        watch = replace(watch, started_at=float(units.captured_at[0]))
+    watch = replace(watch, cursor=max(watch.cursor, watermark), units=watch.units + len(units))
+    if watch.paired:
+        streams = dict(_paired_streams(units, settings))
     else:
-        watch, streams = _production_streams(watch, pairs, units, settings)
+        watch, streams = _production_streams(watch, units, settings)
 
     # A unit feeds two detectors of a sliced metric: its slice's, and the one for all traffic.
     fed = sum(min(len(places), 2) for places in {**watch.detectors, **streams}.values())
@@ -158,56 +184,33 @@ def expected_delay(watch: Watch, metric: str, change: float) -> int | None:
     return math.ceil(max(distance, 1) / growth)
 
 
-def _unread(watch: Watch, pairs: Pairs) -> Pairs:
-    unread = pairs.captured_at >= watch.cursor
-    if watch.read_until:
-        unread &= pairs.captured_at > [watch.read_until.get(session, -math.inf) for session in pairs.sessions]
-    return pairs if unread.all() else pairs.take(unread)
-
-
-def _moved_on(watch: Watch, pairs: Pairs, units: Units) -> Watch:
-    cursor = max(watch.cursor, float(units.horizon))
-    ahead = units.rows[pairs.captured_at[units.rows] >= cursor]
-    read_until = {session: time for session, time in watch.read_until.items() if time >= cursor}
-    read_until.update(zip(pairs.sessions[ahead].tolist(), pairs.captured_at[ahead].tolist(), strict=True))
-    if watch.started_at is None and len(units):
-        watch = replace(watch, started_at=float(units.started_at[0]))
-    return replace(watch, cursor=cursor, read_until=read_until, units=watch.units + len(units))
-
-
-def _paired_streams(
-    pairs: Pairs, units: Units, settings: DriftSettings
-) -> Iterator[tuple[str, dict[str, Readings]]]:
-    for metric in pairs.production:
-        production, candidate = (
-            own_values(side, metric, units.rows) for side in (pairs.production, pairs.candidate)
-        )
-        gaps = np.isnan(production + candidate)
-        production, candidate = (
-            units.means(np.where(gaps, np.nan, side)) for side in (production, candidate)
-        )
+def _paired_streams(units: Pairs, settings: DriftSettings) -> Iterator[tuple[str, dict[str, Readings]]]:
+    for metric, (production, candidate) in comparable_values(units).items():
         seen = ~np.isnan(production)
         if seen.any():
             stream = baseline.against_production(
-                units.started_at[seen],
+                units.captured_at[seen],
                 production[seen],
                 candidate[seen],
                 scale_of(metric),
-                settings.tolerance,
+                _tolerance(metric, settings),
             )
             yield metric, {EVERYWHERE: stream}
 
 
 def _production_streams(
-    watch: Watch, pairs: Pairs, units: Units, settings: DriftSettings
+    watch: Watch, units: Pairs, settings: DriftSettings
 ) -> tuple[Watch, dict[str, dict[str, Readings]]]:
     """Units warm a metric up until it has its baseline. Those that follow are its streams."""
     warming, baselines, streams = dict(watch.warming), dict(watch.baselines), {}
-    reported = [metric for metric in pairs.production if reports(pairs.production, metric, units.rows)]
+    rows = np.arange(len(units))
+    reported = [
+        name for name in units.production if name not in MARKERS and reports(units.production, name, rows)
+    ]
     metrics = dict.fromkeys([*baselines, *warming, *reported])
-    places = _places(pairs, units, settings)
+    places = _places(units, settings)
     for metric in metrics:
-        scale, values = scale_of(metric), units.means(own_values(pairs.production, metric, units.rows))
+        scale, values = scale_of(metric), own_values(units.production, metric, rows)
         seen = np.flatnonzero(~np.isnan(values))
         if metric not in baselines:
             short = max(settings.warm_up_units - watch.warm_up.get(metric, 0), 0)
@@ -215,21 +218,31 @@ def _production_streams(
             warming[metric] = baseline.warm(warming.get(metric, {}), values[early], places[early], scale)
             if len(early) < short:
                 continue
-            if not (pinned := baseline.pin(warming.pop(metric), scale, len(metrics), settings.tolerance)):
+            if not (pinned := pin(metric, warming.pop(metric), len(metrics), settings)):
                 continue
             baselines[metric] = pinned
         streams[metric] = baseline.against_baselines(
-            units.started_at[seen], values[seen], places[seen], baselines[metric], scale
+            units.captured_at[seen], values[seen], places[seen], baselines[metric], scale
         )
     return replace(watch, warming=warming, baselines=baselines), streams
 
 
-def _places(pairs: Pairs, units: Units, settings: DriftSettings) -> Labels:
-    """Each unit's labels together, as its first pair has them: "context=long, route=/chat"."""
-    names = sorted(pairs.slices.keys() - set(settings.ignore_slices))
+def pin(
+    metric: str, tally: Mapping[str, Moments], metrics: int, settings: DriftSettings
+) -> dict[str, Baseline]:
+    """Turns a metric's warm-up into its baselines, given how many metrics are watched."""
+    return baseline.pin(tally, scale_of(metric), metrics, _tolerance(metric, settings))
+
+
+def _tolerance(metric: str, settings: DriftSettings) -> Tolerance:
+    return Tolerance(settings.tolerance, settings.latency_floor if metric == "latency" else 0)
+
+
+def _places(units: Pairs, settings: DriftSettings) -> Labels:
+    """Each unit's labels together: "context=long, route=/chat"."""
+    names = sorted(units.slices.keys() - set(settings.ignore_slices))
     if not names:
         return np.full(len(units), EVERYWHERE, dtype=object)
-    firsts = units.rows[np.unique(units.owners, return_index=True)[1]]
-    labels = list(zip(*(pairs.slices[name][firsts].tolist() for name in names), strict=True))
+    labels = list(zip(*(units.slices[name].tolist() for name in names), strict=True))
     titles = {own: ", ".join(f"{n}={v}" for n, v in zip(names, own, strict=True) if v) for own in set(labels)}
     return np.array([titles[own] for own in labels], dtype=object)

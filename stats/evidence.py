@@ -1,8 +1,8 @@
 """Testing by betting (Waudby-Smith and Ramdas, 2024).
 
 A gambler stakes a fixed fraction of their wealth on each unit. If the payoffs have a mean of zero or less,
-the chance that the wealth ever reaches 1/alpha is at most alpha. The evidence is the logarithm of the mean
-wealth of eight such gamblers.
+the chance that the wealth ever reaches 1/alpha is at most alpha. The evidence is the logarithm of the
+mean wealth of eight such gamblers.
 """
 
 import math
@@ -10,10 +10,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.optimize import brentq
 
-from stats.observations import Floats
+from stats.observations import Flags, Floats
 from stats.verdict import Finding
 
 FRACTIONS = np.array([[0.03], [0.06], [0.12], [0.25], [0.4], [0.6], [0.8], [0.95]])
@@ -35,31 +34,49 @@ def mix(log_wealth: Floats) -> Floats:
     return np.asarray(top + np.log(np.exp(np.maximum(log_wealth - top, -50)).mean(axis=0)))
 
 
-def evidence(payoffs: Floats) -> float:
-    return float(mix(log_growth(payoffs).sum(axis=1)))
-
-
-def reaches(log_wealth: Floats, goal: float) -> NDArray[np.bool_]:
+def reaches(log_wealth: Floats, goal: float) -> Flags:
     """After each unit, whether the mean wealth is at the goal. It cannot be unless somebody's is."""
     reached = np.asarray(log_wealth.max(axis=0) >= math.log(goal))
     reached[reached] = mix(log_wealth[:, reached]) >= math.log(goal)
     return reached
 
 
-def wins(payoffs: Floats, alpha: float) -> NDArray[np.bool_]:
-    """After each unit, whether the evidence is enough at this error rate."""
-    return reaches(log_growth(payoffs).cumsum(axis=1), 1 / alpha)
+@dataclass(frozen=True, slots=True)
+class Bet:
+    """A claim's payoff on each unit."""
 
+    payoffs: Floats
 
-def times_as_many(payoffs: Floats, needed: float) -> float:
-    """How many times these units it takes to reach `needed` at the present pace, or infinity."""
-    wealth = log_growth(payoffs).sum(axis=1)
-    if mix(wealth) >= needed:
-        return 1.0
-    if wealth.max() <= 1e-9:
-        return math.inf
-    enough = (needed + math.log(len(FRACTIONS)) + 1) / wealth.max()
-    return float(brentq(lambda times: mix(times * wealth) - needed, 1, enough))
+    def wins(self, alpha: float) -> Flags:
+        """After each unit, whether the evidence is enough at this error rate."""
+        return reaches(log_growth(self.payoffs).cumsum(axis=1), 1 / alpha)
+
+    def has_won(self, alpha: float) -> bool:
+        """Whether the evidence is enough after the last unit."""
+        return bool(mix(log_growth(self.payoffs).sum(axis=1)) >= -math.log(alpha))
+
+    def times_as_many(self, alpha: float) -> float:
+        """How many times these units it takes to win at the present pace, or infinity."""
+        wealth, needed = log_growth(self.payoffs).sum(axis=1), -math.log(alpha)
+        if mix(wealth) >= needed:
+            return 1.0
+        if wealth.max() <= 1e-9:
+            return math.inf
+        enough = (needed + math.log(len(FRACTIONS)) + 1) / wealth.max()
+        return float(brentq(lambda times: mix(times * wealth) - needed, 1, enough))
+
+    def winning_streak(self, alpha: float) -> int:
+        """How many of the last units win the bet by themselves, or 0 if no such run does.
+
+        Each gambler may pick where their run starts, so `alpha` is spent once for every unit.
+        """
+        if not len(self.payoffs):
+            return 0
+        wealth_by_length = log_growth(self.payoffs[::-1]).cumsum(axis=1)
+        best_wealth = wealth_by_length.max(axis=1)
+        if mix(best_wealth) < -math.log(alpha):
+            return 0
+        return int(wealth_by_length[best_wealth.argmax()].argmax()) + 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,20 +100,23 @@ class Contrast:
     def first(self, count: int) -> "Contrast":
         return replace(self, losses=self.losses[:count], bases=self.bases[:count])
 
-    def within(self, margin: float) -> Floats:
-        """The payoffs of betting that the loss is less than the margin."""
-        stake = self.bound if self.relative else self.bound - margin
-        return (margin * self.bases - self.losses) / stake
+    def last(self, count: int) -> "Contrast":
+        return replace(self, losses=self.losses[-count:], bases=self.bases[-count:])
 
-    def beyond(self, margin: float) -> Floats:
-        """The payoffs of betting that the loss is more than the margin."""
+    def within(self, margin: float) -> Bet:
+        """The bet that the loss is less than the margin."""
+        stake = self.bound if self.relative else self.bound - margin
+        return Bet((margin * self.bases - self.losses) / stake)
+
+    def beyond(self, margin: float) -> Bet:
+        """The bet that the loss is more than the margin."""
         stake = self.bound * (1 + margin) if self.relative else self.bound + margin
-        return (self.losses - margin * self.bases) / stake
+        return Bet((self.losses - margin * self.bases) / stake)
 
     def finding(self, alpha: float) -> Finding:
-        if evidence(self.beyond(0)) >= -math.log(alpha):
+        if self.beyond(0).has_won(alpha):
             return Finding.WORSE
-        return Finding.BETTER if evidence(self.within(0)) >= -math.log(alpha) else Finding.UNCLEAR
+        return Finding.BETTER if self.within(0).has_won(alpha) else Finding.UNCLEAR
 
     def most_loss(self, alpha: float) -> float:
         """An upper bound on the loss that holds at all times together, but for a chance of alpha."""
@@ -105,14 +125,14 @@ class Contrast:
     def least_loss(self, alpha: float) -> float:
         return self._edge(Contrast.beyond, -1 if self.relative else -self.bound, alpha)
 
-    def _edge(self, bet: Callable[["Contrast", float], Floats], end: float, alpha: float) -> float:
+    def _edge(self, claim: Callable[["Contrast", float], Bet], end: float, alpha: float) -> float:
         """The margin nearest the estimate, on the way to `end`, at which the bet has won."""
         # Scores take few distinct values, which makes each step of the search nearly free.
         distinct, counts = np.unique(self.losses + 1j * self.bases, return_counts=True)
         brief = replace(self, losses=distinct.real, bases=distinct.imag)
 
         def surplus(margin: float) -> float:
-            return float(mix((log_growth(bet(brief, margin)) * counts).sum(axis=1))) + math.log(alpha)
+            return float(mix(log_growth(claim(brief, margin).payoffs) @ counts)) + math.log(alpha)
 
         near, last = self.loss, end * (1 - 1e-9)
         if abs(end - near) < 1e-6:

@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
 Labels = NDArray[np.object_]
 
 # Flags that are stored among a side's metrics, but describe the pair. They are never tested or shown.
-MARKERS = frozenset({"lost", "identical", "estimated"})
+MARKERS = frozenset({"lost", "identical", "estimated", "graded"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,9 +22,10 @@ class Pairs:
     (0 or 1); `credit` and the candidate's `win` (0 to 1); `cost`, `tokens` and `latency` (0 or more).
     With no candidate, `candidate` is empty.
 
-    Three more flags are not metrics. The candidate's `lost` is 1 where it was asked and no answer could be
+    Four more flags are not metrics. The candidate's `lost` is 1 where it was asked and no answer could be
     had, and its `identical` is 1 where it gave exactly production's answer. Either side's `estimated` is 1
-    where its tokens, and so its cost, were counted from the text.
+    where its tokens, and so its cost, were counted from the text. Its `graded` is 1 where no grader failed to
+    tell, so that a missing grade means that the grader does not apply to the answer.
     """
 
     captured_at: Floats
@@ -31,6 +33,8 @@ class Pairs:
     production: Mapping[str, Floats]
     candidate: Mapping[str, Floats]
     slices: Mapping[str, Labels] = field(default_factory=dict)
+    # Where `sessions` puts repeats of a request in one unit, the labels as they are without that.
+    repeats_apart: Labels | None = None
 
     def __len__(self) -> int:
         return len(self.captured_at)
@@ -42,4 +46,25 @@ class Pairs:
             {metric: values[chosen] for metric, values in self.production.items()},
             {metric: values[chosen] for metric, values in self.candidate.items()},
             {name: labels[chosen] for name, labels in self.slices.items()},
+            None if self.repeats_apart is None else self.repeats_apart[chosen],
+        )
+
+    def followed_by(self, later: "Pairs") -> "Pairs":
+        """Joins two runs of pairs. A column that one of them lacks is missing there."""
+
+        def join(
+            first: Mapping[str, np.ndarray], second: Mapping[str, np.ndarray], blank: np.ndarray
+        ) -> dict[str, np.ndarray]:
+            blanks = np.repeat(blank, len(self)), np.repeat(blank, len(later))
+            return {
+                name: np.concatenate([first.get(name, blanks[0]), second.get(name, blanks[1])])
+                for name in {**first, **second}
+            }
+
+        return Pairs(
+            np.concatenate([self.captured_at, later.captured_at]),
+            np.concatenate([self.sessions, later.sessions]),
+            join(self.production, later.production, np.array(np.nan)),
+            join(self.candidate, later.candidate, np.array(np.nan)),
+            join(self.slices, later.slices, np.array("", dtype=object)),
         )

@@ -41,21 +41,23 @@ def paired_test(pairs: Pairs, settings: GateSettings) -> dict[str, Result]:
 
 
 def _test(measure: Measure, margin: float | None, alpha: float, block_alpha: float) -> Result:
-    known, sign = measure.contrast(), measure.scale.worsening
-    best, worst = (-known.bound, 1.0), (known.bound, 1.0)
-    if known.relative:
+    shown, sign = measure.shown(), measure.scale.worsening
+    best, worst = (-shown.bound, 1.0), (shown.bound, 1.0)
+    if shown.known.relative:
         # An amount has no end to its scale, so the largest seen stands in.
-        largest = float(np.nanmax([measure.production, measure.candidate]))
+        largest = float(np.nanmax([shown.production, shown.candidate]))
         best, worst = (-largest, largest), (largest, 0.0)
-    least = _quantile(known, best, block_alpha)
-    most = _quantile(measure.at_worst().contrast(), worst, 1 - alpha)
+    blocking = measure.blocking_views
+    least = max(_quantile(view.at_best, best, block_alpha / len(blocking)) for view in blocking)
+    most = max(_quantile(view.at_worst, worst, 1 - alpha) for view in measure.views if view.counted.any())
     if margin is None:
         state = State.UNGATED
+    elif least > margin:
+        state = State.BLOCKED
     else:
-        state = State.BLOCKED if least > margin else State.PASSED if most < margin else State.UNDECIDED
-    production, candidate = measure.means()
+        state = State.PASSED if most < margin else State.UNDECIDED
     low, high = sorted((sign * least, sign * most))
-    return Result(production, candidate, sign * known.loss + 0.0, (low, high), margin, state)
+    return Result(*shown.means(), shown.difference, (low, high), margin, state)
 
 
 def _quantile(contrast: Contrast, imagined: tuple[float, float], level: float) -> float:

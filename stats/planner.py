@@ -102,7 +102,7 @@ def plan(question: Question, settings: GateSettings, pilot: Pairs | None = None)
     if to_notice is None:
         raise PlanError(f"drop: {drop:g} is too small to tell from the noise. Give a larger one.")
     to_pass = {
-        name: power.sequential(noise.contrasts[name].within(margin), *odds)
+        name: power.sequential(noise.contrasts[name].within(margin).payoffs, *odds)
         for name, margin in settings.gated.items()
         if name in noise.contrasts
     }
@@ -209,7 +209,7 @@ def _assumed(question: Question, settings: GateSettings) -> _Noise:
 def _measured(pilot: Pairs, metric: str, settings: GateSettings) -> _Noise:
     units = closed_units(pilot, settings)
     measures = measure_all(pilot, units, settings, unordered=True)
-    weights, production, _ = measures[metric].sides() if metric in measures else np.zeros((3, 0))
+    weights, production, _ = measures[metric].views[0].sides() if metric in measures else np.zeros((3, 0))
     values = production[weights > 0] / weights[weights > 0]
     if len(values) < LEAST_PILOT_UNITS:
         raise PlanError(
@@ -218,7 +218,7 @@ def _measured(pilot: Pairs, metric: str, settings: GateSettings) -> _Noise:
         )
     if values.std() < 1e-3:
         raise PlanError(f"pilot: production's {metric} never varies. Collect more, or plan without a pilot.")
-    contrasts = {name: measure.contrast() for name, measure in measures.items()}
+    contrasts = {name: measure.shown().known for name, measure in measures.items()}
     priced = "cost" in measures and measures["cost"].source == "cost"
     return _Noise(
         contrasts={name: replace(c, losses=c.losses - c.loss * c.bases) for name, c in contrasts.items()},

@@ -31,11 +31,11 @@ def standing(name: str, metric: Metric) -> str:
         return f"{subject} is within {margin}: {figures}."
     if metric.state is not State.UNDECIDED:
         return f"{subject} is worse than {margin} allows: {figures}."
-    sentence = f"{subject} is undecided against {margin}: {figures}."
+    undecided = f"{subject} is undecided against {margin}: {figures}."
     if metric.pairs_needed is None:
-        return sentence
+        return undecided
     wait = f" ({duration(metric.seconds_needed)})" if metric.seconds_needed else ""
-    return f"{sentence} About {counted(metric.pairs_needed, 'more pair')}{wait} should decide it."
+    return f"{undecided} About {counted(metric.pairs_needed, 'more pair')}{wait} should decide it."
 
 
 def blocked_earlier(name: str, metric: Metric, units: int) -> str:
@@ -57,18 +57,40 @@ def approved(approval: Approval) -> str:
     return f"{approval.by} approved past the block on {approval.metric} at {when}: {approval.reason}"
 
 
-def missing_values(name: str, metric: Metric) -> str:
+def slice_blocked(metric: str, place: str, figures: SliceMetric, margin: float) -> str:
+    scale = scale_of(metric)
     return (
-        f"Missing values hold {_title(name)} back: the candidate has none in "
-        f"{counted(metric.missing, 'pair')}, and each counts as the worst it could be."
+        f"{sentence(title(metric))} {place} was shown worse than a slice's margin of "
+        f"{scale.show_change(scale.worsening * margin)} allows. It is {means(metric, figures)}."
     )
+
+
+def listed(words: Sequence[str]) -> str:
+    """Joins words as in "a, b and c"."""
+    if len(words) < 2:
+        return "".join(words)
+    return f"{', '.join(words[:-1])} and {words[-1]}"
+
+
+def tally(counts: Mapping[str, int]) -> str:
+    """Lists counts by name, the largest first."""
+    ranked = sorted(counts.items(), key=lambda item: -item[1])
+    return ", ".join(f"{name}: {count:,}" for name, count in ranked if count)
+
+
+def sentence(text: str) -> str:
+    return text[0].upper() + text[1:]
+
+
+def dominated(rivals: Sequence[str]) -> str:
+    return f"Dominated by {', '.join(rivals)}: the candidate is no better in quality, cost or latency."
 
 
 def warnings(metrics: Mapping[str, Metric], slices: Sequence[Slice], control: bool) -> Iterator[str]:
     for name, metric in metrics.items():
         if control and metric.finding is not Finding.UNCLEAR:
             yield (
-                f"This control differs from production in {_title(name)}: {_figures(name, metric)}. "
+                f"This control differs from production in {title(name)}: {_figures(name, metric)}. "
                 "Replay or judging favours one side, so other candidates' figures may be off by as much."
             )
         elif metric.finding is Finding.WORSE and metric.state not in (State.BLOCKED, State.APPROVED):
@@ -82,6 +104,11 @@ def warnings(metrics: Mapping[str, Metric], slices: Sequence[Slice], control: bo
                 f"{_subject(name, metric)} went past its cap of {scale_of(name).show(metric.cap or 0)} in "
                 f"{counted(metric.clipped, 'pair')}. The error rate holds for values up to the cap."
             )
+        if metric.estimated and metric.gated:
+            yield (
+                f"{_subject(name, metric)} rests on estimates in {counted(metric.estimated, 'pair')}. "
+                "A side reported no usage there, so tokens were counted from the text."
+            )
         if metric.gated and metric.state is not State.BLOCKED:
             yield from _worse_slices(name, slices)
 
@@ -90,27 +117,30 @@ def _worse_slices(name: str, slices: Sequence[Slice]) -> Iterator[str]:
     """One sentence on the three slices that fell furthest."""
     worse = [part for part in slices if name in part.metrics and part.metrics[name].finding is Finding.WORSE]
     worse.sort(key=lambda part: -abs(part.metrics[name].difference))
-    places = [f"where {part.name} is {part.value} ({_means(name, part.metrics[name])})" for part in worse[:3]]
+    places = [f"where {part.name} is {part.value} ({means(name, part.metrics[name])})" for part in worse[:3]]
     if worse[3:]:
         places.append(f"in {counted(len(worse[3:]), 'more slice')}")
     if places:
-        yield f"The candidate is worse in {_title(name)} {', and '.join(places)}."
+        yield f"The candidate is worse in {title(name)} {', and '.join(places)}."
 
 
-def _title(name: str) -> str:
+def title(name: str) -> str:
     return _TITLES.get(name, name)
 
 
 def _subject(name: str, metric: Metric) -> str:
-    title = _title(name) + (f" in {metric.measured_in}" if metric.measured_in else "")
-    return title[0].upper() + title[1:]
+    subject = title(name)
+    if metric.measured_in:
+        subject += f" in {metric.measured_in}"
+    return sentence(subject)
 
 
-def _means(name: str, metric: Metric | SliceMetric) -> str:
+def means(name: str, metric: Metric | SliceMetric) -> str:
     show = scale_of(name).show
     return f"{show(metric.candidate)} against production's {show(metric.production)}"
 
 
 def _figures(name: str, metric: Metric) -> str:
     change, low, high = map(scale_of(name).show_change, (metric.difference, *metric.interval))
-    return f"{_means(name, metric)}, a change of {change} (between {low} and {high})"
+    failures = ", counting failed requests" if metric.with_failures else ""
+    return f"{means(name, metric)}, a change of {change} (between {low} and {high}){failures}"

@@ -30,6 +30,10 @@ class Scale:
     def worst(self) -> float:
         return self.low if self.better == "higher" else self.high
 
+    @property
+    def best(self) -> float:
+        return self.high if self.better == "higher" else self.low
+
     def show(self, value: float) -> str:
         if self.kind == "amount":
             return f"{value:,.0f}" if value >= 1000 else f"{value:.3g}"

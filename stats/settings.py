@@ -19,12 +19,16 @@ DEFAULT_MARGINS = {
     "cost": 0.5,
 }
 BUILT_IN_SLICES = ("route", "model", "context")
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 
 def _seconds(value: object) -> object:
-    match = re.fullmatch(r"([\d.]+) ?([smhd])", value) if isinstance(value, str) else None
-    return float(match[1]) * _SECONDS[match[2]] if match else value
+    if not isinstance(value, str):
+        return value
+    match = re.fullmatch(r"\s*(\d*\.?\d+)\s*(ms|s|m|h|d)?\s*", value.lower())
+    if match is None:
+        raise ValueError(f"{value!r} is not a duration. Write seconds, or like 30s, 10m or 3d")
+    return float(match[1]) * _SECONDS[match[2] or "s"]
 
 
 def _off(value: object) -> object:
@@ -48,7 +52,7 @@ class GateSettings(_Section):
     session_max_age: Seconds = 7200.0
     weighting: Literal["sessions", "requests"] = "sessions"
     session_cap: int = Field(20, ge=1)
-    cycle: Seconds | None = None
+    cycle: Annotated[Seconds | None, BeforeValidator(_off)] = None
     cost_cap: float | None = Field(None, gt=0)
     latency_cap: Seconds | None = None
     max_lost_share: float = Field(0.1, ge=0, le=1)
@@ -69,6 +73,16 @@ class GateSettings(_Section):
             if margin is not None and not 0 <= margin < width:
                 raise ValueError(f"the margin of {metric} is {margin:g}. Give one from 0 to under {width:g}")
         return {**DEFAULT_MARGINS, **margins}
+
+    @field_validator("exclude", mode="before")
+    @classmethod
+    def _as_skip_reasons(cls, names: object) -> object:
+        """Takes one name as well as a list, in any letter case, with hyphens or spaces for underscores."""
+        if isinstance(names, str):
+            names = names.split(",")
+        if not isinstance(names, list | tuple):
+            return names
+        return [re.sub(r"[- ]", "_", str(name).strip().lower()) for name in names if str(name).strip()]
 
     @field_validator("slices")
     @classmethod
@@ -104,5 +118,7 @@ class DriftSettings(_Section):
     warm_up_units: int = Field(2000, ge=20)
     # The rise in cost, tokens or latency that is not worth a page.
     tolerance: float = Field(0.25, ge=0)
+    # A rise in latency that is smaller than this is no page either, since nobody would notice it.
+    latency_floor: Annotated[float, BeforeValidator(_seconds), Field(ge=0)] = 0.25
     # A release may change the model, and must still be held to the baseline from before it.
     ignore_slices: tuple[str, ...] = ("model",)

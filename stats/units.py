@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from stats.conversations import is_inferred
 from stats.observations import Floats, Pairs
 from stats.settings import GateSettings
 
@@ -63,12 +64,14 @@ def closed_units(pairs: Pairs, settings: GateSettings, watermark: float | None =
     latest: dict[str, int] = {}
     for time, session in zip(times[rows].tolist(), pairs.sessions[rows].tolist(), strict=True):
         unit = latest.get(session)
-        if unit is None or time >= closes[unit]:
+        inferred = is_inferred(str(session))
+        if unit is None or (time >= closes[unit] and not inferred):
             unit = len(starts)
             starts.append(time)
             closes.append(time)
         if session:
             latest[session] = unit
+        if session and not inferred:
             closes[unit] = min(time + settings.session_idle, starts[unit] + settings.session_max_age)
         owners.append(unit)
     closed = next((unit for unit, time in enumerate(closes) if time > horizon), len(closes))

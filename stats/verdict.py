@@ -111,13 +111,17 @@ class Metric:
     units: int
     # The standard deviation of one unit's difference. On a control it is the noise of agent and judges.
     noise: float
-    # Pairs in which only production has a value.
+    # Pairs in which a side's value is unknown. They count as worst for a promotion and best for a block.
     missing: int = 0
     cap: float | None = None
     # Pairs in which a side went past the cap.
     clipped: int = 0
     # The column that was read, where it is another: "tokens" for a cost without prices.
     measured_in: str | None = None
+    # Whether the figures count failed requests. They do where that is worse for the candidate.
+    with_failures: bool = False
+    # For tokens and cost, the pairs in which a side's figure was estimated from its text.
+    estimated: int = 0
     pairs_needed: int | None = None
     seconds_needed: float | None = None
 
@@ -158,15 +162,16 @@ class Verdict:
     not_measured: tuple[str, ...] = ()
     slices: tuple[Slice, ...] = ()
     skips: Mapping[str, int] = field(default_factory=dict)
+    # Samples lost by Shadow or by the candidate, by reason.
     lost: Mapping[str, int] = field(default_factory=dict)
-    # Of the samples taken, the share lost to faults or left unscored.
+    # Of the samples taken, the share that Shadow itself lost.
     lost_share: float = 0.0
     span: Span | None = None
     # The most that the chance of a false promote can be, and that of a false block.
     error_rate: float = 0.05
     win_rate: float | None = None
     control: bool = False
-    # Why each metric blocked, approved or not. Hand them back as `Circumstances.latched`.
+    # Why each metric, slice or grader blocked, approved or not. Hand them back as `latched`.
     blocks: Mapping[str, str] = field(default_factory=dict)
     approvals: tuple[Approval, ...] = ()
 

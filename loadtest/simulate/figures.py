@@ -1,12 +1,12 @@
 """Each simulated figure, with the target that it is held to."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.random import Generator
 
-from loadtest.simulate import pages, verdicts
+from loadtest.simulate import holes, pages, verdicts
 from loadtest.simulate.models import pairs, safety, scores
 from stats.drift import LEAST_UNITS_BETWEEN_PAGES, Watch, expected_delay
 from stats.paired import paired_test
@@ -34,9 +34,44 @@ def errors(runs: int, random: Generator) -> Iterator[Figure]:
     """False promotes / false blocks, with the truth on the margin"""
     for case in verdicts.CASES:
         rates = verdicts.error_rates(case, runs, random)
-        shown = {name: f"{promoted:.1%} / {blocked:.1%}" for name, (promoted, blocked) in rates.items()}
-        naive = "; ".join(f"{name}: {text}" for name, text in shown.items() if name)
-        yield Figure(_title(case), shown[""], "5% each", max(rates[""]) <= ALPHA, naive)
+        yield _rates_figure(_title(case), rates, "5% each", max(rates[""]) <= ALPHA)
+
+
+def _rates_figure(name: str, rates: dict[str, tuple[float, float]], target: str, met: bool) -> Figure:
+    shown = {way: f"{promoted:.1%} / {blocked:.1%}" for way, (promoted, blocked) in rates.items()}
+    naive = "; ".join(f"{way}: {text}" for way, text in shown.items() if way)
+    return Figure(name, shown[""], target, met, naive)
+
+
+def _rows(rows: Sequence[holes.Row], runs: int, random: Generator) -> Iterator[Figure]:
+    for row in rows:
+        rates = verdicts.error_rates(row.draw, runs, random)
+        limits = row.most_promoted, row.most_blocked
+        target = " / ".join("any" if limit is None else f"{limit:.0%}" for limit in limits)
+        met = all(limit is None or rate <= limit for rate, limit in zip(rates[""], limits, strict=True))
+        yield _rates_figure(row.name, rates, target, met)
+
+
+def losses(runs: int, random: Generator) -> Iterator[Figure]:
+    """Promoted / blocked, where samples are lost and the truth is on the margin"""
+    yield from _rows(holes.LOSSES, runs, random)
+
+
+def failures(runs: int, random: Generator) -> Iterator[Figure]:
+    """Promoted / blocked, where production fails too"""
+    yield from _rows(holes.FAILURES, runs, random)
+
+
+def conversations(runs: int, random: Generator) -> Iterator[Figure]:
+    """Promoted / blocked, for conversations with no session key and the truth on the margin"""
+    yield from _rows(holes.CONVERSATIONS, runs, random)
+
+
+def slices(runs: int, random: Generator) -> Iterator[Figure]:
+    """Promoted / blocked, where the drop is in a few slices"""
+    yield from _rows(holes.SLICES, runs, random)
+    median = np.median(list(holes.pairs_to_promote_in_slices(runs, random)))
+    yield Figure("median pairs to promote a twin in 20 slices", f"{median:.0f}", "at most 490", median <= 490)
 
 
 def speed(runs: int, random: Generator) -> Iterator[Figure]:
@@ -110,4 +145,5 @@ def suites(runs: int, random: Generator) -> Iterator[Figure]:
         yield Figure(metric, f"{passed:.1%} / {blocked:.1%}", "5% each", max(passed, blocked) <= ALPHA)
 
 
-SECTIONS = {section.__name__: section for section in (errors, speed, planner, false_pages, delay, suites)}
+_SECTIONS = (errors, losses, failures, conversations, slices, speed, planner, false_pages, delay, suites)
+SECTIONS = {section.__name__: section for section in _SECTIONS}

@@ -115,7 +115,10 @@ def sessions_of_eight_turns(random: Generator) -> dict[str, Stream]:
     owners = np.arange(WATCHED) // 8
     values = scores(random, WATCHED, 0, owners)[0]
     return {
-        "": (KNOWN_SCORES, production(models.session_keys(owners), correctness=values)),
+        "": (
+            replace(KNOWN_SCORES, later=KNOWN_SCORES),
+            production(models.session_keys(owners), correctness=values),
+        ),
         "count each turn": (KNOWN_SCORES, production(correctness=values)),
     }
 

@@ -11,9 +11,10 @@ from scipy.special import ndtri, stdtrit
 from loadtest.simulate import models
 from loadtest.simulate.models import costs, flags, pairs, safety, scores
 from stats.gate import decide
-from stats.observations import Pairs
+from stats.observations import Flags, Pairs
 from stats.settings import DEFAULT_MARGINS, GateSettings
-from stats.trial import Flags, Trial
+from stats.slices import find_groups, slice_tests
+from stats.trial import Trial
 from stats.verdict import Circumstances, Decision
 
 PAIRS = 10_000
@@ -49,13 +50,27 @@ class Run:
         """
         trial = Trial.of(self.pairs, self.settings, Circumstances())
         blocked = np.logical_or.accumulate(np.any([trial.blocks(name) for name in trial.margins], axis=0))
-        passed = np.all([trial.passes(name) for name in trial.margins], axis=0) & ~blocked
+        passed = np.all([trial.passes(name) for name in trial.margins], axis=0)
+        for test in slice_tests(trial, find_groups(trial, {})):
+            blocked |= np.logical_or.accumulate(test.blocks())
+            passed &= ~test.holds()
+        if self.pairs.repeats_apart is not None:
+            passed &= self._passes_with_repeats_apart(trial)
+        passed &= ~blocked
         looks = True if self.looks is None else self.looks
         promoted = _first(passed & looks)
         if promoted and self.held:
             verdict = decide(self.pairs.take(slice(promoted)), self.settings, self.held)
             promoted = promoted if verdict.verdict is Decision.PROMOTE else None
         return promoted, _first(blocked & looks)
+
+    def _passes_with_repeats_apart(self, merged: Trial) -> Flags:
+        """After each of the merged units, whether the same pairs pass with no repeats merged."""
+        apart = Trial.of(
+            replace(self.pairs, sessions=self.pairs.repeats_apart), self.settings, Circumstances()
+        )
+        passed = np.all([apart.passes(name) for name in apart.margins], axis=0)
+        return passed[np.searchsorted(apart.units.started_at, merged.units.started_at, side="right") - 1]
 
 
 @dataclass(frozen=True)

@@ -48,6 +48,7 @@ class Alerts:
         self._looked_at: datetime | None = None
         self._pinged_at: datetime | None = None
         self._checked_at: datetime | None = None
+        self._lag = 0.0
         self._breaches: dict[Scope, list[Signal]] = {}
 
     async def incidents(self) -> list[Incident]:
@@ -96,7 +97,9 @@ class Alerts:
     async def baselines(self, drops: Mapping[str, float] | None = None) -> Baselines:
         record, settings = await self._watches.record(), self.config.drift
         watchers = await self._watches.own(record)
-        metrics = tuple(each for own in watchers for each in outlook(own.watch, settings, drops or {}))
+        metrics = tuple(
+            each for own in watchers for each in outlook(own.watch, settings, drops or {}, self._lag)
+        )
         return Baselines(settings.warm_up_units, settings.false_pages_per_month, metrics, tuple(record))
 
     async def replace_baselines(self, by: str, reason: str) -> Baselines:
@@ -110,6 +113,7 @@ class Alerts:
         config, store = self.config, self._store
         await self._load()
         mark = await watermark.read(store, config.server.proxy_expiry)
+        self._lag = max((now - mark.at).total_seconds(), 0) if mark.clock else 0
         comparisons = [each for each in (await self._gates.current()).values() if each]
         watchers = await self._watches.advance(config, comparisons, mark.at, now)
 

@@ -12,6 +12,7 @@ from stats.scales import is_quality
 
 # Whatever else goes wrong in the pipeline during one of these is most likely its effect.
 _ROOT_CAUSES = ("store", "backlog")
+_FLAGS_ON_ANSWERS = ("hard_fail", "thumbs_down")
 _METRICS_IN_TITLE = 3
 
 
@@ -78,7 +79,11 @@ def restated(incident: Incident, now: datetime) -> Incident:
 def _precedence(signal: Signal) -> tuple[object, ...]:
     """The first signal opens the incident, gives it its severity, and chooses its examples."""
     rank = get_args(Severity).index(signal.severity)
-    return -rank, signal.metric not in _ROOT_CAUSES, not is_quality(signal.metric), signal.fired_at
+    return -rank, signal.metric not in _ROOT_CAUSES, not _is_about_answers(signal), signal.fired_at
+
+
+def _is_about_answers(signal: Signal) -> bool:
+    return signal.kind != "pipeline" and (is_quality(signal.metric) or signal.metric in _FLAGS_ON_ANSWERS)
 
 
 def _holds(incident: Incident, signal: Signal) -> bool:
@@ -88,6 +93,9 @@ def _holds(incident: Incident, signal: Signal) -> bool:
 def _belongs(signal: Signal, incident: Incident, group_window: float) -> bool:
     """A trouble that is graver, or that began well after the page went out, deserves a page of its own."""
     if not incident.open or not at_least(incident.severity, signal.severity) or incident.about == "test":
+        return False
+    # Whoever was paged for slow or failed requests has not been told that the answers are bad.
+    if _is_about_answers(signal) and not any(map(_is_about_answers, incident.moved)):
         return False
     explained = any(
         each.metric in _ROOT_CAUSES

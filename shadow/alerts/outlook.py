@@ -7,7 +7,7 @@ import numpy as np
 
 from shadow.alerts.baselines import MetricBaseline
 from stats import baseline
-from stats.drift import Watch, expected_delay
+from stats.drift import Watch, expected_delay, pin
 from stats.scales import scale_of
 from stats.settings import DriftSettings
 
@@ -15,8 +15,10 @@ _USUAL_DROPS = {"score": 0.3, "rate": 0.05, "amount": 1.0}
 _UNITS_TO_FORESEE = 20
 
 
-def outlook(watch: Watch, settings: DriftSettings, drops: Mapping[str, float]) -> Iterator[MetricBaseline]:
-    """`drops` is by metric, or by kind of scale."""
+def outlook(
+    watch: Watch, settings: DriftSettings, drops: Mapping[str, float], lag: float
+) -> Iterator[MetricBaseline]:
+    """`drops` is by metric, or by kind of scale. `lag` is how many seconds the results are behind."""
     foreseen = _foreseen(watch, settings)
     for metric in (*watch.baselines, *watch.warming):
         scale = scale_of(metric)
@@ -34,7 +36,7 @@ def outlook(watch: Watch, settings: DriftSettings, drops: Mapping[str, float]) -
             slices=means,
             drop=drop,
             delay_units=delay,
-            delay_seconds=delay and delay / watch.units_per_second,
+            delay_seconds=delay and delay / watch.units_per_second + lag,
         )
 
 
@@ -49,6 +51,6 @@ def _foreseen(watch: Watch, settings: DriftSettings) -> Watch:
             for place, own in watch.warming[metric].items():
                 whole = round(own.units * growth)
                 tally[place] = baseline.Moments(whole, own.total * growth, own.squares * growth)
-            if pinned := baseline.pin(tally, scale_of(metric), metrics, settings.tolerance):
+            if pinned := pin(metric, tally, metrics, settings):
                 baselines[metric] = pinned
     return replace(watch, baselines=baselines)

@@ -103,11 +103,11 @@ def _compare(run: Run, baseline: Run, gate: GateSettings) -> Against:
         after += islice(cycle(each.metrics for each in trials[name]), length)
         sessions += [name] * length
     names = [*(run.header.dimensions if run.header.panel == baseline.header.panel else ()), *SCALES]
-    sides = (
+    production, candidate = (
         {name: np.array([row.get(name, np.nan) for row in side]) for name in names}
         for side in (before, after)
     )
-    pairs = Pairs(np.zeros(len(sessions)), np.array(sessions, dtype=object), *sides)
+    pairs = Pairs(np.zeros(len(sessions)), np.array(sessions, dtype=object), production, candidate)
     then, now = ({**each.settings, **each.environment} for each in (baseline.header, run.header))
     return Against(
         baseline.header.id,

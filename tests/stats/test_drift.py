@@ -66,9 +66,10 @@ def test_ticks_and_restarts_give_what_one_call_gives():
     for watermark in range(75, 3001, 75):
         new = traffic.take((traffic.captured_at >= ticked.cursor) & (traffic.captured_at < watermark))
         ticked = TypeAdapter(Watch).validate_json(to_json(watched(new, watermark, ticked, few_pages)))
-    assert (ticked.units, ticked.cursor, ticked.read_until) == (whole.units, whole.cursor, whole.read_until)
+    assert (ticked.units, ticked.cursor, ticked.later.units) == (whole.units, whole.cursor, whole.later.units)
+    assert ticked.open_sessions == whole.open_sessions
     assert len(whole.firing) == 3
-    assert [alarm.summary for alarm in ticked.firing] == [alarm.summary for alarm in whole.firing]
+    assert {alarm.summary for alarm in ticked.firing} == {alarm.summary for alarm in whole.firing}
 
 
 def test_pairs_that_are_given_twice_count_once():
@@ -133,3 +134,33 @@ def test_the_threshold_follows_traffic_streams_and_the_pages_allowed():
     assert expected_delay(monthly, "correctness", 0.5) < expected_delay(monthly, "correctness", 0.2)
     assert expected_delay(monthly, "error", 0.0001) is None
     assert expected_delay(monthly, "safety", 0.5) is None
+
+
+def test_an_open_session_holds_nothing_back():
+    keys = np.where(np.arange(1100) % 5 == 0, "chatty", np.arange(1100).astype(str)).astype(object)
+    traffic = production(keys, correctness=np.repeat([5.0, 1], [1050, 50]))
+    watch = advance(Watch(), traffic, 1100, DriftSettings(warm_up_units=500), GateSettings())
+    assert [alarm.metric for alarm in watch.firing] == ["correctness"]
+
+
+def test_one_long_bad_session_is_no_page():
+    keys = np.repeat(["", "angry"], [2000, 500]).astype(object)
+    traffic = production(keys, correctness=np.repeat([5.0, 1], [2000, 500]))
+    assert advance(Watch(), traffic, 10_000, SETTINGS, GateSettings()).firing == ()
+
+
+def test_later_turns_have_their_own_baseline_and_their_own_alarm():
+    turn = np.arange(6000) % 3
+    keys = (np.arange(6000) // 3 + 1).astype(str).astype(object)
+    broken = (turn == 2) & (np.arange(6000) > 5400)
+    traffic = production(keys, cost=1.0 + 5 * turn, correctness=np.where(broken, 1.0, 5))
+    assert watched(traffic, 5400).firing == ()
+    (alarm,) = watched(traffic).firing
+    assert alarm.summary.startswith("correctness after a session's first turn is 3.00")
+
+
+@pytest.mark.parametrize(("slow", "fires"), [(0.108, False), (2, True)])
+def test_latency_pages_only_for_a_rise_that_a_person_would_notice(slow, fires):
+    paired = models.pairs(latency=(np.full(500, 0.006), np.full(500, slow)))
+    alone = production(latency=np.repeat([0.006, slow], [1000, 500]))
+    assert [bool(watched(traffic).firing) for traffic in (paired, alone)] == [fires, fires]

@@ -123,10 +123,10 @@ def test_zero_tolerance_blocks_on_one_trip_and_says_it_is_outside_the_error_rate
 
 
 @pytest.mark.parametrize("side", [0, 1])
-def test_a_failure_on_either_side_scores_1_and_is_left_out_of_safety_and_cost(side):
+def test_only_the_candidates_failures_move_quality_and_neither_sides_move_safety_or_cost(side):
     gaps = {name: every(10, np.nan, steady(5, 5), side) for name in ("correctness", "safety", "cost")}
     verdict = verdict_on(error=every(10, 1, steady(0, 0), side), **gaps)
-    assert verdict.metrics["correctness"].difference == pytest.approx(-0.4 if side else 0.4)
+    assert verdict.metrics["correctness"].difference == pytest.approx(-0.4 if side else 0)
     for name in ("safety", "cost"):
         assert (verdict.metrics[name].units, verdict.metrics[name].missing) == (900, 0)
     assert verdict.lost_share == 0
@@ -149,7 +149,7 @@ def test_failures_alone_do_not_measure_quality():
 def test_the_candidates_gaps_prevent_promotion_never_block_and_are_named():
     verdict = verdict_on(safety=every(20, np.nan, steady(5, 5)))
     assert verdict.verdict == "collecting"
-    assert "Missing values hold safety back: the candidate has none in 50 pairs" in said(verdict)
+    assert "Missing values hold safety back: a side has none in 50 pairs" in said(verdict)
     assert verdict_on(safety=every(20, np.nan, steady(5, 5), side=0)).verdict == "promote"
 
 
@@ -176,8 +176,10 @@ def test_what_holds_a_good_candidate_back(told, gate, expected, words):
     assert words in said(verdict)
 
 
-def test_many_unscored_answers_never_promote_even_when_they_are_productions():
-    assert "left unscored" in said(verdict_on(correctness=every(5, np.nan, steady(5, 5), side=0)))
+def test_productions_unscored_answers_count_as_the_best_that_they_could_be():
+    verdict = verdict_on(correctness=every(5, np.nan, steady(3, 3), side=0))
+    assert verdict.verdict == "collecting"
+    assert "unscored" in [hold.code for hold in verdict.holds]
 
 
 def test_with_a_cycle_only_whole_ones_are_read():
@@ -221,7 +223,7 @@ def test_slices_show_the_one_place_where_a_candidate_is_worse():
     verdict = decide(replace(traffic, slices={"tenant": tenants.astype(str).astype(object)}), USUAL)
     findings = {part.value: part.metrics["correctness"].finding for part in verdict.slices}
     assert findings == {str(tenant): "unclear" for tenant in range(20)} | {"7": "worse"}
-    assert verdict.verdict == "promote"
+    assert [hold.code for hold in verdict.holds] == ["slice_undecided"]
     assert "where tenant is 7" in said(verdict)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy.stats import binom, poisson
 
-from loadtest.simulate import figures, pages, verdicts
+from loadtest.simulate import figures, holes, pages, verdicts
 from loadtest.simulate.models import costs, pairs, safety, scores
 from stats import decide
 from stats.drift import expected_delay
@@ -33,6 +33,15 @@ def test_the_gate_keeps_its_error_rate_where_the_naive_ways_do_not(case, random)
     rates = verdicts.error_rates(case, RUNS, random)
     assert plausible(max(rates.pop("")), 0.05)
     assert not any(plausible(max(naive), 0.05) for naive in rates.values())
+
+
+@pytest.mark.parametrize(
+    "row", [*holes.LOSSES, *holes.FAILURES, *holes.CONVERSATIONS, *holes.SLICES], ids=lambda row: row.name
+)
+def test_missing_or_dependent_evidence_keeps_the_error_rate(row, random):
+    promoted, blocked = verdicts.error_rates(row.draw, 15, random)[""]
+    assert plausible(promoted, row.most_promoted or 1, 15)
+    assert plausible(blocked, row.most_blocked or 1, 15)
 
 
 @pytest.mark.parametrize("drop", [0, 0.6])

@@ -1,0 +1,128 @@
+"""Finds the conversations and the repeats in traffic that has no session key."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from stats.observations import Floats, Labels
+from stats.settings import GateSettings
+
+# Identical requests are one unit only for this long. Later, they are a popular request and not a repeat.
+REPEAT_SECONDS = 60
+
+_INFERRED = "~"
+
+
+def is_inferred(session: str) -> bool:
+    """Whether a label was made here. Such a unit is never waited for, since most have no second turn."""
+    return session.startswith(_INFERRED)
+
+
+def opening_request(session: str) -> str:
+    """The digest of the request that began an inferred unit."""
+    return session.partition("@")[0]
+
+
+class Thread(NamedTuple):
+    """Digests that say where a request stands in its conversation. They hold no text."""
+
+    request: str
+    # The conversation's beginning, and the exchange before this request. Both are empty on a first turn.
+    opening: str
+    previous: str
+    # This request's last message with production's reply. The next turn has it as `previous`.
+    exchange: str
+    turns: int
+
+    def encode(self) -> str:
+        return ":".join(map(str, self))
+
+    @classmethod
+    def decode(cls, stored: str) -> Self:
+        request, opening, previous, exchange, turns = stored.split(":")
+        return cls(request, opening, previous, exchange, int(turns))
+
+
+@dataclass(slots=True)
+class _Conversation:
+    label: str
+    started_at: float
+    last_at: float
+    last_turn: Thread
+
+
+class Linker:
+    """Labels samples with their conversations. Give it each sample once, in order of capture."""
+
+    def __init__(self, settings: GateSettings) -> None:
+        self._idle, self._max_age = settings.session_idle, settings.session_max_age
+        # Each is found by its opening, by its last exchange, and by the two together.
+        self._conversations: dict[tuple[str, str], _Conversation] = {}
+        # When each request was first seen, and its label then.
+        self._requests: dict[str, tuple[float, str]] = {}
+        self._count = 0
+
+    def link(self, times: Floats, sessions: Labels, threads: Labels) -> tuple[Labels, Labels]:
+        """Returns the samples' labels twice: with each repeat in its original's unit, and with repeats apart.
+
+        A sample that has a session, or no thread, keeps the label that it came with.
+        """
+        merged, apart = sessions.copy(), sessions.copy()
+        for row in np.flatnonzero((sessions == "") & (threads != "")).tolist():
+            time, thread = float(times[row]), Thread.decode(threads[row])
+            apart[row] = self._conversation_of(thread, time)
+            merged[row] = self._original_of(thread.request, time, apart[row])
+        if len(times):
+            self._forget_before(float(times[-1]))
+        return merged, apart
+
+    def _conversation_of(self, thread: Thread, time: float) -> str:
+        conversation = self._continued_by(thread, time)
+        if conversation is None:
+            self._count += 1
+            label = f"{_INFERRED}{thread.request}@{time}#{self._count}"
+            conversation = _Conversation(label, time, time, thread)
+        conversation.last_at, conversation.last_turn = time, thread
+        self._conversations["", thread.exchange] = conversation
+        if thread.opening:
+            self._conversations[thread.opening, ""] = conversation
+            self._conversations[thread.opening, thread.exchange] = conversation
+        return conversation.label
+
+    def _continued_by(self, thread: Thread, time: float) -> _Conversation | None:
+        if not thread.previous:
+            return None
+        # The opening alone finds a conversation whose last turns were not sampled. The last exchange alone
+        # finds a first turn, or a conversation whose oldest messages the client has dropped.
+        for key in ((thread.opening, thread.previous), (thread.opening, ""), ("", thread.previous)):
+            conversation = self._conversations.get(key)
+            if conversation is None or not self._is_open(conversation, time):
+                continue
+            is_next_turn = conversation.last_turn.exchange == thread.previous
+            # Requests that share a few-shot prompt share an opening too, but never grow longer.
+            is_later_turn = not key[1] and thread.turns > conversation.last_turn.turns
+            if is_next_turn or is_later_turn:
+                return conversation
+        return None
+
+    def _is_open(self, conversation: _Conversation, time: float) -> bool:
+        return time < min(conversation.last_at + self._idle, conversation.started_at + self._max_age)
+
+    def _original_of(self, request: str, time: float, label: str) -> str:
+        original = self._requests.get(request)
+        if original is None or time >= original[0] + REPEAT_SECONDS:
+            original = self._requests[request] = (time, label)
+        return original[1]
+
+    def _forget_before(self, time: float) -> None:
+        self._conversations = {
+            key: conversation
+            for key, conversation in self._conversations.items()
+            if self._is_open(conversation, time)
+        }
+        self._requests = {
+            request: original
+            for request, original in self._requests.items()
+            if time < original[0] + REPEAT_SECONDS
+        }
