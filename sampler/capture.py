@@ -11,12 +11,12 @@ import orjson
 from aiohttp import web
 
 from sampler import codec
-from sampler.codec import Packed
-from sampler.credentials import Scrubber
+from sampler.codec import Packed, Wire
 from sampler.headers import RawHeaders
 from sampler.ledger import Ledger
 from sampler.messages import Drop, Ending, Sample
 from sampler.sampling import Ceiling, Policy, digest
+from sampler.sanitizer import Sanitizer
 from sampler.settings import ProductionSettings, ProxySettings, SamplingSettings
 
 _Body = bytes | bytearray
@@ -34,8 +34,11 @@ _LAST_EVENT = re.compile(
 class Sampler:
     """The relay's observer. It hands each finished sample to `deliver`, and counts every other outcome."""
 
-    def __init__(self, deliver: Callable[[Packed], None], ledger: Ledger, ceiling: Ceiling) -> None:
+    def __init__(
+        self, deliver: Callable[[Packed], None], sanitizer: Sanitizer, ledger: Ledger, ceiling: Ceiling
+    ) -> None:
         self.deliver = deliver
+        self.sanitizer = sanitizer
         self.ledger = ledger
         self.ceiling = ceiling
         # Oldest first.
@@ -55,7 +58,7 @@ class Sampler:
         self._max_sample_age, self._per_minute = limits.max_sample_age, sampling.max_per_minute
         self._run_size = min(_RUN_SIZE, self.capture_size // 8)
         self.policy = Policy(sampling)
-        self.scrubber = Scrubber(sampling.secret_names)
+        self._keeps_host = production.gets_client_host
         self._prefix = urlsplit(production.url or "").path.rstrip("/").encode()
 
     def watch(self, request: web.BaseRequest, target: bytes, headers: RawHeaders) -> "Capture | None":
@@ -75,7 +78,8 @@ class Sampler:
         if "X-Shadow" in request.headers:
             return None
         if undecided or self.admit(session):
-            return Capture(self, method, target, headers, session, undecided)
+            host = request.headers.get("Host") if self._keeps_host else None
+            return Capture(self, method, target, headers, host, session, undecided)
         return None
 
     def admit(self, session: str | None) -> bool:
@@ -125,6 +129,7 @@ class Capture:
         method: str,
         target: bytes,
         headers: RawHeaders,
+        host: str | None,
         session: str | None,
         undecided: bool,
     ) -> None:
@@ -134,6 +139,8 @@ class Capture:
         self._sampler = sampler
         self._version = sampler.version
         self._method, self._target, self._headers = method, target, headers
+        # A name that is not ASCII could not be sent again.
+        self._host = host if host and host.isascii() else None
         self._session, self._undecided = session, undecided
         self._request: _Body = b""
         self._response: _Body = b""
@@ -193,7 +200,10 @@ class Capture:
 
     def _packed(self) -> Packed:
         """What `codec.pack` makes of a Sample, without building one: that would double a capture's cost."""
-        scrub, request, response = self._sampler.scrubber, self._request, self._response
+        scrub, salt = self._sampler.sanitizer.scrubber, self._sampler.sanitizer.salt
+        request, response, session = self._request, self._response, self._session
+        if session and salt:
+            session = salt.session(session)
         target = self._target.decode(errors="replace")
         fields = {
             "id": self.id,
@@ -213,12 +223,17 @@ class Capture:
                 "ending": self._ending,
                 "arrivals": self._arrivals,
             },
-            "session": self._session,
+            "session": session,
             "recorder": self._sampler.recorder,
+            "salted": bool(session and salt),
+            "host": self._host,
+            "credentials_removed": False,
         }
         head = orjson.dumps(fields)
         size = len(head) + len(request) + len(response)
-        return Packed(Sample, self._session or self.id, self.captured_at, (head, request, response), size)
+        wire = Wire(self._target, self._headers, self._status, self._response_headers)
+        pieces, awaits_salt = (head, request, response), bool(session and not salt)
+        return Packed(Sample, session or self.id, self.captured_at, pieces, size, wire, awaits_salt)
 
     def _decide(self) -> bool:
         """Whether this request counts as a sample."""

@@ -10,14 +10,15 @@ import os
 import sys
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
 import orjson
 from pydantic import TypeAdapter, ValidationError
 
-from sampler.messages import Heartbeat, Message, RecordedCall, Sample
+from sampler.headers import RawHeaders
+from sampler.messages import Heartbeat, Message, RecordedCall, Retry, Sample
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -27,7 +28,7 @@ else:
 VERSION = 1
 MAX_DECODED_SIZE = 160 * 2**20
 _EXPIRED = 0
-_KINDS: dict[int, type[Message]] = {1: Sample, 2: Heartbeat, 3: RecordedCall}
+_KINDS: dict[int, type[Message]] = {1: Sample, 2: Heartbeat, 3: RecordedCall, 4: Retry}
 _PREFIXES = {kind: bytes([VERSION, number]) for number, kind in _KINDS.items()}
 # About as many bytes as are compressed in two milliseconds.
 _AT_ONCE = 512 * 1024
@@ -56,6 +57,16 @@ _this_thread = _PerThread()
 
 
 @dataclass(slots=True)
+class Wire:
+    """What was sent around a message's bodies, credentials included. It is never encoded."""
+
+    target: bytes
+    request_headers: RawHeaders
+    status: int
+    response_headers: RawHeaders
+
+
+@dataclass(slots=True)
 class Packed:
     """A message whose frame is still in pieces: the JSON object, and then the bodies."""
 
@@ -64,6 +75,9 @@ class Packed:
     captured_at: float
     pieces: tuple[bytes | bytearray, ...]
     size: int
+    wire: Wire | None = field(default=None, compare=False, repr=False)
+    # Whether it names a session by a digest that is yet to be salted.
+    awaits_salt: bool = False
 
 
 @dataclass(slots=True)
@@ -76,9 +90,15 @@ class Encoded:
     size: int
 
 
-def pack(message: Sample | RecordedCall) -> Packed:
+def pack(message: Sample | RecordedCall, wire: Wire | None = None) -> Packed:
     pieces = _pieces(message)
-    return Packed(type(message), message.key, message.captured_at, pieces, sum(map(len, pieces)))
+    return Packed(type(message), message.key, message.captured_at, pieces, sum(map(len, pieces)), wire)
+
+
+def unpack(packed: Packed) -> Message:
+    head, *bodies = packed.pieces
+    fields = _restore(orjson.loads(head), memoryview(b"".join(bodies)))
+    return _adapter(_PREFIXES[packed.kind][1]).validate_python(fields)
 
 
 def stand_in(body: bytes | bytearray, *, start: int) -> object:
@@ -180,4 +200,4 @@ def _restore(value: Any, bodies: memoryview) -> Any:
     if "$bytes" in value:
         start, end = value["$bytes"]
         return bytes(bodies[start:end])
-    return {name: _restore(field, bodies) for name, field in value.items()}
+    return {name: _restore(inner, bodies) for name, inner in value.items()}

@@ -62,8 +62,13 @@ class Exchange:
         self._client_failed = False
         self._upload: asyncio.Task[None] | None = None
 
-    async def forward(self, upstream: Upstream, target: bytes, headers: RawHeaders, *, upgrade: bool) -> None:
-        """Raises OSError when the server fails, and ClientFailed when the client does."""
+    async def forward(
+        self, upstream: Upstream, target: bytes, headers: RawHeaders, body: bytes, *, upgrade: bool
+    ) -> None:
+        """`body` is what has been read of the request's body already.
+
+        Raises OSError when the server fails, and ClientFailed when the client does.
+        """
         request = self._request
         chunked = hdrs.TRANSFER_ENCODING in request.headers
         if chunked:
@@ -74,7 +79,7 @@ class Exchange:
 
         connection = upstream.reuse() or await upstream.connect()
         try:
-            body = request.content.read_nowait()
+            body += request.content.read_nowait()
             self._request_read = last = request.content.at_eof()
             opening = serialize(first_line, headers, chunk(body, last=last) if chunked else body)
             connection.start(opening, head_only=request.method == "HEAD")

@@ -28,12 +28,7 @@ class Drop(StrEnum):
     BUFFER_FULL = "buffer_full"
     QUEUE_FULL = "queue_full"
     SHUTDOWN = "shutdown"
-
-
-# Drops that a setting or the client chose. Every other reason is a fault: capacity ran out.
-CHOSEN_SKIPS: frozenset[str] = frozenset(
-    {Drop.CEILING, Drop.CLIENT_LEFT, Drop.REQUEST_INCOMPLETE, Drop.TOO_LARGE, Drop.OPEN_TOO_LONG}
-)
+    UNCHECKED = "unchecked"
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +69,10 @@ class Sample:
     recorder: str | None = None
     # Whether `session` was made with the installation's salt. `Salt.session_of` reads both kinds.
     salted: bool = False
+    # The client's Host header, if production was given that and not its own.
+    host: str | None = None
+    # Whether credentials were taken out of the request's body, so that a candidate may miss them.
+    credentials_removed: bool = False
 
     @property
     def key(self) -> str:
@@ -98,6 +97,21 @@ class RecordedCall:
 
 
 @dataclass(frozen=True, slots=True)
+class Retry:
+    """A sample that one candidate did not answer, and is to be asked again."""
+
+    sample: Sample
+    comparison: str
+    not_before: float
+    # The key of the sample's placeholders, so that the late answer gets the same ones as the stored task.
+    redaction_key: str
+
+    @property
+    def key(self) -> str:
+        return self.sample.key
+
+
+@dataclass(frozen=True, slots=True)
 class Heartbeat:
     """A process's sign of life, sent to every partition. Its counters run from its boot."""
 
@@ -118,4 +132,4 @@ class Heartbeat:
     untied: int = 0
 
 
-Message = Sample | RecordedCall | Heartbeat
+Message = Sample | RecordedCall | Retry | Heartbeat

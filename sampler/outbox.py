@@ -4,7 +4,7 @@ import asyncio
 import os
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
@@ -40,6 +40,8 @@ class Outbox:
     heartbeat_interval: float = 1
     production_version: str = ""
     role: str = "proxy"
+    # It may leave messages out, having counted them.
+    encode: Callable[[Sequence[Packed]], Awaitable[list[Encoded]]] = codec.encode_all
 
     def __post_init__(self) -> None:
         self.boot_id = os.urandom(8).hex()
@@ -90,7 +92,7 @@ class Outbox:
         """Goes on while the queue is away, so that the buffer holds more."""
         while self._packed:
             run, total = _batch(self._packed)
-            encoded = await codec.encode_all(run)
+            encoded = await self.encode(run)
             self._encoded += encoded
             self._size += sum(sample.size + _OVERHEAD for sample in encoded) - total
             del self._packed[: len(run)]

@@ -15,7 +15,9 @@ def private_opener(path: str, flags: int) -> int:
 
 def make_private_folder(folder: Path) -> None:
     """Create the folder, or close it to other users if it exists."""
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not folder.parent.exists():
+        make_private_folder(folder.parent)
+    folder.mkdir(mode=0o700, exist_ok=True)
     close_to_others(folder)
 
 

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from http import HTTPStatus
 
@@ -22,6 +22,8 @@ log = structlog.get_logger()
 
 # Given a request, its target and the headers about to be sent on, to which it may add.
 Observer = Callable[[web.BaseRequest, bytes, RawHeaders], Tap | None]
+# May read the start of a body, and refuse the request, before any of it is sent on. Returns what it read.
+Screen = Callable[[web.BaseRequest], Awaitable[bytes]]
 
 _MAX_LINE = 64 * 1024
 _MAX_HEADERS = 512
@@ -62,11 +64,13 @@ class Relay:
         limits: ProxySettings,
         observer: Observer,
         on_upgrade: Observer = lambda *_: None,
+        screen: Screen | None = None,
     ) -> None:
         self._upstream = Upstream(target)
         self._limits = limits
         self._observer = observer
         self._on_upgrade = on_upgrade
+        self._screen = screen
         self._open: dict[web.RequestHandler, Exchange] = {}
         self._quiet_until = 0.0
         self.draining = False
@@ -128,6 +132,9 @@ class Relay:
         )
         headers, _ = end_to_end(request.raw_headers, request=True)
         upgrade = hdrs.UPGRADE in request.headers and request.headers[hdrs.UPGRADE].lower() == "websocket"
+        if hdrs.EXPECT in request.headers and request.version == HttpVersion11:
+            transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        body = await self._screen(request) if self._screen else b""
         tap = (self._on_upgrade if upgrade else self._observer)(request, target, headers)
         exchange = self._open[request.protocol] = Exchange(
             request, transport, tap, self._limits.client_timeout
@@ -135,13 +142,11 @@ class Relay:
         if self.draining:
             exchange.keep_alive = False
         try:
-            if hdrs.EXPECT in request.headers and request.version == HttpVersion11:
-                transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
             if target != b"*":
                 target = upstream.prefix + target
             try:
                 await exchange.forward(
-                    upstream, target, _forwarded(request, headers, upstream), upgrade=upgrade
+                    upstream, target, _forwarded(request, headers, upstream), body, upgrade=upgrade
                 )
             except OSError as error:
                 ending = self._report(exchange, error)
@@ -187,7 +192,7 @@ def _forwarded(request: web.BaseRequest, headers: RawHeaders, upstream: Upstream
     host = given.get(hdrs.HOST, "").encode(errors="surrogateescape")
     hops = ", ".join([*given.getall(hdrs.X_FORWARDED_FOR, ()), request.remote or "unknown"])
     sent = [
-        (b"Host", host if host and upstream.settings.preserve_host else upstream.host),
+        (b"Host", host if host and upstream.gets_client_host else upstream.host),
         *headers,
         (b"X-Forwarded-For", hops.encode(errors="surrogateescape")),
     ]

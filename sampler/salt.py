@@ -14,7 +14,7 @@ from pathlib import Path
 import structlog
 
 from sampler.messages import Sample
-from sampler.private import private_opener
+from sampler.private import make_private_folder, private_opener
 from sampler.queue import QueueUnavailable
 from sampler.queue.settings import QueueSettings
 
@@ -73,7 +73,7 @@ async def wait_for_salt(queue: QueueSettings, data_dir: Path) -> Salt:
 
 def _read_or_create(path: Path) -> str:
     try:
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        make_private_folder(path.parent)
         with open(path, "a+", encoding="latin-1", opener=private_opener) as file:
             fcntl.flock(file, fcntl.LOCK_EX)
             file.seek(0)

@@ -42,6 +42,7 @@ class Policy:
 
 
 def digest(session_key: str) -> str:
+    """A digest without a salt, so that every proxy samples alike. It is salted before it is queued."""
     return hashlib.blake2b(session_key.encode(errors="surrogatepass"), digest_size=16).hexdigest()
 
 

@@ -1,11 +1,13 @@
 """The sidecar's settings: production's address, the listeners, and what is sampled."""
 
 import re
-from typing import Annotated, Any
+from typing import Annotated
 from urllib.parse import urlsplit
 
 import jmespath
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ByteSize, ConfigDict, Field
+
+from sampler.hosts import expects_client_host
 
 MIB = 2**20
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -87,7 +89,14 @@ class ProductionSettings(Section):
     idle_timeout: Seconds = 600
     # Below the 2 seconds after which gunicorn closes an idle connection, so that no request meets the close.
     keepalive_timeout: Seconds = 1.5
-    preserve_host: bool = False
+    # Unset, the URL decides: see `expects_client_host`.
+    preserve_host: bool | None = None
+
+    @property
+    def gets_client_host(self) -> bool:
+        if self.preserve_host is None:
+            return expects_client_host(self.url or "")
+        return self.preserve_host
 
 
 class ProxySettings(Section):
@@ -111,19 +120,11 @@ class SamplingSettings(Section):
     rate: float = Field(0.01, ge=0, le=1)
     routes: tuple[Annotated[str, AfterValidator(_route)], ...] = (
         "*/chat/completions",
-        "*/v1/responses",
+        "*/responses",
         "*/v1/messages",
     )
     session_header: str | None = None
     session_path: JsonPath | None = None
     max_per_minute: int | None = Field(None, ge=1)
-    # Names of headers and query keys that hold credentials, beyond those recognised by their names.
+    # Names of headers, query keys and fields that hold credentials, beyond those recognised by their names.
     secret_names: tuple[str, ...] = ()
-
-
-def __getattr__(name: str) -> Any:
-    if name != "QueueSettings":
-        raise AttributeError(name)
-    from sampler.queue.settings import QueueSettings
-
-    return QueueSettings

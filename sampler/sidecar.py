@@ -3,6 +3,7 @@
 import asyncio
 import socket
 import time
+from collections.abc import Awaitable, Callable
 
 from aiohttp import web
 
@@ -12,7 +13,9 @@ from sampler.ledger import Ledger
 from sampler.outbox import Outbox
 from sampler.queue import Queue
 from sampler.relay import Relay
+from sampler.salt import Salt
 from sampler.sampling import Ceiling
+from sampler.sanitizer import Sanitizer
 from sampler.settings import ProductionSettings, ProxySettings, SamplingSettings
 from sampler.tools import baggage
 from sampler.tools.recorder import Recorder
@@ -28,13 +31,19 @@ class Sidecar:
         ledger: Ledger,
         ceiling: Ceiling,
         recorder: Recorder | None = None,
+        *,
+        load_salt: Callable[[], Awaitable[Salt]],
     ) -> None:
         self._queue = queue
         self._ledger = ledger
-        self._outbox = Outbox(queue, ledger, lambda: self._sampler.oldest_open())
-        self._sampler: Sampler = Sampler(self._outbox.put, ledger, ceiling)
+        self._sanitizer = Sanitizer(ledger, load_salt)
+        self._outbox = Outbox(
+            queue, ledger, lambda: self._sampler.oldest_open(), encode=self._sanitizer.encode
+        )
+        self._sampler: Sampler = Sampler(self._outbox.put, self._sanitizer, ledger, ceiling)
         self._recorder = recorder
         if recorder:
+            recorder.outbox.encode = self._sanitizer.encode
             self._sampler.recorder = recorder.outbox.boot_id
             self.relay = Relay(production, proxy, self._tie, lambda _, __, headers: baggage.tie(headers))
         else:
@@ -47,6 +56,7 @@ class Sidecar:
         """Takes effect with the next request, and drops no connection."""
         self._limits = proxy
         self.relay.reconfigure(production, proxy)
+        self._sanitizer.configure(sampling.secret_names)
         self._sampler.configure(production, proxy, sampling)
         self._outbox.max_size = proxy.buffer_size
         self._outbox.heartbeat_interval = proxy.heartbeat or self._queue.heartbeat_interval

@@ -189,6 +189,7 @@ class Upstream:
         self.settings = settings
         self._url = URL(settings.url)
         self.host = str(self._url.host_port_subcomponent).encode()
+        self.gets_client_host = settings.gets_client_host
         self.prefix = self._url.raw_path.rstrip("/").encode()
         self.connections: set[Connection] = set()
         # In the order of their release.

@@ -10,14 +10,16 @@ from pydantic import BaseModel, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
 
+from judges.prices import Price
 from judges.settings import GraderSettings, JudgeSettings, PanelSettings
-from sampler.settings import ProductionSettings, ProxySettings, QueueSettings, SamplingSettings
+from sampler.queue.settings import QueueSettings
+from sampler.settings import ProductionSettings, ProxySettings, SamplingSettings
 from sampler.tools.settings import ToolSettings
 from shadow.alerts.settings import AlertSettings
 from shadow.errors import UserError
 from shadow.evaluator.limits import BudgetSettings, EvaluatorSettings
 from shadow.evaluator.settings import CandidateSettings
-from shadow.formats.settings import FormatSettings, Price
+from shadow.formats.settings import FormatSettings
 from shadow.redaction.settings import RedactionSettings
 from shadow.server.settings import ServerSettings
 from stats.settings import DriftSettings, GateSettings

@@ -9,6 +9,7 @@ import signal
 import time
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
+from functools import partial
 from multiprocessing.process import BaseProcess
 
 import structlog
@@ -18,6 +19,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from sampler.ledger import Totals
 from sampler.queue import open_queue, open_tool_queue
+from sampler.salt import wait_for_salt
 from sampler.sampling import Ceiling
 from sampler.sidecar import Sidecar
 from sampler.tools.recorder import CallTotals, Recorder
@@ -145,7 +147,14 @@ class _Proxy:
                 await recorder.start(self._tools)
                 totals.append(self._call_totals)
             sidecar = Sidecar(
-                config.production, config.proxy, config.sampling, queue, ledger, self._ceiling, recorder
+                config.production,
+                config.proxy,
+                config.sampling,
+                queue,
+                ledger,
+                self._ceiling,
+                recorder,
+                load_salt=partial(wait_for_salt, config.queue, config.data_dir),
             )
             await sidecar.start(self._traffic)
             admin = web.AppRunner(_admin_app(sidecar, totals), access_log=None, shutdown_timeout=0.1)

@@ -109,7 +109,7 @@ class Broker:
         keystore = self._folder / "broker.pem"
         keystore.write_bytes(pkcs8 + certificate.cert_chain_pems[0].bytes())
         properties = {
-            "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512",
+            "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512,OAUTHBEARER",
             "ssl.keystore.type": "PEM",
             "ssl.keystore.location": keystore,
         }
@@ -117,6 +117,9 @@ class Broker:
         for listener in ("listener.name.sasl_plaintext", "listener.name.sasl_ssl"):
             plain = f'{modules}.plain.PlainLoginModule required user_{USER}="{PASSWORD}";'
             properties[f"{listener}.plain.sasl.jaas.config"] = plain
+            properties[f"{listener}.oauthbearer.sasl.jaas.config"] = (
+                "org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required;"
+            )
             properties[f"{listener}.scram-sha-512.sasl.jaas.config"] = (
                 f"{modules}.scram.ScramLoginModule required;"
             )

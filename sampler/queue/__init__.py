@@ -3,9 +3,17 @@
 from pathlib import Path
 
 from sampler.queue.contract import DeadLetter, Delivery, Queue, QueueUnavailable
-from sampler.settings import QueueSettings
+from sampler.queue.settings import QueueSettings
 
-__all__ = ["DeadLetter", "Delivery", "Queue", "QueueUnavailable", "open_queue", "open_tool_queue"]
+__all__ = [
+    "DeadLetter",
+    "Delivery",
+    "Queue",
+    "QueueUnavailable",
+    "open_queue",
+    "open_retry_queue",
+    "open_tool_queue",
+]
 
 
 def open_queue(settings: QueueSettings, data_dir: Path) -> Queue:
@@ -21,5 +29,14 @@ def open_queue(settings: QueueSettings, data_dir: Path) -> Queue:
 
 def open_tool_queue(settings: QueueSettings, data_dir: Path) -> Queue:
     """The queue beside it that carries recorded tool calls."""
-    names = {"topic": f"{settings.topic}.tools", "group": f"{settings.group}.tools"}
-    return open_queue(settings.model_copy(update=names), data_dir / "tools")
+    return _open_beside(settings, data_dir, "tools")
+
+
+def open_retry_queue(settings: QueueSettings, data_dir: Path) -> Queue:
+    """The queue beside it in which samples wait to be sent to a candidate again."""
+    return _open_beside(settings, data_dir, "retries")
+
+
+def _open_beside(settings: QueueSettings, data_dir: Path, name: str) -> Queue:
+    names = {"topic": f"{settings.topic}.{name}", "group": f"{settings.group}.{name}"}
+    return open_queue(settings.model_copy(update=names), data_dir / name)

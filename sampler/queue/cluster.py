@@ -2,19 +2,25 @@
 
 import asyncio
 import logging
-import os
 import ssl
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
+import structlog
 from aiokafka import errors
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 
 from sampler.queue.contract import QueueUnavailable
-from sampler.settings import MIB, QueueSettings
+from sampler.queue.settings import QueueSettings
+from sampler.queue.tokens import sasl_password, token_provider
+from sampler.settings import MIB
+
+log = structlog.get_logger()
 
 REQUEST_TIMEOUT = 10
+# The largest message that managed brokers commonly let a topic allow.
+_MANAGED_MESSAGE_LIMIT = 8 * MIB
 
 # aiokafka logs every retry, many times a second. Outages are reported once, by whoever meets them.
 logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
@@ -34,15 +40,19 @@ def client_options(settings: QueueSettings) -> dict[str, Any]:
     if settings.tls:
         options["ssl_context"] = _tls_context(settings)
     if settings.sasl_mechanism:
-        if not (password := os.environ.get(settings.sasl_password_env)):
-            raise QueueUnavailable(
-                f"Kafka: {settings.sasl_password_env} is not set. Put the SASL password in it."
-            )
         options["security_protocol"] = f"SASL_{options['security_protocol']}"
+    if _uses_tokens(settings):
+        options["sasl_mechanism"] = "OAUTHBEARER"
+        options["sasl_oauth_token_provider"] = token_provider(settings)
+    elif settings.sasl_mechanism:
         options["sasl_mechanism"] = settings.sasl_mechanism
         options["sasl_plain_username"] = settings.sasl_username
-        options["sasl_plain_password"] = password
+        options["sasl_plain_password"] = sasl_password(settings)
     return options
+
+
+def _uses_tokens(settings: QueueSettings) -> bool:
+    return settings.sasl_mechanism in ("OAUTHBEARER", "AWS_MSK_IAM")
 
 
 def _tls_context(settings: QueueSettings) -> ssl.SSLContext:
@@ -87,38 +97,57 @@ async def stop(client: Any) -> None:
 
 
 async def create_topics(settings: QueueSettings) -> None:
-    """Create whichever of the two topics is missing. One that exists is left as it is."""
-    admin = AIOKafkaAdminClient(**client_options(settings))
+    """Creates whichever of the queue's two topics is missing."""
+    retention = int(settings.retention * 1000)
+    least = {"retention.ms": retention}
+    # Only closed segments are deleted, and on a quiet topic one stays open for a week.
+    usual = {**least, "segment.ms": max(retention // 12, 600_000)}
+    wanted_size = settings.max_message_size + MIB // 16
+    sizes = sorted({wanted_size, min(wanted_size, _MANAGED_MESSAGE_LIMIT)}, reverse=True)
+    configs = [*({**usual, "max.message.bytes": size} for size in sizes), usual, least]
+    await create_missing(settings, {settings.topic: settings.partitions, dead_topic(settings): 1}, configs)
+
+
+async def create_missing(
+    settings: QueueSettings, partitions: Mapping[str, int], configs: Sequence[Mapping[str, object]]
+) -> None:
+    """Creates each topic that is missing, with the first of `configs` that the broker accepts."""
+    options = client_options(settings)
+    if _uses_tokens(settings):
+        # aiokafka would report a missing token as a refused connection.
+        await token_provider(settings).token()
+    admin = AIOKafkaAdminClient(**options)
     try:
         await admin.start()
-        existing = await admin.list_topics()
-        missing = [name for name in (settings.topic, dead_topic(settings)) if name not in existing]
+        missing = partitions.keys() - set(await admin.list_topics())
         described = await admin.describe_cluster()
         brokers = [broker["node_id"] for broker in described["brokers"]]
         # Some servers that speak Kafka's protocol have no controller, and create topics on first use.
-        if not missing or described["controller_id"] not in brokers:
-            return
-        replicas = settings.replication or min(3, len(brokers))
-        response = await admin.create_topics([_topic(settings, name, replicas) for name in missing])
-        for name, code, *_ in response.topic_errors:
-            if (error := errors.for_code(code)) not in (errors.NoError, errors.TopicAlreadyExistsError):
-                raise QueueUnavailable(
-                    f"Kafka topic {name}: cannot create it ({error.__name__}). "
-                    "Create it yourself, or check this user's rights and queue.replication."
-                )
+        if described["controller_id"] in brokers:
+            replicas = settings.replication or min(3, len(brokers))
+            for name in sorted(missing):
+                await _create(admin, name, partitions[name], replicas, configs)
     finally:
         await admin.close()
 
 
-def _topic(settings: QueueSettings, name: str, replicas: int) -> NewTopic:
-    retention = int(settings.retention * 1000)
-    configs = {
-        "retention.ms": retention,
-        # Only closed segments are deleted, and on a quiet topic one stays open for a week.
-        "segment.ms": max(retention // 12, 600_000),
-        "max.message.bytes": settings.max_message_size + MIB // 16,
-    }
-    partitions = settings.partitions if name == settings.topic else 1
-    return NewTopic(
-        name, partitions, replicas, topic_configs={key: str(value) for key, value in configs.items()}
+async def _create(
+    admin: AIOKafkaAdminClient,
+    name: str,
+    partitions: int,
+    replicas: int,
+    configs: Sequence[Mapping[str, object]],
+) -> None:
+    for config in configs:
+        written = {key: str(value) for key, value in config.items()}
+        response = await admin.create_topics([NewTopic(name, partitions, replicas, topic_configs=written)])
+        _, code, *said = response.topic_errors[0]
+        error = errors.for_code(code)
+        if error in (errors.NoError, errors.TopicAlreadyExistsError):
+            return
+        cause = ": ".join(filter(None, [error.__name__, *said])).rstrip(".")
+        log.warning("topic refused with these settings", topic=name, settings=written, error=cause)
+    raise QueueUnavailable(
+        f"Kafka topic {name}: cannot create it ({cause}). "
+        "Create it yourself, or check this user's rights and queue.replication."
     )

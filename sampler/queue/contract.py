@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 from sampler.codec import Encoded
@@ -18,6 +18,10 @@ class Delivery:
     message: Message
     partition: int
     partitions: int
+    # Awaits something without taking up one of the consumer's slots meanwhile.
+    wait_aside: Callable[[Awaitable[object]], Awaitable[object]] = field(
+        default=lambda waiting: waiting, compare=False
+    )
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,6 +18,8 @@ from sampler.queue.progress import Progress
 
 log = structlog.get_logger()
 
+_MOST_ASIDE = 10_000
+
 
 class _Record(NamedTuple):
     turn: int
@@ -52,6 +54,9 @@ class Dispatcher:
         self._turns = itertools.count()
         self._running = 0
         self._bytes = 0
+        # Handlers that wait without a slot, and those of them that want one again.
+        self._aside = 0
+        self._returning: deque[asyncio.Future[None]] = deque()
 
     def add(self, partition: int, offset: int, data: bytes) -> None:
         if partition not in self._lanes:
@@ -82,15 +87,39 @@ class Dispatcher:
 
     def _fill_slots(self) -> None:
         while self._running < self.concurrency:
+            if self._returning:
+                self._give_slot(self._returning.popleft())
+                continue
             lanes = [lane for lane in self._lanes.values() if lane.waiting]
-            if not lanes:
+            if not lanes or self._aside >= _MOST_ASIDE:
                 return
             lane = min(lanes, key=lambda lane: lane.waiting[0].turn)
             # A message above the whole allowance runs alone.
-            if self._running and self._bytes + lane.waiting[0].weight > self.max_bytes:
+            if self._bytes and self._bytes + lane.waiting[0].weight > self.max_bytes:
                 return
             self._start(lane, lane.waiting.popleft())
             self._pass_heartbeats(lane)
+
+    def _give_slot(self, handler_waits_for: asyncio.Future[None]) -> None:
+        if not handler_waits_for.cancelled():
+            self._running += 1
+            handler_waits_for.set_result(None)
+
+    async def _wait_aside(self, waiting: Awaitable[object]) -> None:
+        slot: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._running -= 1
+        self._aside += 1
+        try:
+            self._fill_slots()
+            await waiting
+            self._returning.append(slot)
+            self._fill_slots()
+            await slot
+        finally:
+            self._aside -= 1
+            # A handler that fails or is cancelled here gives a slot back as it ends, like any other.
+            if slot.cancel() or slot.cancelled():
+                self._running += 1
 
     def _start(self, lane: _Lane, record: _Record) -> None:
         def free_slot(_: object) -> None:
@@ -136,7 +165,7 @@ class Dispatcher:
 
     async def _handle(self, lane: _Lane, message: Message, data: bytes) -> None:
         try:
-            await self.handler(Delivery(message, lane.partition, self.partitions))
+            await self.handler(Delivery(message, lane.partition, self.partitions, self._wait_aside))
         except (Exception, asyncio.CancelledError) as error:
             # A cancellation that only leaked out of the handler would otherwise block the partition for good.
             if (task := asyncio.current_task()) and task.cancelling():

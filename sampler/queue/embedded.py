@@ -18,6 +18,7 @@ import structlog
 from sampler import codec
 from sampler.codec import Encoded
 from sampler.messages import Drop, Heartbeat, Message
+from sampler.private import make_private_folder
 from sampler.queue.contract import DeadLetter, Handler, OnDeadLetter, Queue, QueueUnavailable
 from sampler.queue.dispatcher import Dispatcher
 from sampler.queue.settings import QueueSettings
@@ -170,7 +171,7 @@ class EmbeddedQueue(Queue):
 
 
 def _connect(path: Path) -> sqlite3.Connection:
-    path.parent.mkdir(parents=True, exist_ok=True)
+    make_private_folder(path.parent)
     with suppress(FileExistsError):
         path.touch(mode=0o600, exist_ok=False)
     db = sqlite3.connect(path, timeout=5, isolation_level=None)

@@ -20,7 +20,8 @@ from sampler.queue import cluster
 from sampler.queue.contract import DeadLetter, Handler, OnDeadLetter, Queue, QueueUnavailable
 from sampler.queue.dispatcher import Dispatcher
 from sampler.queue.member import Member
-from sampler.settings import MIB, QueueSettings
+from sampler.queue.settings import QueueSettings
+from sampler.settings import MIB
 
 log = structlog.get_logger()
 

@@ -9,7 +9,7 @@ from aiokafka.errors import KafkaError
 
 from sampler.queue import cluster
 from sampler.queue.dispatcher import Dispatcher
-from sampler.settings import QueueSettings
+from sampler.queue.settings import QueueSettings
 
 log = structlog.get_logger()
 

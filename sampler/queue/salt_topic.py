@@ -1,7 +1,6 @@
 """Shares the salt between the processes on one Kafka cluster, through a topic whose first record it is."""
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
-from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 
 from sampler.queue import cluster
 from sampler.queue.contract import QueueUnavailable
@@ -15,29 +14,13 @@ async def read_or_create(settings: QueueSettings, proposal: str) -> str:
     partition = TopicPartition(f"{settings.topic}.salt.v1", 0)
     try:
         async with cluster.reaching(settings):
-            await _create_topic(settings, partition.topic)
+            await cluster.create_missing(settings, {partition.topic: 1}, [_KEEP_FOR_EVER])
             return await _first_record(settings, partition, proposal)
     except QueueUnavailable as error:
         raise QueueUnavailable(
             f"{error} The salt is kept in the topic {partition.topic}: if this user may not create, read "
             "and write it, set SHADOW_SALT to one long random value for every Shadow process."
         ) from error
-
-
-async def _create_topic(settings: QueueSettings, name: str) -> None:
-    admin = AIOKafkaAdminClient(**cluster.client_options(settings))
-    try:
-        await admin.start()
-        if name in await admin.list_topics():
-            return
-        described = await admin.describe_cluster()
-        brokers = [broker["node_id"] for broker in described["brokers"]]
-        # Some servers that speak Kafka's protocol have no controller, and create topics on first use.
-        if described["controller_id"] in brokers:
-            replicas = settings.replication or min(3, len(brokers))
-            await admin.create_topics([NewTopic(name, 1, replicas, topic_configs=_KEEP_FOR_EVER)])
-    finally:
-        await admin.close()
 
 
 async def _first_record(settings: QueueSettings, partition: TopicPartition, proposal: str) -> str:

@@ -11,6 +11,8 @@ SAMPLE, REPLAY = "shadow.sample", "shadow.replay"
 UNSAMPLED = "0"
 
 _MEMBER = re.compile(r"(?:^|,)[ \t]*(shadow\.(?:sample|replay))[ \t]*=[ \t]*([0-9a-f]{32}|0)[ \t]*(?=[,;]|$)")
+# Inside a user's text the quotes would be escaped, so only a real field matches.
+_BAGGAGE_FIELD = re.compile(rb'"baggage"\s*:\s*"([^"]*)"')
 
 
 def read(values: Iterable[str]) -> dict[str, str]:
@@ -24,6 +26,14 @@ def read_mcp(message: object) -> dict[str, str]:
         case {"params": {"_meta": {"baggage": str(value)}}}:
             return read([value])
     return {}
+
+
+def names_a_replay(body: bytes | bytearray) -> bool:
+    """Whether a JSON body's `_meta` ties it to a replay. The body may be a batch, or cut short."""
+    if REPLAY.encode() not in body:
+        return False
+    values = (value.decode("latin-1") for value in _BAGGAGE_FIELD.findall(body))
+    return REPLAY in read(values)
 
 
 def tied(values: Iterable[str], key: str, value: str) -> str:

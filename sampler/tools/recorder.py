@@ -13,6 +13,7 @@ from aiohttp import web
 from prometheus_client.core import CounterMetricFamily, Metric
 
 from sampler import codec
+from sampler.codec import Wire
 from sampler.credentials import Scrubber
 from sampler.headers import RawHeaders
 from sampler.ledger import Ledger, Totals
@@ -69,7 +70,9 @@ class Recorder:
         self.outbox.start()
         for name, listener in listeners.items():
             target = ProductionSettings(url=self._tools[name].url)
-            relay = self._relays[name] = Relay(target, self.limits, partial(self._watch, name))
+            relay = self._relays[name] = Relay(
+                target, self.limits, partial(self._watch, name), screen=self._screen
+            )
             await relay.start(listener)
 
     async def stop(self, seconds: float) -> None:
@@ -92,10 +95,22 @@ class Recorder:
             return True
         return False
 
+    async def _screen(self, request: web.BaseRequest) -> bytes:
+        """Turns away a candidate that was given the wrong address, before it can change anything."""
+        ties = baggage.read(request.headers.getall("baggage", ()))
+        body = bytearray()
+        if request.method == "POST" and "json" in request.headers.get("Content-Type", "").lower():
+            async with asyncio.timeout(self.limits.client_timeout):
+                while len(body) < self.limits.max_sample_size and not request.content.at_eof():
+                    body += await request.content.readany()
+        if baggage.REPLAY in ties or baggage.names_a_replay(body):
+            raise web.HTTPForbidden(text="This is production's tool address. Candidates use replay_listen.\n")
+        return bytes(body)
+
     def _watch(
         self, server: str, request: web.BaseRequest, target: bytes, headers: RawHeaders
     ) -> "_Tap | None":
-        sample = _sample_of(request)
+        sample = baggage.read(request.headers.getall("baggage", ())).get(baggage.SAMPLE)
         mcp = target.partition(b"?")[0] == self._tools[server].mcp_path.encode()
         if mcp and request.method != "POST":
             return None
@@ -185,7 +200,8 @@ class _Tap:
         call = RecordedCall(
             os.urandom(8).hex(), self._sample, self._server, self.captured_at, request, response
         )
-        self._recorder.outbox.put(codec.pack(call))
+        wire = Wire(self._target, self._headers, self._status, self._response_headers)
+        self._recorder.outbox.put(codec.pack(call, wire))
 
     def _reserve(self, size: int) -> bool:
         recorder = self._recorder
@@ -203,14 +219,6 @@ class _Tap:
         del self._recorder.open[self]
         self._request.clear()
         self._response.clear()
-
-
-def _sample_of(request: web.BaseRequest) -> str | None:
-    """Turns away a candidate that was given the wrong address, before it can change anything."""
-    ties = baggage.read(request.headers.getall("baggage", ()))
-    if baggage.REPLAY in ties:
-        raise web.HTTPForbidden(text="This is production's tool address. Candidates use replay_listen.\n")
-    return ties.get(baggage.SAMPLE)
 
 
 def _inspect(body: bytearray) -> tuple[bool, str | None]:

@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from sampler.messages import CHOSEN_SKIPS as CHOSEN_BY_PROXY
 from shadow.comparison import Comparison
-from shadow.evaluator.replay import CHOSEN_SKIPS as CHOSEN_BY_REPLAY
+from shadow.skips import CHOSEN_SKIPS
 from shadow.tools.tally import Tally
 from stats.observations import Pairs
 from stats.store.client import Store
@@ -18,9 +17,6 @@ from stats.store.rows import moment
 from stats.store.series import read_pairs
 from stats.units import closed_units
 from stats.verdict import Approval, Circumstances
-
-# Left out before any result was seen. Every other reason is a loss, which may hide bad answers.
-CHOSEN_SKIPS = CHOSEN_BY_PROXY | CHOSEN_BY_REPLAY | {"budget"}
 
 # The most pairs that one verdict reads, however long its sessions are.
 _MAX_PAIRS = 1_000_000

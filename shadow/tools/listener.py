@@ -16,6 +16,7 @@ from prometheus_client import Counter
 from judges.transcript import Origin, Step, ToolCall
 from sampler.credentials import Scrubber
 from sampler.messages import Request, Response
+from sampler.sanitizer import without_body_credentials
 from sampler.settings import MIB
 from sampler.tools import baggage
 from sampler.tools.settings import CallSettings, ToolSettings
@@ -77,9 +78,11 @@ class Listener:
         call = calls.read(request, settings)
         if not call.is_step:
             return self._respond(call, await self._pass_on(call))
-        if (masked := self._scrubber.masked(request.target)) != request.target:
-            call = replace(call, arguments=calls.read(replace(request, target=masked), settings).arguments)
-
+        # Production's call was recorded without its credentials, and this one must match it.
+        scrubbed = without_body_credentials(request, self._scrubber)
+        scrubbed = replace(scrubbed, target=self._scrubber.masked(request.target))
+        if scrubbed != request:
+            call = replace(call, arguments=calls.read(scrubbed, settings).arguments)
         ties = call.ties | baggage.read(incoming.headers.getall("baggage", ()))
         replay_id, identity = ties.get(baggage.REPLAY), calls.identity(call.name, call.arguments, settings)
         # Equal calls take turns, so that each gets the next of production's results.

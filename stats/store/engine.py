@@ -3,7 +3,7 @@
 import fcntl
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -35,6 +35,11 @@ def connector(settings: StoreSettings, data_dir: Path) -> Iterator[Callable[[], 
         yield partial(_server_client, settings.url, settings)
         return
     data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    (data_dir / "store").mkdir(mode=0o700, exist_ok=True)
+    # An earlier release left both open to other users. A mounted volume's mode may not be ours to change.
+    for folder in (data_dir, data_dir / "store"):
+        with suppress(PermissionError):
+            folder.chmod(0o700)
     with (data_dir / "store.lock").open("w") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -65,5 +70,6 @@ def _server_client(url: str, settings: StoreSettings) -> Client:
         compress=False,
         autogenerate_session_id=False,
         tz_mode="aware",
-        settings=_SETTINGS,
+        # A replica must not answer a read without the rows that another has just acknowledged.
+        settings={**_SETTINGS, "select_sequential_consistency": 1},
     )

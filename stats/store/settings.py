@@ -4,6 +4,8 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+from stats.settings import Seconds
+
 
 class StoreSettings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -12,7 +14,7 @@ class StoreSettings(BaseModel):
     user: str = "default"
     password_env: str = "SHADOW_STORE_PASSWORD"
     ca_file: str | None = None
-    timeout: float = Field(default=60, gt=0)
+    timeout: Seconds = 60
     transcript_days: int = Field(default=30, ge=1, le=3650)
 
     @field_validator("url")

@@ -12,6 +12,7 @@ from sampler import codec
 from sampler.ledger import Totals
 from sampler.messages import Heartbeat, Request, Response, Sample
 from sampler.queue import QueueUnavailable
+from sampler.salt import Salt
 from sampler.sampling import Ceiling
 from sampler.settings import ProductionSettings, ProxySettings, SamplingSettings
 from sampler.sidecar import Sidecar
@@ -19,6 +20,11 @@ from sampler.sidecar import Sidecar
 CHAT = "/v1/chat/completions"
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
 STREAM = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n"
+SALT = Salt("for tests")
+
+
+async def load_salt():
+    return SALT
 
 
 def sample(body=b"question", session=None, captured_at=None):
@@ -125,7 +131,9 @@ class Front:
             sampling=SamplingSettings(**{"rate": 1} | sampling),
         )
         self.ledger = self.totals.ledger()
-        self.sidecar = Sidecar(*vars(self.settings).values(), self.queue, self.ledger, Ceiling())
+        self.sidecar = Sidecar(
+            *vars(self.settings).values(), self.queue, self.ledger, Ceiling(), load_salt=load_salt
+        )
         self.listener = socket.create_server(("127.0.0.1", 0))
         self.port = self.listener.getsockname()[1]
         self.url = f"http://127.0.0.1:{self.port}"

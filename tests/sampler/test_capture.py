@@ -12,7 +12,7 @@ from sampler.messages import Ending, Heartbeat, Sample
 from sampler.outbox import Outbox
 from sampler.sampling import Ceiling, Policy, digest
 from sampler.settings import SamplingSettings
-from tests.sampler.rig import CHAT, OK, STREAM, answering, chunked, post, proxied, read_message, until
+from tests.sampler.rig import CHAT, OK, SALT, STREAM, answering, chunked, post, proxied, read_message, until
 
 
 def held_open(release):
@@ -57,9 +57,13 @@ async def test_a_capture_is_packed_byte_for_byte_as_its_sample_would_be(monkeypa
     packed, put = [], Outbox.put
     monkeypatch.setattr(Outbox, "put", lambda outbox, sample: (packed.append(sample), put(outbox, sample)))
     async with proxied(answering(STREAM + chunked(b"\xffan", b"swer")), session_header="X-Session") as front:
+        # The first session waits for the salt, and is packed again once that is loaded.
+        await front.ask(post(headers=b"X-Session: first\r\n"))
+        await front.samples()
+        packed.clear()
         await front.ask(post(b"question", headers=b"X-Session: s\r\n"))
         await front.ask(post(b""))
-        samples = await front.samples(2)
+        samples = (await front.samples(3))[1:]
     assert [(each.request.body, each.response.body) for each in samples] == [
         (b"question", b"\xffanswer"),
         (b"", b"\xffanswer"),
@@ -132,7 +136,7 @@ async def test_rate_and_ceiling_take_or_skip_whole_sessions(key, limit):
     sessions = [captured.session for captured in front.sent(Sample)]
     assert 0 < len(set(sessions)) < 12
     assert {sessions.count(session) for session in sessions} == {3}
-    assert set(sessions) <= {digest(str(user)) for user in range(20)}
+    assert set(sessions) <= {SALT.session(digest(str(user))) for user in range(20)}
     assert front.ledger["seen"] == 60
 
 

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from sampler.queue import QueueUnavailable, open_queue
-from sampler.settings import QueueSettings
+from sampler.queue.settings import QueueSettings
 from tests.sampler.consumers import consuming, emptied
 from tests.sampler.rig import heartbeat, sample, until
 

@@ -1,13 +1,20 @@
 """What only Apache Kafka can show: security, membership and outages."""
 
 import asyncio
+import base64
+import json
 import os
+import time
 import uuid
 
 import pytest
+from aiohttp import encode_basic_auth, web
 
 from sampler.queue import QueueUnavailable, open_queue
-from sampler.settings import QueueSettings
+from sampler.queue.settings import QueueSettings
+from sampler.queue.tokens import token_provider
+from sampler.salt import wait_for_salt
+from shadow.listening import listening
 from tests.kafka import PASSWORD, USER, free_ports
 from tests.sampler.consumers import consuming, emptied
 from tests.sampler.rig import sample, until
@@ -55,8 +62,75 @@ async def test_an_absent_broker_is_named(tmp_path):
 
 async def test_a_topic_that_cannot_be_created_is_named(opened):
     async with opened(replication=3) as queue:
-        with pytest.raises(QueueUnavailable, match=r"cannot create it \(InvalidReplicationFactor"):
+        with pytest.raises(
+            QueueUnavailable, match=r"cannot create it \(InvalidReplicationFactor.*only 1 broker"
+        ):
             await queue.check()
+
+
+async def test_a_topic_whose_size_limit_is_refused_is_created_with_a_smaller_one(opened):
+    async with opened(max_message_size="4GiB") as queue:
+        assert await queue.send([sample(os.urandom(size)) for size in (7_000_000, 9_000_000)]) == [
+            "too_large"
+        ]
+
+
+def unsigned_token(lifetime):
+    """A JWT of the kind that a broker without an identity provider accepts."""
+    claims = {"sub": USER, "iat": int(time.time()) - 600, "exp": int(time.time()) + lifetime}
+    parts = (base64.urlsafe_b64encode(json.dumps(part).encode()) for part in ({"alg": "none"}, claims))
+    return b".".join(parts).replace(b"=", b"").decode() + "."
+
+
+async def test_oauthbearer_takes_one_token_for_all_its_connections(broker, opened, monkeypatch):
+    grants = []
+
+    async def grant(request):
+        if request.headers["Authorization"] != encode_basic_auth("client", PASSWORD):
+            raise web.HTTPUnauthorized
+        grants.append(dict(await request.post()))
+        return web.json_response({"access_token": unsigned_token(3600), "expires_in": 3600})
+
+    app = web.Application()
+    app.router.add_post("/token", grant)
+    async with listening(app, "127.0.0.1:0", "test") as url:
+        oauth = {"sasl_mechanism": "OAUTHBEARER", "sasl_username": "client", "sasl_token_url": f"{url}/token"}
+        async with opened(kafka=broker.sasl_address, sasl_scope="kafka", **oauth) as queue:
+            monkeypatch.setenv("KAFKA_PASSWORD", "mistaken")
+            with pytest.raises(QueueUnavailable, match=r"sasl_token_url: it gave no token \(401\)"):
+                await queue.check()
+            monkeypatch.setenv("KAFKA_PASSWORD", PASSWORD)
+            await queue.send([sample()])
+            async with consuming(queue) as consumer:
+                await until(lambda: consumer.finished)
+    assert grants == [{"grant_type": "client_credentials", "scope": "kafka"}]
+
+
+async def test_a_token_file_is_read_again_when_it_changes(broker, opened, tmp_path):
+    file = tmp_path / "token"
+    async with opened(kafka=broker.sasl_address, sasl_mechanism="OAUTHBEARER", sasl_token_file=file) as queue:
+        file.write_text(unsigned_token(-60))
+        with pytest.raises(QueueUnavailable):
+            await queue.check()
+        file.write_text(unsigned_token(3600) + "\n")
+        assert await queue.send([sample()]) == []
+
+
+async def test_msk_tokens_are_signed_with_the_aws_credentials(monkeypatch):
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "AKIDEXAMPLE")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "made-up")
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    settings = QueueSettings(sasl_mechanism="AWS_MSK_IAM", aws_region="eu-west-1", tls=True)
+    signed = base64.urlsafe_b64decode(await token_provider(settings).token() + "==").decode()
+    assert "kafka.eu-west-1.amazonaws.com" in signed
+    assert "X-Amz-Credential=AKIDEXAMPLE" in signed
+
+
+async def test_processes_that_start_together_agree_on_the_salt(broker, tmp_path):
+    first, second = (QueueSettings(kafka=broker.address, topic=f"test-{uuid.uuid4().hex}") for _ in range(2))
+    salts = await asyncio.gather(*(wait_for_salt(settings, tmp_path) for settings in (first, first, second)))
+    digests = [salt.session("guess") for salt in salts]
+    assert digests[0] == digests[1] != digests[2]
 
 
 async def test_an_existing_topics_own_limit_refuses_only_what_exceeds_it(opened):

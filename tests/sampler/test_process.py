@@ -15,7 +15,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from sampler.queue import open_queue
-from sampler.settings import QueueSettings
+from sampler.queue.settings import QueueSettings
 from tests.absent import ROOT
 from tests.kafka import free_ports
 from tests.sampler.consumers import consuming, emptied

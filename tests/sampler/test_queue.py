@@ -9,7 +9,7 @@ import pytest
 
 from sampler import codec
 from sampler.queue import open_queue
-from sampler.settings import QueueSettings
+from sampler.queue.settings import QueueSettings
 from tests.sampler.consumers import consuming, emptied
 from tests.sampler.rig import heartbeat, sample, until
 

@@ -18,7 +18,7 @@ from sampler.sidecar import Sidecar
 from sampler.tools.recorder import CallTotals, Recorder
 from sampler.tools.settings import ToolSettings
 from shadow.listening import listening
-from tests.sampler.rig import ListQueue, until
+from tests.sampler.rig import ListQueue, load_salt, until
 
 ID = "cd" * 16
 TIED = {"baggage": f"shadow.sample={ID}"}
@@ -57,7 +57,14 @@ class Rig:
         recorder.configure([tools], proxy, sampling)
         await recorder.start({"shop": back})
         self.sidecar = Sidecar(
-            production, proxy, sampling, self.samples, Totals().ledger(), Ceiling(), recorder
+            production,
+            proxy,
+            sampling,
+            self.samples,
+            Totals().ledger(),
+            Ceiling(),
+            recorder,
+            load_salt=load_salt,
         )
         await self.sidecar.start(front)
         self.session = await self.stack.enter_async_context(aiohttp.ClientSession())
@@ -156,3 +163,19 @@ async def test_production_is_served_while_the_queue_is_frozen_and_the_loss_is_to
     kept, last = await rig.recorded(), rig.calls.messages[-1]
     assert isinstance(last, Heartbeat)
     assert 0 < last.dropped["buffer_full"] == 20 - len(kept)
+
+
+@pytest.mark.parametrize("batch", [False, True])
+async def test_a_candidate_that_ties_its_call_by_meta_never_reaches_the_real_server(rig, batch):
+    def call(tie, note=""):
+        params = {"name": "refund", "arguments": {"note": note + "x" * 300_000}, "_meta": {"baggage": tie}}
+        message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+        return json.dumps([message] if batch else message)
+
+    await rig.start()
+    as_json = {"Content-Type": "application/json"}
+    assert "replay_listen" in await rig.call("/mcp", as_json, call(f"shadow.replay={ID}"))
+    assert rig.tool_calls == []
+    quoted = call(f"shadow.sample={ID}", note=json.dumps({"baggage": f"shadow.replay={ID}"}))
+    assert await rig.call("/mcp", as_json, quoted) == "done"
+    assert rig.tool_calls == [quoted.encode()]

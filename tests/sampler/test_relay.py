@@ -41,11 +41,10 @@ async def test_request_and_response_keep_every_byte_and_gain_only_forwarding_hea
     async with proxied(answering(response, requests)) as front:
         for _ in range(2):
             assert b"".join(await front.ask(post(packed, "//a/../b%7E%2f?q=%20+&q=", ours))) == response
-        host = front.settings.production.url.removeprefix("http://").encode()
     expected = (
-        b"POST //a/../b%%7E%%2f?q=%%20+&q= HTTP/1.1\r\nHost: %b\r\n%bContent-Length: %d\r\n"
+        b"POST //a/../b%%7E%%2f?q=%%20+&q= HTTP/1.1\r\nHost: front\r\n%bContent-Length: %d\r\n"
         b"X-Forwarded-For: 127.0.0.1\r\nX-Forwarded-Host: front\r\nX-Forwarded-Proto: http\r\n\r\n"
-    ) % (host, ours, len(packed))
+    ) % (ours, len(packed))
     assert requests == [(expected, packed)] * 2
 
 

@@ -1,7 +1,8 @@
 import pytest
 from pydantic import ValidationError
 
-from sampler.settings import ProductionSettings, ProxySettings, QueueSettings, SamplingSettings, split_listen
+from sampler.queue.settings import QueueSettings
+from sampler.settings import ProductionSettings, ProxySettings, SamplingSettings, split_listen
 
 
 def test_durations_sizes_and_addresses_are_read_as_people_write_them():
