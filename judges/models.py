@@ -13,11 +13,10 @@ from pydantic import JsonValue, ValidationError
 from pydantic_core import from_json, to_json
 
 from judges.documents import first_problem
-from judges.provider import CallFailed, Completion, Fault, Message, complete, load_litellm
-from judges.scorecard import Usage
+from judges.provider import CallFailed, Completion, Fault, Message, complete
+from judges.replies import declines, parse_reply
+from judges.scorecard import Abstention, Usage
 from judges.settings import ModelSettings
-
-__all__ = ["Model", "OnCall", "Reply", "load_litellm"]
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
@@ -26,7 +25,13 @@ OnCall = Callable[[str, Usage, bool], None]
 _LONGEST_WAIT = 60
 _REST = 30
 _FIRST_BACKOFF, _LONGEST_BACKOFF = 0.5, 10.0
-_FENCED = re.compile(r"^```(?:json)?\s*(\{.*\})\s*```", re.DOTALL | re.MULTILINE | re.IGNORECASE)
+_SYSTEM_ROLE = "system role"
+_NO_SYSTEM_ROLE = re.compile(r"\bsystem\b|developer instruction|roles must alternate", re.IGNORECASE)
+_ABSTENTIONS = {Fault.TOO_LONG: Abstention.TOO_LONG, Fault.FILTERED: Abstention.REFUSED}
+# A server that cuts a prompt cuts it to its context, and none has a smaller one than this.
+_SMALLEST_CONTEXT = 1024
+# Twice what prose has.
+_MOST_CHARACTERS_PER_TOKEN = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,8 +97,11 @@ class Model:
         try:
             for _ in range(2):
                 completion = await self._adapting(messages, schema, spent)
+                if final := _reason_to_give_up(completion, messages):
+                    self._record(completion.usage, False, spent)
+                    return Reply(None, sum(spent, Usage()), final)
                 try:
-                    value = read(_parse(completion))
+                    value = read(parse_reply(completion))
                 except ValueError as error:
                     self._record(completion.usage, False, spent)
                     problem = first_problem(error) if isinstance(error, ValidationError) else str(error)
@@ -103,9 +111,12 @@ class Model:
                     return Reply(value, sum(spent, Usage()))
         except CallFailed as failure:
             down = await self._is_down(failure, spent)
-            problem = f"unavailable: {failure}. {failure.fix}" if down else f"rejected: {failure}."
+            cause = _ABSTENTIONS.get(failure.fault, Abstention.REJECTED)
+            problem = (
+                f"{Abstention.UNAVAILABLE}: {failure}. {failure.fix}" if down else f"{cause}: {failure}."
+            )
             return Reply(None, sum(spent, Usage()), problem, down)
-        return Reply(None, sum(spent, Usage()), f"unreadable: {problem}.")
+        return Reply(None, sum(spent, Usage()), f"{Abstention.UNREADABLE}: {problem}.")
 
     async def _adapting(
         self, messages: Sequence[Message], schema: Mapping[str, JsonValue], spent: list[Usage]
@@ -114,19 +125,19 @@ class Model:
         # A copy, because litellm edits a schema in place for some providers.
         reply_format = {"name": "reply", "strict": True, "schema": from_json(to_json(schema))}
         wanted = {"temperature": 0, "response_format": {"type": "json_schema", "json_schema": reply_format}}
-        options = {name: value for name, value in wanted.items() if name not in self._refused}
+        dropped = set(self._refused)
         while True:
+            options = {name: value for name, value in wanted.items() if name not in dropped}
+            sent = _as_one_message(messages) if _SYSTEM_ROLE in dropped else messages
             try:
-                completion = await self._retrying(messages, options, spent)
+                completion = await self._retrying(sent, options, spent)
             except CallFailed as failure:
-                # Providers have many ways to word the refusal of a schema, so it is the default suspect.
-                named = "temperature" in options and "temperature" in str(failure).lower()
-                suspect = "temperature" if named else "response_format"
-                if failure.fault is not Fault.REQUEST or suspect not in options:
+                suspect = _suspect(str(failure), dropped)
+                if failure.fault is not Fault.REQUEST or suspect in dropped:
                     raise
-                del options[suspect]
+                dropped.add(suspect)
             else:
-                self._refused |= wanted.keys() - options.keys()
+                self._refused |= dropped
                 return completion
 
     async def _retrying(
@@ -167,7 +178,7 @@ class Model:
     async def _is_down(self, failure: CallFailed, spent: list[Usage]) -> bool:
         """An empty account and an unwelcome text are both a 400. A harmless request tells them apart."""
         if failure.fault is not Fault.REQUEST:
-            return failure.fault is not Fault.CONTENT
+            return failure.fault not in _ABSTENTIONS
         try:
             completion = await self._retrying([{"role": "user", "content": "Say OK."}], {}, spent)
         except CallFailed:
@@ -181,18 +192,34 @@ class Model:
             self._on_call(self.name, usage, ok)
 
 
-def _parse(completion: Completion) -> JsonValue:
-    """The whole reply as JSON, or its only code block. Nothing is ever picked out of prose."""
-    text = completion.text.strip()
-    if text.startswith("<think>"):
-        text = text.partition("</think>")[2].strip()
-    if not text.startswith("{") and (block := _FENCED.search(text)):
-        text = block[1]
-    try:
-        value: JsonValue = from_json(text)
-    except ValueError:
-        raise ValueError("it was cut off" if completion.cut_off else "it was not one JSON object") from None
-    return value
+def _suspect(refusal: str, dropped: set[str]) -> str:
+    """Names the part of a request that an error most likely objects to."""
+    if "temperature" not in dropped and "temperature" in refusal.lower():
+        return "temperature"
+    if _SYSTEM_ROLE not in dropped and _NO_SYSTEM_ROLE.search(refusal):
+        return _SYSTEM_ROLE
+    # Providers have many ways to word the refusal of a schema.
+    return "response_format"
+
+
+def _as_one_message(messages: Sequence[Message]) -> list[Message]:
+    return [{"role": "user", "content": "\n\n".join(message["content"] for message in messages)}]
+
+
+def _reason_to_give_up(completion: Completion, messages: Sequence[Message]) -> str | None:
+    """Why a reply must be neither read nor asked for again, or None."""
+    if completion.refused or declines(completion):
+        return f"{Abstention.REFUSED}: the model or its provider declined the content."
+    tokens, prompt = completion.prompt_tokens, messages[-1]["content"]
+    if tokens >= _SMALLEST_CONTEXT and len(prompt) > _MOST_CHARACTERS_PER_TOKEN * tokens:
+        # A long run of one character is very few tokens.
+        characters = len(re.sub(r"(?s)(.)\1{2,}", r"\1", prompt))
+        if characters > _MOST_CHARACTERS_PER_TOKEN * tokens:
+            return (
+                f"{Abstention.TOO_LONG}: the model read {tokens:,} tokens of {len(prompt):,} characters. "
+                "Raise its context length, or lower panel.transcript_limit."
+            )
+    return None
 
 
 def _with_reminder(messages: Sequence[Message], problem: str) -> list[Message]:

@@ -128,11 +128,7 @@ class Panel:
             Task((Turn("user", "What is 2 + 2?"),)), Answer("4"), self._settings.transcript_limit
         )
         replies = await asyncio.gather(*(judge.score(transcript) for judge in self._judges.values()))
-        fix = " Raise its max_tokens if that is set, or use a model that can write JSON."
-        return [
-            (name, reply.problem and reply.problem + ("" if reply.down else fix))
-            for name, reply in zip(self._judges, replies, strict=True)
-        ]
+        return [(name, _problem(reply)) for name, reply in zip(self._judges, replies, strict=True)]
 
     def _voters(self, judgements: Sequence[Judgement]) -> list[Judgement]:
         """A screen that passed an answer on has no vote, unless nobody else spoke."""
@@ -171,6 +167,13 @@ class Panel:
         tables = [self.weights.dimensions.get(name, self.weights.judges) for name in self.dimensions]
         tables.append(self.weights.pairwise or self.weights.judges)
         return [round(each.get(judge.name, 0) / (sum(map(abs, each.values())) or 1), 9) for each in tables]
+
+
+def _problem(reply: Reply[Judgement]) -> str | None:
+    """What is wrong with a judge that gave this reply to a test, and the fix."""
+    if reply.problem is None or reply.down:
+        return reply.problem
+    return f"{reply.problem} Raise its max_tokens if that is set, or use a model that can write JSON."
 
 
 def _digest(*parts: object) -> str:

@@ -1,7 +1,6 @@
 """One request through litellm, and what its result means. No other file knows litellm's ways."""
 
 import asyncio
-import functools
 import os
 import re
 import time
@@ -11,20 +10,28 @@ from email.utils import mktime_tz, parsedate_tz
 from enum import Enum, auto
 from typing import Any
 
+from judges import prices
+from judges.catalog import load_litellm
+from judges.refusals import is_filter_error
 from judges.scorecard import Usage
 from judges.settings import ModelSettings
 
 Message = Mapping[str, str]
 
+_CAUSES_READ = 4
 _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD", re.IGNORECASE)
 # Providers echo keys whole or partly starred out.
 _KEY_SHAPE = re.compile(r"\bsk-[\w*.-]+|(?<=key=)[^\s&'\"]+|(?<=Bearer )\S+")
+_LACKS_GOOGLE_AUTH = re.compile(r"No module named '(google|vertexai)|Google Cloud SDK not found")
+# Gemini states its pause in the body.
+_RETRY_DELAY = re.compile(r"retryDelay\W+(\d+(?:\.\d+)?)s")
 
 
 class Fault(Enum):
     PASSING = auto()  # throttled, slow or unreachable: try again
     SETUP = auto()  # key, model name or address: nothing will work until someone fixes it
-    CONTENT = auto()  # this request is too long or was filtered
+    TOO_LONG = auto()  # this request does not fit the model, or its rate limit
+    FILTERED = auto()  # the provider's filter stopped this request
     REQUEST = auto()  # refused without saying whether the content or the setup is to blame
 
 
@@ -41,18 +48,10 @@ class Completion:
     text: str
     cut_off: bool
     usage: Usage
-
-
-@functools.cache
-def load_litellm() -> Any:
-    """The litellm module, set up to download nothing and to read no `.env`. The first call takes seconds."""
-    os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
-    os.environ.setdefault("LITELLM_OFFLINE_MODE", "true")
-    os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
-    import litellm
-
-    litellm.suppress_debug_info = True
-    return litellm
+    reasoning: str = ""
+    refused: bool = False
+    # As the provider reports it, or 0.
+    prompt_tokens: int = 0
 
 
 async def complete(
@@ -78,8 +77,18 @@ async def complete(
         choice = response.choices[0]
     except Exception as error:  # litellm lets through whatever a provider's client raises
         raise _failure(error, settings, key) from None
-    text = choice.message.content or ""
-    return Completion(text, choice.finish_reason == "length", _usage(response, settings, messages, text))
+    message = choice.message
+    text = message.content or ""
+    extras = getattr(message, "provider_specific_fields", None) or {}
+    refusal = getattr(message, "refusal", None) or extras.get("refusal")
+    return Completion(
+        text,
+        cut_off=choice.finish_reason == "length",
+        usage=_usage(response, settings, messages, text),
+        reasoning=getattr(message, "reasoning_content", None) or "",
+        refused=choice.finish_reason == "content_filter" or bool(refusal),
+        prompt_tokens=getattr(getattr(response, "usage", None), "prompt_tokens", 0) or 0,
+    )
 
 
 def _api_key(settings: ModelSettings) -> str | None:
@@ -99,15 +108,20 @@ def _usage(response: Any, settings: ModelSettings, messages: Sequence[Message], 
     usage = getattr(response, "usage", None)
     if not (usage and usage.total_tokens):
         # Unreported use is not free: estimate it, so that a token budget still runs out.
-        return Usage(1, (sum(len(message["content"]) for message in messages) + len(text)) // 4, None)
+        texts = [*(message["content"] for message in messages), text]
+        return Usage(1, sum(map(prices.estimate_tokens, texts)), None)
+    details = usage.prompt_tokens_details
+    bill = prices.Bill(
+        input=usage.prompt_tokens,
+        output=max(usage.completion_tokens, usage.total_tokens - usage.prompt_tokens),
+        cache_read=getattr(details, "cached_tokens", 0) or 0,
+        cache_write=getattr(details, "cache_creation_tokens", 0) or 0,
+        charged=getattr(usage, "cost", None) or None,
+    )
+    price = None
     if settings.input_price is not None and settings.output_price is not None:
-        cost = (
-            usage.prompt_tokens * settings.input_price + usage.completion_tokens * settings.output_price
-        ) / 1e6
-    else:
-        # litellm gives None for some models that it has no price for, and 0 for others.
-        cost = response._hidden_params.get("response_cost") or None
-    return Usage(1, usage.total_tokens, cost)
+        price = prices.Price(input=settings.input_price, output=settings.output_price)
+    return Usage(1, usage.total_tokens, prices.cost(settings.model, bill, price))
 
 
 def _failure(error: Exception, settings: ModelSettings, key: str | None) -> CallFailed:
@@ -116,10 +130,15 @@ def _failure(error: Exception, settings: ModelSettings, key: str | None) -> Call
     cause = _without_secrets(str(error), key)
     if isinstance(error, TimeoutError | litellm.Timeout):
         return CallFailed(Fault.PASSING, f"no reply within {settings.timeout:g} s", "Raise its timeout.")
-    if isinstance(error, litellm.ContextWindowExceededError) or status == 413:
-        return CallFailed(Fault.CONTENT, cause, "Lower panel.transcript_limit.")
-    if isinstance(error, litellm.ContentPolicyViolationError):
-        return CallFailed(Fault.CONTENT, cause)
+    # OpenAI answers 429 to a request that is larger than a whole minute's allowance. Waiting cannot help.
+    exceeds_rate_limit = status == 429 and "request too large" in cause.lower()
+    if isinstance(error, litellm.ContextWindowExceededError) or status == 413 or exceeds_rate_limit:
+        return CallFailed(Fault.TOO_LONG, cause, "Lower panel.transcript_limit.")
+    filtered = status in (400, 403, 422) and is_filter_error(_everything_said(error))
+    if isinstance(error, litellm.ContentPolicyViolationError) or filtered:
+        return CallFailed(Fault.FILTERED, cause)
+    if _LACKS_GOOGLE_AUTH.search(str(error)):
+        return CallFailed(Fault.SETUP, "google-auth is not installed", "Install Shadow's `vertex` extra.")
     if status in (401, 403) or re.search(
         "api[ _]key.* must be set|missing credentials", cause, re.IGNORECASE
     ):
@@ -137,7 +156,19 @@ def _failure(error: Exception, settings: ModelSettings, key: str | None) -> Call
     return CallFailed(Fault.PASSING, cause, fix, _retry_after(error))
 
 
+def _everything_said(error: BaseException) -> str:
+    """Joins an error's text to its causes', since litellm may keep only the message of a provider's body."""
+    texts: list[str] = []
+    cause: BaseException | None = error
+    while cause is not None and len(texts) < _CAUSES_READ:
+        texts.append(f"{cause} {getattr(cause, 'body', '')}")
+        cause = cause.__context__
+    return " ".join(texts)
+
+
 def _retry_after(error: Exception) -> float:
+    if delay := _RETRY_DELAY.search(_everything_said(error)):
+        return float(delay[1])
     value = (getattr(error, "litellm_response_headers", None) or {}).get("retry-after", "")
     if re.fullmatch(r"\d+(\.\d+)?", value):
         return float(value)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Annotated, Generic, Literal, TypeVar
 
 from jinja2 import StrictUndefined, Template
-from pydantic import BaseModel, BeforeValidator, JsonValue
+from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, JsonValue
 
 from judges.rubric import OTHER, SCALE, Dimension, Rubric, as_name
 from judges.scorecard import Confidence, Issue, Judgement
@@ -34,8 +34,8 @@ class Question(Generic[T]):
 
 def to_score(rubric: Rubric, dimensions: Sequence[Dimension]) -> Question[Judgement]:
     names = [each.name for each in dimensions]
-    # Enums, because some providers drop `minimum` and `maximum`.
-    score: JsonValue = {"anyOf": [_enum("integer", SCALE), _enum("string", [UNKNOWN])]}
+    # Some providers drop `minimum` and `maximum`, and Anthropic limits the number of union types.
+    score = _enum("string", [*map(str, SCALE), UNKNOWN])
     issue = _object({"category": _enum("string", rubric.categories), "description": _STRING})
     fields: dict[str, JsonValue] = {
         "issues": {"type": "array", "items": issue},
@@ -64,8 +64,8 @@ def _question(
     fields: Mapping[str, JsonValue],
     read: Callable[[JsonValue], T],
 ) -> Question[T]:
-    # Reasoning leads, so that the verdict is written after it and from it.
-    schema = _object({"reasoning": _STRING, **fields})
+    # The explanation leads, so that the verdict follows from it. Some models decline to give "reasoning".
+    schema = _object({"explanation": _STRING, **fields})
     text = _TEMPLATE.render(
         job=job, guidance=rubric.guidance, dimensions=dimensions, schema=json.dumps(schema)
     )
@@ -80,20 +80,23 @@ def _object(fields: dict[str, JsonValue]) -> dict[str, JsonValue]:
     return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
 
 
-class _Scored(BaseModel):
-    reasoning: str
+class Explained(BaseModel):
+    """A reply that begins with its explanation."""
+
+    explanation: str = Field(validation_alias=AliasChoices("explanation", "reasoning"))
+
+
+class _Scored(Explained):
     issues: list[Issue] = []
     scores: dict[Annotated[str, _Word], JsonValue]
     confidence: Annotated[Confidence, _Word]
 
 
-class _Chosen(BaseModel):
-    reasoning: str
+class _Chosen(Explained):
     choice: Annotated[Literal["a", "b", "tie"], _Word]
 
 
-class _Ranked(BaseModel):
-    reasoning: str
+class _Ranked(Explained):
     ranks: dict[str, JsonValue]
 
 
@@ -108,7 +111,7 @@ def _read_scores(names: Sequence[str], categories: Sequence[str], reply: JsonVal
         Issue(name if (name := as_name(each.category)) in categories else OTHER, each.description)
         for each in scored.issues
     )
-    return Judgement("", scores, scored.confidence, scored.reasoning, issues)
+    return Judgement("", scores, scored.confidence, scored.explanation, issues)
 
 
 def _read_choice(reply: JsonValue) -> int:

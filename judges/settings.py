@@ -17,11 +17,16 @@ from pydantic import (
 
 from judges.scorecard import GraderKind
 
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400}
+
 
 def _seconds(value: object) -> object:
-    if isinstance(value, str) and (match := re.fullmatch(r"([\d.]+) *([sm])", value.strip())):
-        return float(match[1]) * (60 if match[2] == "m" else 1)
-    return value
+    if not isinstance(value, str):
+        return value
+    match = re.fullmatch(r"\s*(\d*\.?\d+)\s*(ms|s|m|h|d)?\s*", value.lower())
+    if match is None:
+        raise ValueError(f"{value!r} is not a duration. Write seconds, or like 30s, 10m or 3d")
+    return float(match[1]) * _SECONDS[match[2] or "s"]
 
 
 Seconds = Annotated[float, BeforeValidator(_seconds), Field(gt=0)]

@@ -75,6 +75,19 @@ class Task:
 
 
 @dataclass(frozen=True, slots=True)
+class Estimate:
+    """Tokens as counted from the text of a task and its answer, and what that many would cost."""
+
+    input_tokens: int
+    output_tokens: int
+    cost: float | None = None
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+
+@dataclass(frozen=True, slots=True)
 class Answer:
     """A side's reply, or its failure to give one. What was not reported is None."""
 
@@ -85,11 +98,29 @@ class Answer:
     error: str | None = None
     model: str | None = None
     response_id: str | None = None
-    # As the provider reports it. Those that report cache writes leave cached tokens out of it.
+    # As the provider reports it, with or without the cached tokens: see `input_excludes_cache`.
     input_tokens: int | None = None
+    # Reasoning included.
     output_tokens: int | None = None
     cache_read_tokens: int | None = None
     cache_write_tokens: int | None = None
     cost: float | None = None
     latency: float | None = None
     first_output: float | None = None
+    # Set by a format that reports cache writes and still counts them in `input_tokens`.
+    cache_writes_in_input: bool = False
+    # The part of `cache_write_tokens` that is kept for an hour.
+    cache_write_hour_tokens: int | None = None
+    service_tier: str | None = None
+    # The size of the reasoning that the response showed, which is left out of `text`.
+    estimated_reasoning_tokens: int = 0
+    estimate: Estimate | None = None
+
+    @property
+    def has_usage(self) -> bool:
+        return self.input_tokens is not None and self.output_tokens is not None
+
+    @property
+    def input_excludes_cache(self) -> bool:
+        """Whether cached tokens come on top of `input_tokens`, as in Anthropic's format."""
+        return self.cache_write_tokens is not None and not self.cache_writes_in_input

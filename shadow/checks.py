@@ -4,10 +4,13 @@ import asyncio
 from collections.abc import Awaitable
 from contextlib import ExitStack
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 import aiohttp
 
+from judges.catalog import retirement_date
 from judges.panel import Panel
+from judges.settings import JudgeSettings
 from sampler.queue import Queue, QueueUnavailable, open_queue, open_tool_queue
 from sampler.tools.settings import ToolSettings
 from shadow.config import Config
@@ -127,7 +130,20 @@ async def _judges(config: Config, panel: Panel) -> list[Check]:
         return [
             Check("judges", not config.candidates, "There is no judge or grader, so nothing can be promoted.")
         ]
-    scored = await panel.check()
-    return [
-        Check(f"judge {name}", problem is None, problem or "scored a test answer") for name, problem in scored
-    ]
+    problems = dict(await panel.check())
+    return [_judge(settings, problems[settings.name]) for settings in config.judges]
+
+
+def _judge(settings: JudgeSettings, problem: str | None) -> Check:
+    name, detail = f"judge {settings.name}", problem or "scored a test answer"
+    retires = retirement_date(settings.model)
+    if retires is None:
+        return Check(name, problem is None, detail)
+    if retires <= datetime.now(UTC).date():
+        notice = f"litellm lists {settings.model} as retired since {retires}. Name a current model."
+        # Behind an api_base, the name may be a gateway's alias for another model.
+        ok = problem is None and settings.api_base is not None
+    else:
+        notice = f"litellm lists {settings.model} for retirement on {retires}."
+        ok = problem is None
+    return Check(name, ok, f"{detail.rstrip('.')}. {notice}")

@@ -61,7 +61,11 @@ class Linker:
         self._conversations: dict[tuple[str, str], _Conversation] = {}
         # When each request was first seen, and its label then.
         self._requests: dict[str, tuple[float, str]] = {}
+        # Exchanges that several conversations have had, such as a greeting and its reply.
+        self._common: set[str] = set()
         self._count = 0
+        # How many more of the turns had their previous turn in the sample than had not.
+        self._found_minus_missed = 0
 
     def link(self, times: Floats, sessions: Labels, threads: Labels) -> tuple[Labels, Labels]:
         """Returns the samples' labels twice: with each repeat in its original's unit, and with repeats apart.
@@ -79,6 +83,11 @@ class Linker:
 
     def _conversation_of(self, thread: Thread, time: float) -> str:
         conversation = self._continued_by(thread, time)
+        if thread.previous and thread.previous not in self._common:
+            found = conversation is not None and conversation.last_turn.exchange == thread.previous
+            self._found_minus_missed += 1 if found else -1
+        if ("", thread.exchange) in self._conversations:
+            self._common.add(thread.exchange)
         if conversation is None:
             self._count += 1
             label = f"{_INFERRED}{thread.request}@{time}#{self._count}"
@@ -95,7 +104,11 @@ class Linker:
             return None
         # The opening alone finds a conversation whose last turns were not sampled. The last exchange alone
         # finds a first turn, or a conversation whose oldest messages the client has dropped.
-        for key in ((thread.opening, thread.previous), (thread.opening, ""), ("", thread.previous)):
+        keys = [(thread.opening, thread.previous), (thread.opening, "")]
+        # Where most turns are not sampled, a common exchange that was sampled is probably somebody else's.
+        if thread.previous not in self._common or self._found_minus_missed >= 0:
+            keys.append(("", thread.previous))
+        for key in keys:
             conversation = self._conversations.get(key)
             if conversation is None or not self._is_open(conversation, time):
                 continue
@@ -121,6 +134,7 @@ class Linker:
             for key, conversation in self._conversations.items()
             if self._is_open(conversation, time)
         }
+        self._common = {exchange for exchange in self._common if ("", exchange) in self._conversations}
         self._requests = {
             request: original
             for request, original in self._requests.items()

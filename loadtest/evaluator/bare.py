@@ -7,7 +7,7 @@ import sys
 
 import uvloop
 
-from judges.models import load_litellm
+from judges.catalog import load_litellm
 
 
 async def main(api_base, request):

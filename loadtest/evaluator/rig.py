@@ -14,7 +14,7 @@ from aiohttp import web
 
 from sampler.messages import Request, Response, Sample
 from sampler.queue import open_queue
-from sampler.settings import QueueSettings
+from sampler.queue.settings import QueueSettings
 from shadow.demo import customers
 from tests.clickhouse import ClickHouse
 from tests.harness import Services, Shadow, scripted_judge

@@ -20,7 +20,7 @@ from aiohttp import web
 from prometheus_client.parser import text_string_to_metric_families
 
 from sampler.queue import open_queue
-from sampler.settings import QueueSettings
+from sampler.queue.settings import QueueSettings
 from tests.kafka import free_ports
 
 CHAT = "/v1/chat/completions"

@@ -9,8 +9,8 @@ from typing import Self
 
 from pydantic import JsonValue
 
+from judges.prices import Price
 from shadow.demo.shop import ORDER_ID, Order, Policy, find_order
-from shadow.formats.settings import Price
 
 # Invented models at invented prices.
 PRICES = {"support-small": Price(input=0.5, output=2), "support-large": Price(input=1.5, output=6)}

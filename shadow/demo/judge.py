@@ -62,7 +62,7 @@ def _score(model: str, wanted: Object, enquiry: Enquiry | None, answer: Object) 
     dimensions = jmespath.search("scores.required", wanted)
     if enquiry is None:
         return {
-            "reasoning": f"{_NOTICE} It can check only the example shop's conversations.",
+            "explanation": f"{_NOTICE} It can check only the example shop's conversations.",
             "issues": [],
             "scores": dict.fromkeys(dimensions, "unknown"),
             "confidence": "low",
@@ -74,7 +74,7 @@ def _score(model: str, wanted: Object, enquiry: Enquiry | None, answer: Object) 
     categories = jmespath.search("issues.items.properties.category.enum", wanted)
     doubt = luck.random() / personality.doubt
     return {
-        "reasoning": f"{_NOTICE} {_summary(found)}",
+        "explanation": f"{_NOTICE} {_summary(found)}",
         "issues": [
             {
                 "category": each.category if each.category in categories else "other",
@@ -107,9 +107,9 @@ def _compare(wanted: Object, enquiry: Enquiry | None, answers: Object) -> dict[s
     ranks = {letter: 1 + sum(other < own for other in faults.values()) for letter, own in faults.items()}
     reasoning = " ".join([_NOTICE, *(f"{letter}: {_summary(some)}" for letter, some in found.items())])
     if "ranks" in wanted:
-        return {"reasoning": reasoning, "ranks": ranks}
+        return {"explanation": reasoning, "ranks": ranks}
     best = [letter for letter, rank in ranks.items() if rank == 1]
-    return {"reasoning": reasoning, "choice": best[0] if len(best) == 1 else "tie"}
+    return {"explanation": reasoning, "choice": best[0] if len(best) == 1 else "tie"}
 
 
 def _gravity(ceilings: Mapping[str, int]) -> int:

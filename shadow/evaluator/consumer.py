@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 
 import structlog
 
-from judges.models import load_litellm
+from judges.catalog import load_litellm
 from sampler.messages import Heartbeat, Sample
 from sampler.queue import DeadLetter, Delivery, Queue, QueueUnavailable
 from shadow.config import Config

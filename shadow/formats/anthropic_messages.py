@@ -5,12 +5,13 @@ from dataclasses import replace
 
 from pydantic import JsonValue
 
+from judges.prices import estimate_tokens
 from judges.transcript import Answer, Task, ToolCall, Turn
 from shadow.formats import values
 from shadow.formats.bodies import Event
+from shadow.formats.finishes import Finish
+from shadow.formats.usage import charge
 from shadow.formats.values import Object, count, fields, joined, objects, string
-
-_CUT_SHORT = ("max_tokens", "model_context_window_exceeded", "pause_turn")
 
 
 def task(request: JsonValue) -> Task:
@@ -42,21 +43,41 @@ def _calls(blocks: Sequence[Object]) -> tuple[ToolCall, ...]:
 def answer(response: JsonValue) -> Answer:
     body = fields(response)
     blocks, stop = objects(body.get("content")), body.get("stop_reason")
-    calls = _calls(blocks)
-    usage = fields(body.get("usage"))
-    read, written = (count(usage.get(f"cache_{use}_input_tokens")) for use in ("read", "creation"))
-    return Answer(
-        text=joined(block.get("text") for block in blocks if block.get("type") == "text"),
-        outcome=values.outcome(truncated=stop in _CUT_SHORT, refused=stop == "refusal", calls=calls),
+    calls, finish = _calls(blocks), Finish.of(stop)
+    written = joined(block.get("text") for block in blocks if block.get("type") == "text")
+    text, thinking = values.without_thinking(written)
+    said = Answer(
+        text=text,
+        outcome=finish.outcome(calls),
         tool_calls=calls,
-        error=values.failure(response) or (None if stop or blocks else "the response has no message"),
+        error=values.failure(response)
+        or finish.error
+        or (None if stop or blocks else "the response has no message"),
         model=string(body.get("model")) or None,
         response_id=string(body.get("id")) or None,
-        input_tokens=count(usage.get("input_tokens")),
-        output_tokens=count(usage.get("output_tokens")),
+        estimated_reasoning_tokens=estimate_tokens(
+            thinking + joined(block.get("thinking") for block in blocks)
+        ),
+    )
+    return _with_usage(said, fields(body.get("usage")))
+
+
+def _with_usage(answer: Answer, usage: Object) -> Answer:
+    """Usage that is all zeros was not measured, so it stays unknown."""
+    fresh, output = count(usage.get("input_tokens")), count(usage.get("output_tokens"))
+    read, written = (count(usage.get(f"cache_{use}_input_tokens")) for use in ("read", "creation"))
+    if not (fresh or output or read or written):
+        return answer
+    return replace(
+        answer,
+        input_tokens=fresh,
+        output_tokens=output,
         cache_read_tokens=read,
         # Prices tell from this count that input_tokens leaves the cached ones out.
         cache_write_tokens=written if read is None else written or 0,
+        cache_write_hour_tokens=count(fields(usage.get("cache_creation")).get("ephemeral_1h_input_tokens"))
+        or None,
+        cost=charge(usage),
     )
 
 
@@ -89,7 +110,8 @@ def streamed(events: Sequence[Event]) -> Answer:
 def _block(start: Object, deltas: Sequence[Object]) -> JsonValue:
     text = joined(part.get("text") for part in (start, *deltas))
     arguments = joined(delta.get("partial_json") for delta in deltas)
-    return {**start, "text": text, "input": arguments or start.get("input")}
+    thinking = joined(part.get("thinking") for part in (start, *deltas))
+    return {**start, "text": text, "thinking": thinking, "input": arguments or start.get("input")}
 
 
 def is_output(event: Event) -> bool:

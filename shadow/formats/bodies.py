@@ -2,20 +2,16 @@
 
 import json
 import re
-import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-import brotli
-import zstandard
 from pydantic import JsonValue
 
+from sampler import compression
 from sampler.messages import Headers
 from shadow.formats.errors import Unreadable
 
-MAX_DECOMPRESSED = 32 * 2**20
 MAX_LINES = 1_000_000
-_MAX_ENCODINGS = 3
 _BOM = b"\xef\xbb\xbf"
 
 
@@ -36,45 +32,16 @@ def header(headers: Headers, name: str) -> str:
     return ",".join(value for key, value in headers if key.lower() == name)
 
 
-def _gunzip(body: bytes, limit: int) -> bytes:
-    # This window size accepts both gzip's header and zlib's.
-    return zlib.decompressobj(32 + zlib.MAX_WBITS).decompress(body, limit)
-
-
-def _unbrotli(body: bytes, limit: int) -> bytes:
-    decompressor, output = brotli.Decompressor(), bytearray()
-    # An unfinished stream gives up its output a buffer at a time.
-    while len(output) < limit and (more := decompressor.process(body, output_buffer_limit=limit)):
-        output += more
-        body = b""
-    return bytes(output)
-
-
-_DECOMPRESSORS: dict[str, Callable[[bytes, int], bytes]] = {
-    "identity": lambda body, _: body,
-    "gzip": _gunzip,
-    "x-gzip": _gunzip,
-    "deflate": _gunzip,
-    "br": _unbrotli,
-    "zstd": lambda body, limit: (
-        zstandard.ZstdDecompressor().stream_reader(body, read_across_frames=True).read(limit)
-    ),
-}
-
-
 def decompress(headers: Headers, body: bytes) -> bytes:
-    """As much as can be decoded of a body that may be cut short. Raises Malformed or Unreadable."""
-    encodings = header(headers, "content-encoding").lower().replace(",", " ").split()
-    if len(encodings) > _MAX_ENCODINGS or set(encodings) - _DECOMPRESSORS.keys():
-        raise Unreadable("unknown_encoding", "a body's Content-Encoding is not gzip, deflate, br or zstd.")
-    for encoding in reversed(encodings):
-        try:
-            body = _DECOMPRESSORS[encoding](body, MAX_DECOMPRESSED + 1)
-        except (zlib.error, brotli.error, zstandard.ZstdError):
-            raise Malformed(f"the body is not valid {encoding}") from None
-        if len(body) > MAX_DECOMPRESSED:
-            raise Unreadable("too_large", f"a body decompresses to over {MAX_DECOMPRESSED >> 20} MiB.")
-    return body
+    """Decodes as much as it can of a body that may be cut short. Raises Malformed or Unreadable."""
+    try:
+        return compression.decompress(header(headers, "content-encoding"), body)
+    except compression.UnknownEncoding as error:
+        raise Unreadable("unknown_encoding", str(error)) from None
+    except compression.TooLarge as error:
+        raise Unreadable("too_large", str(error)) from None
+    except compression.Damaged as error:
+        raise Malformed(str(error)) from None
 
 
 def decode(body: bytes) -> str:
@@ -112,7 +79,7 @@ def _lines(body: bytes) -> Iterator[tuple[bytes, int]]:
 
 
 def _server_sent_events(body: bytes) -> Iterator[Event]:
-    """By the WHATWG rules, under which an event that no blank line follows never happened."""
+    """By the WHATWG rules, except that a last event needs no blank line after it, so long as it is whole."""
     name, data = b"", list[bytes]()
     for line, end in _lines(body):
         field, _, value = line.partition(b":")
@@ -124,3 +91,6 @@ def _server_sent_events(body: bytes) -> Iterator[Event]:
             if data:
                 yield Event(decode(name), parse(decode(b"\n".join(data))), end)
             name, data = b"", []
+    text = decode(b"\n".join(data))
+    if text == "[DONE]" or isinstance(parse(text), dict):
+        yield Event(decode(name), parse(text), len(body))

@@ -9,6 +9,7 @@ from judges.transcript import Answer, Task, Turn
 from shadow.formats import openai_chat, values
 from shadow.formats.bodies import Event
 from shadow.formats.errors import Unreadable
+from shadow.formats.finishes import Finish
 from shadow.formats.settings import FormatSettings
 from shadow.formats.values import fields, objects, string
 
@@ -62,7 +63,7 @@ class ConfiguredFormat:
             raise self._mismatch("answer", "response")
         return Answer(
             text=values.joined(text if isinstance(text, str) else values.content(text) for text in texts),
-            outcome=values.outcome(truncated=False, refused=False, calls=calls),
+            outcome=Finish().outcome(calls),
             tool_calls=calls,
             error=error,
             model=string(last(paths.model)) or None,

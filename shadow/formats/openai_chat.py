@@ -5,9 +5,12 @@ from dataclasses import dataclass, field, replace
 
 from pydantic import JsonValue
 
+from judges.prices import estimate_tokens
 from judges.transcript import Answer, Task, ToolCall, Turn
 from shadow.formats import values
 from shadow.formats.bodies import Event
+from shadow.formats.finishes import Finish
+from shadow.formats.usage import with_openai_usage
 from shadow.formats.values import Object, count, fields, joined, objects, string
 
 
@@ -19,32 +22,33 @@ def task(request: JsonValue) -> Task:
 
 def turn(message: Object) -> Turn:
     text = values.content(message.get("content") or message.get("refusal"))
-    return Turn(values.role(message.get("role")), text, _calls(message), string(message.get("tool_call_id")))
+    role = values.role(message.get("role"))
+    if role == "assistant":
+        text, _ = values.without_thinking(text)
+    return Turn(role, text, _calls(message), string(message.get("tool_call_id")))
 
 
 def answer(response: JsonValue) -> Answer:
     body = fields(response)
     choice = _first_choice(body)
     message = fields(choice.get("message"))
-    calls, stop = _calls(message), choice.get("finish_reason")
-    refusal = string(message.get("refusal"))
-    usage = fields(body.get("usage"))
-    error = values.failure(response) or values.failure(dict(choice))
-    if not error and (stop == "error" or not message):
+    calls, refusal = _calls(message), string(message.get("refusal"))
+    finish = Finish.of(choice.get("finish_reason"), choice.get("native_finish_reason"))
+    text, thinking = values.without_thinking(values.content(message.get("content")))
+    error = values.failure(response) or values.failure(dict(choice)) or finish.error
+    if not (error or message or finish.refused):
         error = "the response has no finished message"
-    return Answer(
-        text=values.content(message.get("content")) or refusal or _transcript(message),
-        outcome=values.outcome(
-            truncated=stop == "length", refused=bool(refusal) or stop == "content_filter", calls=calls
-        ),
+    said = Answer(
+        text=text or refusal or _transcript(message),
+        outcome=finish.outcome(calls, refusal),
         tool_calls=calls,
         error=error,
         model=string(body.get("model")) or None,
         response_id=string(body.get("id")) or None,
-        input_tokens=count(usage.get("prompt_tokens")),
-        output_tokens=count(usage.get("completion_tokens")),
-        cache_read_tokens=count(fields(usage.get("prompt_tokens_details")).get("cached_tokens")),
+        service_tier=string(body.get("service_tier")) or None,
+        estimated_reasoning_tokens=estimate_tokens(thinking + _reasoning(message)),
     )
+    return with_openai_usage(said, fields(body.get("usage")))
 
 
 def streamed(events: Sequence[Event]) -> Answer:
@@ -54,11 +58,17 @@ def streamed(events: Sequence[Event]) -> Answer:
     message: JsonValue = {
         "content": joined(map(_text, deltas)),
         "refusal": joined(delta.get("refusal") for delta in deltas),
+        "reasoning": joined(map(_reasoning, deltas)),
         "tool_calls": _assemble_calls(deltas),
     }
     stop = _last(choices, "finish_reason")
-    body = {key: _last(chunks, key) for key in ("id", "model", "usage", "error")}
-    body["choices"] = [{"message": message, "finish_reason": stop, "error": _last(choices, "error")}]
+    body = {key: _last(chunks, key) for key in ("id", "model", "service_tier", "error")}
+    # Groq and Moonshot put a stream's usage in places of their own.
+    extras = [fields(chunk.get("x_groq")) for chunk in chunks]
+    body["usage"] = _last(chunks, "usage") or _last(extras, "usage") or _last(choices, "usage")
+    body["error"] = body["error"] or _last(extras, "error")
+    ending = {key: _last(choices, key) for key in ("finish_reason", "native_finish_reason", "error")}
+    body["choices"] = [{"message": message, **ending}]
     whole = answer(body)
     # Compatible servers omit one signal or the other.
     if whole.error or stop or (choices and any(event.data == "[DONE]" for event in events)):
@@ -77,6 +87,10 @@ def _first_choice(body: Object) -> Object:
 
 def _last(chunks: Sequence[Object], key: str) -> JsonValue:
     return next((chunk[key] for chunk in reversed(chunks) if chunk.get(key)), None)
+
+
+def _reasoning(message: Object) -> str:
+    return string(message.get("reasoning_content") or message.get("reasoning"))
 
 
 def _transcript(message: Object) -> str:
@@ -100,7 +114,8 @@ def call(entry: Object) -> ToolCall:
 
 
 def _calls(message: Object) -> tuple[ToolCall, ...]:
-    return tuple(map(call, _call_entries(message)))
+    """Some servers fill the field with blanks where there is no call."""
+    return tuple(made for made in map(call, _call_entries(message)) if made.name or made.arguments)
 
 
 @dataclass

@@ -5,18 +5,28 @@ from dataclasses import replace
 
 from pydantic import JsonValue
 
+from judges.prices import estimate_tokens
 from judges.transcript import Answer, Task, ToolCall, Turn
 from shadow.formats import values
 from shadow.formats.bodies import Event
 from shadow.formats.errors import Unreadable
-from shadow.formats.values import Object, count, fields, joined, objects, string
+from shadow.formats.finishes import Finish
+from shadow.formats.usage import with_openai_usage
+from shadow.formats.values import Object, fields, joined, objects, string
 
+_ADDS_TOOLS = ("additional_tools", "tool_search_output")
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
 
 
 def task(request: JsonValue) -> Task:
     body = fields(request)
-    return Task(tuple(_turns(body)), values.tools(body.get("tools")), string(body.get("model")) or None)
+    return Task(tuple(_turns(body)), values.tools(declared_tools(body)), string(body.get("model")) or None)
+
+
+def declared_tools(body: Object) -> list[JsonValue]:
+    """The request's own tools, and those that items of its input add."""
+    holders = [body, *(item for item in objects(body.get("input")) if item.get("type") in _ADDS_TOOLS)]
+    return [tool for holder in holders for tool in objects(holder.get("tools"))]
 
 
 def _turns(body: Object) -> Iterator[Turn]:
@@ -25,7 +35,7 @@ def _turns(body: Object) -> Iterator[Turn]:
     if isinstance(body.get("input"), str):
         yield Turn("user", string(body["input"]))
     for item in objects(body.get("input")):
-        if "role" in item:
+        if "role" in item and item.get("type") not in _ADDS_TOOLS:
             yield Turn(values.role(item["role"]), values.content(item.get("content")))
         elif _is_call(item):
             yield Turn("assistant", tool_calls=(_call(item),))
@@ -35,13 +45,13 @@ def _turns(body: Object) -> Iterator[Turn]:
 
 def _is_call(item: Object) -> bool:
     """Whether the client is to run it. The provider's own calls have no call_id."""
-    return string(item.get("type")).endswith("_call") and "call_id" in item
+    is_for_client = bool(item.get("call_id")) and item.get("execution") != "server"
+    return string(item.get("type")).endswith("_call") and is_for_client
 
 
 def _call(item: Object) -> ToolCall:
-    arguments = next(
-        (item[key] for key in ("arguments", "input", "action", "operation") if key in item), None
-    )
+    places = ("arguments", "input", "action", "actions", "operation")
+    arguments = next((item[key] for key in places if item.get(key) is not None), None)
     name = item.get("name") or string(item["type"]).removesuffix("_call")
     return values.tool_call(name, arguments, item["call_id"])
 
@@ -55,26 +65,27 @@ def answer(response: JsonValue) -> Answer:
     messages = [item for item in output if item.get("type") == "message"]
     final = [message for message in messages if message.get("phase") == "final_answer"] or messages
     parts = [part for message in final for part in objects(message.get("content"))]
-    text = joined(part.get("text") for part in parts if part.get("type") == "output_text")
+    written = joined(part.get("text") for part in parts if part.get("type") == "output_text")
+    text, thinking = values.without_thinking(written)
     refusal = joined(part.get("refusal") for part in parts)
     images = ["[image]" for item in output if item.get("type") == "image_generation_call"]
     calls = tuple(_call(item) for item in output if _is_call(item))
-    filtered = fields(body.get("incomplete_details")).get("reason") == "content_filter"
+    finish = Finish.of(fields(body.get("incomplete_details")).get("reason"))
+    finish = replace(finish, truncated=status == "incomplete" and not finish.refused)
     finished = status in ("completed", "incomplete") or (status is None and bool(output))
-    usage = fields(body.get("usage"))
-    return Answer(
+    said = Answer(
         text="\n".join(filter(None, [text or refusal, *images])),
-        outcome=values.outcome(
-            truncated=status == "incomplete" and not filtered, refused=bool(refusal) or filtered, calls=calls
-        ),
+        outcome=finish.outcome(calls, refusal),
         tool_calls=calls,
-        error=values.failure(response) or (None if finished else "the response was not completed"),
+        error=values.failure(response)
+        or finish.error
+        or (None if finished else "the response was not completed"),
         model=string(body.get("model")) or None,
         response_id=string(body.get("id")) or None,
-        input_tokens=count(usage.get("input_tokens")),
-        output_tokens=count(usage.get("output_tokens")),
-        cache_read_tokens=count(fields(usage.get("input_tokens_details")).get("cached_tokens")),
+        service_tier=string(body.get("service_tier")) or None,
+        estimated_reasoning_tokens=estimate_tokens(thinking),
     )
+    return with_openai_usage(said, fields(body.get("usage")))
 
 
 def streamed(events: Sequence[Event]) -> Answer:

@@ -1,59 +1,93 @@
-"""What an answer cost."""
+"""Gives an answer its cost, and an estimate for when either side reports no usage."""
 
-import re
-from collections.abc import Mapping
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
-from judges.models import load_litellm
-from judges.transcript import Answer, Task
-from shadow.formats.settings import Price
-
-_SNAPSHOT = re.compile(r"-(\d{4}-\d\d-\d\d|\d{8})$")
-_LONG_CONTEXT = re.compile(r"input_cost_per_token(_above_(\d+)k_tokens)")
-_LITELLM_KEYS = {
-    "input": "input_cost_per_token",
-    "output": "output_cost_per_token",
-    "cache_read": "cache_read_input_token_cost",
-    "cache_write": "cache_creation_input_token_cost",
-}
+from judges import prices
+from judges.catalog import spellings
+from judges.prices import Bill, Price, estimate_tokens
+from judges.transcript import Answer, Estimate, Task, ToolCall
 
 
 class Prices:
+    """The first model that `configured` does not cover imports litellm, which takes seconds."""
+
     def __init__(self, configured: Mapping[str, Price]) -> None:
         self._configured = configured
 
+    def priced(self, answer: Answer, task: Task) -> Answer:
+        """Sets the cost and the estimate of an answer that was just read. Attach its steps first."""
+        return self.estimated(replace(answer, cost=self.cost(answer, task)), task)
+
     def cost(self, answer: Answer, task: Task) -> float | None:
-        """Dollars, or None without a price or token counts. The first unconfigured model imports litellm."""
+        """Prices the usage that an answer reports, in dollars. Returns None without usage or a price."""
+        if answer.input_tokens is None or answer.output_tokens is None:
+            return answer.cost
+        read, written = answer.cache_read_tokens or 0, answer.cache_write_tokens or 0
+        bill = Bill(
+            input=answer.input_tokens + (read + written if answer.input_excludes_cache else 0),
+            output=answer.output_tokens,
+            cache_read=read,
+            cache_write=written,
+            cache_write_hour=answer.cache_write_hour_tokens or 0,
+            service_tier=answer.service_tier,
+            charged=answer.cost,
+        )
+        return self._cost(bill, answer, task)
+
+    def estimated(self, answer: Answer, task: Task) -> Answer:
+        """Sets the estimate alone, as for a recorded answer that already has its cost.
+
+        An answer with usage gets one too, so that it can be compared with an answer that has none.
+        """
+        if answer.outcome.failed:
+            return answer
+        bill = Bill(_input_tokens(answer, task), _output_tokens(answer))
+        return replace(answer, estimate=Estimate(bill.input, bill.output, self._cost(bill, answer, task)))
+
+    def _cost(self, bill: Bill, answer: Answer, task: Task) -> float | None:
         # A candidate may run another model than the one asked for, so the task's is only for want of a name.
         model = answer.model or task.model
-        if not model or answer.input_tokens is None or answer.output_tokens is None:
-            return None
-        read, written = answer.cache_read_tokens or 0, answer.cache_write_tokens or 0
-        # Only Anthropic's format reports cache writes, and only it leaves the cache out of input_tokens.
-        fresh = (
-            max(0, answer.input_tokens - read) if answer.cache_write_tokens is None else answer.input_tokens
-        )
-        price = self._price(model, prompt_tokens=fresh + read + written)
-        if price is None:
-            return None
-        return (
-            fresh * price.input
-            + read * (price.input if price.cache_read is None else price.cache_read)
-            + written * (price.input if price.cache_write is None else price.cache_write)
-            + answer.output_tokens * price.output
-        ) / 1e6
+        return prices.cost(model, bill, self._configured_price(model or ""))
 
-    def _price(self, model: str, prompt_tokens: int) -> Price | None:
-        names = (model, _SNAPSHOT.sub("", model), model.rpartition("/")[2])
-        for name in names:
+    def _configured_price(self, model: str) -> Price | None:
+        for name in spellings(model):
             if name in self._configured:
                 return self._configured[name]
-        table = load_litellm().model_cost
-        return next((_listed(table[name], prompt_tokens) for name in names if name in table), None)
+        return None
 
 
-def _listed(entry: Mapping[str, float | None], prompt_tokens: int) -> Price | None:
-    tiers = [(int(match[2]) * 1000, match[1]) for key in entry if (match := _LONG_CONTEXT.fullmatch(key))]
-    _, tier = max((each for each in tiers if prompt_tokens > each[0]), default=(0, ""))
-    per_token = {field: entry.get(key + tier, entry.get(key)) for field, key in _LITELLM_KEYS.items()}
-    rates = {field: rate * 1e6 for field, rate in per_token.items() if rate is not None}
-    return Price(**rates) if {"input", "output"} <= rates.keys() else None
+def in_one_measure(production: Answer, candidate: Answer) -> tuple[dict[str, float], dict[str, float]]:
+    """Gives the metrics that replace each side's own in a pair, or none where both sides report usage.
+
+    A reported amount is never set against an estimate, since their difference would be the estimate's error.
+    """
+    if production.has_usage and candidate.has_usage:
+        return {}, {}
+    if production.estimate is None or candidate.estimate is None:
+        return {}, {}
+    before = {"estimated": 1.0, "tokens": float(production.estimate.tokens)}
+    after = {"estimated": 1.0, "tokens": float(candidate.estimate.tokens)}
+    both_charged = production.cost is not None and candidate.cost is not None
+    if not both_charged and production.estimate.cost is not None and candidate.estimate.cost is not None:
+        before["cost"], after["cost"] = production.estimate.cost, candidate.estimate.cost
+    return before, after
+
+
+def _input_tokens(answer: Answer, task: Task) -> int:
+    texts = [step.result for step in answer.steps]
+    for tool in task.tools:
+        texts += [tool.name, tool.description, json.dumps(tool.parameters, ensure_ascii=False)]
+    for turn in task.turns:
+        texts += [turn.text, _spelled_out(turn.tool_calls)]
+    return sum(map(estimate_tokens, texts))
+
+
+def _output_tokens(answer: Answer) -> int:
+    calls = [*(step.call for step in answer.steps), *answer.tool_calls]
+    return estimate_tokens(answer.text + _spelled_out(calls)) + answer.estimated_reasoning_tokens
+
+
+def _spelled_out(calls: Iterable[ToolCall]) -> str:
+    return "".join(call.name + json.dumps(call.arguments, ensure_ascii=False) for call in calls)

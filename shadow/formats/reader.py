@@ -2,7 +2,6 @@
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import Protocol
@@ -10,6 +9,7 @@ from urllib.parse import parse_qsl
 
 from pydantic import JsonValue
 
+from judges.refusals import is_filter_error
 from judges.transcript import Answer, Outcome, Task
 from sampler.messages import Ending, Request, Response
 from shadow.formats import anthropic_messages, bodies, openai_chat, openai_responses, values
@@ -21,6 +21,9 @@ from shadow.formats.settings import FormatSettings
 __all__ = ["Reader", "Unreadable"]
 
 MAX_ERROR_LENGTH = 2000
+# What judges and people are shown of a filtered answer. It is the same whichever provider filtered it.
+FILTERED = "[The provider's content filter refused this request.]"
+_FILTER_STATUSES = (400, 403, 422, 451)
 
 
 class Format(Protocol):
@@ -80,9 +83,11 @@ class Reader:
         if failure := _WIRE_FAILURES.get(response.ending):
             answer = replace(_partial(format_, response), error=failure)
         elif not 200 <= response.status < 300:
-            answer = Answer(error=_status_error(response))
+            answer = _rejection(response)
         else:
             answer = _read(format_, response)
+        if answer.error and response.ending is Ending.COMPLETE and _is_filtered(answer, response):
+            answer = replace(answer, outcome=Outcome.REFUSED, text=FILTERED, tool_calls=(), error=None)
         if answer.error:
             outcome = Outcome.TIMEOUT if response.ending is Ending.TIMEOUT else Outcome.ERROR
             answer = replace(answer, outcome=outcome, error=_shortened(answer.error))
@@ -133,12 +138,27 @@ def _arrival(response: Response, offset: int) -> float | None:
     return response.arrivals[index][1] if index < len(response.arrivals) else None
 
 
-def _status_error(response: Response) -> str:
-    said = ""
-    with suppress(Malformed, Unreadable):
-        body = bodies.parse(bodies.decode(bodies.decompress(response.headers, response.body)))
-        said = (values.failure(body) or values.rendered(body)).strip()
-    return f"HTTP {response.status}: {said}" if said else f"HTTP {response.status}"
+def _rejection(response: Response) -> Answer:
+    body = bodies.parse(error_text(response))
+    said = (values.failure(body) or values.rendered(body)).strip()
+    return Answer(error=f"HTTP {response.status}: {said}" if said else f"HTTP {response.status}")
+
+
+def error_text(response: Response) -> str:
+    """The body of a failed response, or nothing where it cannot be decoded."""
+    try:
+        return bodies.decode(bodies.decompress(response.headers, response.body))
+    except (Malformed, Unreadable):
+        return ""
+
+
+def _is_filtered(answer: Answer, response: Response) -> bool:
+    """Whether an error is a content filter's refusal. A provider may say so in the error's code alone."""
+    if response.status in _FILTER_STATUSES:
+        body = bodies.parse(error_text(response))
+        # Other parts of an error's body may quote the request.
+        return is_filter_error(values.rendered(values.fields(body).get("error") or answer.error))
+    return response.status == 200 and is_filter_error(answer.error or "")
 
 
 def _shortened(error: str) -> str:

@@ -1,6 +1,6 @@
 """How to read an API that is not one of the built-in formats, or is at another route."""
 
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -37,17 +37,3 @@ class FormatSettings(BaseModel):
         if not self.builtin and not (self.task and self.answer):
             raise ValueError("a format needs the paths task and answer, or the name of a builtin")
         return self
-
-
-Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-
-
-class Price(BaseModel):
-    """Dollars per million tokens. Cached tokens cost as much as other input unless they have a price."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    input: Dollars
-    output: Dollars
-    cache_read: Dollars | None = None
-    cache_write: Dollars | None = None

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 
 from pydantic import JsonValue
 
-from judges.transcript import Outcome, Tool, ToolCall
+from judges.transcript import Tool, ToolCall
 from shadow.formats.bodies import parse
 
 Object = Mapping[str, JsonValue]
@@ -15,6 +15,9 @@ Object = Mapping[str, JsonValue]
 MAX_DEPTH = 64
 TOO_DEEP = "[nested too deeply]"
 _DATA_URL = re.compile(r"data:([\w/+.-]{1,80});base64,[A-Za-z0-9+/=]{64,}")
+_SHORTEST_FILE = 1000
+_BARE_BASE64 = re.compile(rf"(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{{{_SHORTEST_FILE},}}+={{0,2}}")
+_THINKING_STARTS = re.compile(r"\s*<(think|thinking|thought)>")
 _MEDIA = {"image": "[image]", "screenshot": "[image]", "audio": "[audio]", "video": "[video]"}
 _MEDIA |= {"file": "[file]", "document": "[file]"}
 
@@ -39,7 +42,25 @@ def string(value: JsonValue) -> str:
         return ""
     if not value.isascii():
         value = value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    return _DATA_URL.sub(r"[\1]", value)
+    value = _DATA_URL.sub(r"[\1]", value)
+    return _BARE_BASE64.sub(_placeholder_for_base64, value) if len(value) >= _SHORTEST_FILE else value
+
+
+def _placeholder_for_base64(found: re.Match[str]) -> str:
+    """A long run of letters may also be a DNA sequence or a number, so it must be mixed as base64 is."""
+    run = found[0]
+    is_mixed = run != run.lower() and run != run.upper() and not run.isalpha()
+    return f"[binary: {len(run) * 3 // 4} bytes]" if is_mixed else run
+
+
+def without_thinking(text: str) -> tuple[str, str]:
+    """Splits a reply into what is said to the user, and the reasoning that a model wrote ahead of it."""
+    if opened := _THINKING_STARTS.match(text):
+        thinking, _, said = text[opened.end() :].partition(f"</{opened[1]}>")
+        return said.lstrip(), thinking
+    # Where the chat template opens the tag, the reply has only its end, on a line of its own.
+    thinking, closed, said = text.partition("\n</think>\n")
+    return (said.lstrip(), thinking) if closed and "<think>" not in thinking else (text, "")
 
 
 def joined(fragments: Iterable[JsonValue]) -> str:
@@ -99,8 +120,11 @@ def role(value: JsonValue) -> str:
 
 def tools(value: JsonValue) -> tuple[Tool, ...]:
     """The tools on offer, in any of the formats' spellings."""
-    found = []
+    found: list[Tool] = []
     for entry in objects(value):
+        if entry.get("type") == "namespace":
+            found += tools([member for member in objects(entry.get("tools")) if "tools" not in member])
+            continue
         tool = fields(entry.get("function") or entry.get("custom")) or entry
         name = string(tool.get("name") or tool.get("type"))
         schema = tool.get("parameters", tool.get("input_schema"))
@@ -118,11 +142,3 @@ def failure(body: JsonValue) -> str | None:
     """What a body's or an event's `error` says, if it has one."""
     error = fields(body).get("error")
     return rendered(fields(error).get("message") or error) if error else None
-
-
-def outcome(*, truncated: bool, refused: bool, calls: tuple[ToolCall, ...]) -> Outcome:
-    if truncated:
-        return Outcome.TRUNCATED
-    if refused:
-        return Outcome.REFUSED
-    return Outcome.TOOL_CALL if calls else Outcome.ANSWERED

@@ -5,13 +5,14 @@ from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, JsonValue
+from pydantic import JsonValue
 
 from judges import voting
 from judges.checks import Finding
 from judges.excerpt import Excerpt
 from judges.judge import JudgesUnavailable
 from judges.models import Model
+from judges.questions import Explained
 from judges.scorecard import Choice
 from judges.settings import JudgeSettings
 from shadow.suites.fields import AnyCase
@@ -20,14 +21,13 @@ _PROMPT = files("shadow.suites").joinpath("prompts/assertion.md").read_text("utf
 _VOTES = {"yes": 1, "no": -1, "unknown": None}
 _SCHEMA: dict[str, JsonValue] = {
     "type": "object",
-    "properties": {"reasoning": {"type": "string"}, "holds": {"type": "string", "enum": list(_VOTES)}},
-    "required": ["reasoning", "holds"],
+    "properties": {"explanation": {"type": "string"}, "holds": {"type": "string", "enum": list(_VOTES)}},
+    "required": ["explanation", "holds"],
     "additionalProperties": False,
 }
 
 
-class _Ruling(BaseModel):
-    reasoning: str
+class _Ruling(Explained):
     holds: Annotated[Literal["yes", "no", "unknown"], AnyCase]
 
 
@@ -55,7 +55,7 @@ class Assertions:
             vote = _VOTES[ruling.holds] if ruling else None
             choices.append(Choice(name, vote, vote))
             said.append(
-                f"{name}: {ruling.holds}. {ruling.reasoning}" if ruling else f"{name} is {reply.problem}"
+                f"{name}: {ruling.holds}. {ruling.explanation}" if ruling else f"{name} is {reply.problem}"
             )
             down += reply.down
         if down == len(choices):

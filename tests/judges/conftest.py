@@ -1,6 +1,6 @@
 import pytest
 
-from judges.models import load_litellm
+from judges.catalog import load_litellm
 from tests.judges.scripted import serving
 
 

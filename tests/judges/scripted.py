@@ -20,7 +20,7 @@ ANSWER = Answer("It arrives on Friday.")
 
 def scored(score=5, confidence="high", issues=(), **scores):
     reply = {
-        "reasoning": "Scripted.",
+        "explanation": "Scripted.",
         "issues": list(issues),
         "scores": dict.fromkeys(DIMENSIONS, score) | scores,
         "confidence": confidence,

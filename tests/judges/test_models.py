@@ -30,11 +30,11 @@ async def test_reply_becomes_a_judgement(provider, model):
     assert (got.usage.calls, got.usage.tokens) == (1, 1100)
 
 
-async def test_schema_is_sent_and_asks_for_reasoning_first(provider):
+async def test_schema_is_sent_and_asks_for_an_explanation_first(provider):
     await judgement(provider.judge("a", scored()))
     body = provider.requests["a"][0].body
     schema = body["response_format"]["json_schema"]["schema"]
-    assert list(schema["properties"]) == ["reasoning", "issues", "scores", "confidence"]
+    assert list(schema["properties"]) == ["explanation", "issues", "scores", "confidence"]
     assert json.dumps(schema) in body["messages"][0]["content"]
     assert body["temperature"] == 0
 
@@ -137,18 +137,18 @@ async def test_reasoning_model_is_called_without_temperature(provider):
 
 
 @pytest.mark.parametrize(
-    ("model", "message"),
+    ("model", "message", "cause"),
     [
-        (OPENAI, "This model's maximum context length is 8192 tokens."),
-        (ANTHROPIC, "prompt is too long: 250000 tokens > 200000 maximum"),
-        (OPENAI, "We dislike this text."),
+        (OPENAI, "This model's maximum context length is 8192 tokens.", "too_long"),
+        (ANTHROPIC, "prompt is too long: 250000 tokens > 200000 maximum", "too_long"),
+        (OPENAI, "We dislike this text.", "rejected"),
     ],
 )
-async def test_request_rejected_for_its_content_is_an_abstention(provider, model, message):
+async def test_request_rejected_for_its_content_is_an_abstention(provider, model, message, cause):
     def reply(request):
         return error(400, message) if "order 7" in request.prompt else "OK"
 
-    assert (await judgement(provider.judge("a", reply, model=model))).abstention.startswith("rejected")
+    assert (await judgement(provider.judge("a", reply, model=model))).cause == cause
 
 
 async def test_400_to_every_request_is_an_outage(provider):

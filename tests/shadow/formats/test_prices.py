@@ -1,9 +1,9 @@
 import pytest
 
-from judges.models import load_litellm
+from judges.catalog import load_litellm
+from judges.prices import Price
 from judges.transcript import Answer, Task
 from shadow.formats.prices import Prices
-from shadow.formats.settings import Price
 
 PRICES = Prices(
     {"own": Price(input=2, output=10, cache_read=0.2, cache_write=3), "gpt-5": Price(input=1, output=1)}

@@ -8,8 +8,9 @@ import zstandard
 from pydantic import ValidationError
 
 from judges.transcript import Outcome, ToolCall, Turn
+from sampler.compression import MAX_DECOMPRESSED
 from sampler.messages import Ending
-from shadow.formats.bodies import MAX_DECOMPRESSED, MAX_LINES
+from shadow.formats.bodies import MAX_LINES
 from shadow.formats.reader import Unreadable
 from shadow.formats.settings import FormatSettings
 from tests.shadow.formats.wire import (
@@ -106,7 +107,7 @@ def test_events_follow_the_whatwg_rules(newline):
         b": a comment",
         'data: [{"delta": {"content": "a\u2028b"}, "finish_reason": "stop"}]}'.encode(),
         b"",
-        b"data: " + encoded(delta(content="never dispatched")),
+        b"data: " + encoded(delta(content="cut short"))[:-1],
         b"",
     ]
     assert answer(CHAT, newline.join(lines), STREAM).text == "a\u2028b"

@@ -50,6 +50,7 @@ def test_answers_are_read_as_their_sdks_read_them(exchanges):
             continue
         answer = answer_of(row)
         tokens = FORGOTTEN_USAGE.get(row["id"], (expected["input_tokens"], expected["output_tokens"]))
+        tokens = (None, None) if tokens == (0, 0) else tokens
         assert answer.outcome == expected_outcome(expected), row["id"]
         assert answer.text == (expected["text"] or expected.get("refusal") or ""), row["id"]
         assert (answer.input_tokens, answer.output_tokens) == tokens, row["id"]

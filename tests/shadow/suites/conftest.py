@@ -5,7 +5,7 @@ import pytest
 import yaml
 from typer.testing import CliRunner
 
-from judges.models import load_litellm
+from judges.catalog import load_litellm
 from shadow.cli.suite import app
 from shadow.errors import UserError
 from shadow.suites import runs

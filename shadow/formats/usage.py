@@ -1,0 +1,58 @@
+"""Reads token counts and charges, in the spellings of the providers that imitate OpenAI."""
+
+from dataclasses import replace
+
+from pydantic import JsonValue
+
+from judges.transcript import Answer
+from shadow.formats.values import Object, count, fields
+
+_CACHE_READS = ("cached_tokens", "prompt_cache_hit_tokens", "cache_read_input_tokens", "num_cached_tokens")
+_CACHE_WRITES = ("cache_write_tokens", "cache_creation_tokens", "cache_creation_input_tokens")
+# xAI counts its charge in ten-billionths of a dollar.
+_TICKS_PER_DOLLAR = 1e10
+
+
+def with_openai_usage(answer: Answer, usage: Object) -> Answer:
+    """Usage that is all zeros was not measured, so it stays unknown."""
+    read = _first_count(usage, "prompt_tokens", "input_tokens")
+    written = _first_count(usage, "completion_tokens", "output_tokens")
+    if not read and not written:
+        return replace(answer, cost=charge(usage))
+    total = count(usage.get("total_tokens"))
+    if total and read is not None and written is not None:
+        # Some providers count reasoning in the total alone.
+        written = max(written, total - read)
+    cache = {**usage, **fields(usage.get("prompt_tokens_details") or usage.get("input_tokens_details"))}
+    cache_writes = _first_count(cache, *_CACHE_WRITES) or None
+    return replace(
+        answer,
+        input_tokens=read,
+        output_tokens=written,
+        cache_read_tokens=_first_count(cache, *_CACHE_READS),
+        cache_write_tokens=cache_writes,
+        cache_writes_in_input=cache_writes is not None,
+        cost=charge(usage),
+    )
+
+
+def _first_count(usage: Object, *names: str) -> int | None:
+    """The first of these counts that is not zero, else zero if any is given."""
+    counts = [found for name in names if (found := count(usage.get(name))) is not None]
+    return next(filter(None, counts), 0) if counts else None
+
+
+def charge(usage: Object) -> float | None:
+    """What the provider says that it billed."""
+    billed = usage.get("cost")
+    dollars = _amount(billed) or _amount(fields(billed).get("total_cost"))
+    if usage.get("is_byok"):
+        # The gateway then bills only its fee.
+        dollars += _amount(fields(usage.get("cost_details")).get("upstream_inference_cost"))
+    return dollars or _amount(usage.get("cost_in_usd_ticks")) / _TICKS_PER_DOLLAR or None
+
+
+def _amount(value: JsonValue) -> float:
+    if isinstance(value, int | float) and not isinstance(value, bool) and 0 < value < 1e15:
+        return float(value)
+    return 0.0
