@@ -15,6 +15,7 @@ OTHER = "other"
 # Dimensions share a namespace with these in gates, alerts and exports.
 _METRICS = {"error", "success", "hard_fail", "credit", "win", "cost", "tokens", "latency", "score"}
 _METRICS |= {"tool_calls", "first_output", "input_tokens", "output_tokens"}
+_METRICS |= {"lost", "identical", "estimated", "graded", "thumbs_down"}
 
 
 def as_name(text: str) -> str:

@@ -114,9 +114,12 @@ async def measure(trials, folder):
         async def replay_trials(pairs):
             counts = Counter()
             for played, recorded in pairs:
-                each = Replay(secrets.token_hex(16), "", recordings[recorded])
-                async with gateway.replays.begin(each):
-                    replies = await _call_all(session, replay, trials[played], f"shadow.replay={each.id}")
+                each, replies = Replay("", recordings[recorded]), []
+
+                async def send(replay_id, calls=trials[played], replies=replies):
+                    replies += await _call_all(session, replay, calls, f"shadow.replay={replay_id}")
+
+                await gateway.replays.play(each, send)
                 for taken, reply, (_, _, result) in zip(each.taken, replies, trials[played], strict=True):
                     counts[taken.step.origin.value] += 1
                     counts["stand_ins"] += taken.step.stand_in

@@ -103,8 +103,6 @@ class Retry:
     sample: Sample
     comparison: str
     not_before: float
-    # The key of the sample's placeholders, so that the late answer gets the same ones as the stored task.
-    redaction_key: str
 
     @property
     def key(self) -> str:

@@ -13,10 +13,12 @@ from judges.panel import Panel
 from judges.settings import JudgeSettings
 from sampler.queue import Queue, QueueUnavailable, open_queue, open_tool_queue
 from sampler.tools.settings import ToolSettings
+from shadow.candidates.http import HttpCandidate
 from shadow.config import Config
 from shadow.errors import UserError
-from shadow.evaluator.replay import Candidate
 from shadow.evaluator.settings import CandidateSettings
+from shadow.formats.prices import Prices
+from shadow.formats.reader import Reader
 from shadow.server.guard import Guard
 from shadow.sockets import bind
 from stats.store.client import open_store
@@ -78,7 +80,7 @@ async def _production(config: Config) -> str:
 
 
 async def _candidate(settings: CandidateSettings) -> str:
-    async with Candidate(settings) as candidate:
+    async with HttpCandidate(settings, Reader(), Prices({})) as candidate:
         if problem := await candidate.check():
             raise UserError(problem.removeprefix(f"candidate {settings.name}: "))
     return f"{settings.url} answers"

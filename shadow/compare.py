@@ -1,43 +1,52 @@
 """The gate over a file of recorded pairs, which the panel scores first where they are text."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from rich.progress import Progress
 
+from judges.panel import Panel
 from judges.rubric import load_rubric
 from judges.transcript import Answer, Outcome, Task, Turn
+from shadow.candidates.case import Case
+from shadow.candidates.recorded import RecordedCandidate
 from shadow.config import Config
 from shadow.errors import UserError
-from shadow.metrics import measure
-from shadow.recorded import Recorded, as_pairs, read_pairs
+from shadow.evaluation.batch import run_batch
+from shadow.evaluation.evaluator import Evaluator
+from shadow.evaluation.results import Evaluation
+from shadow.evaluation.verdict import batch_verdict, with_warnings
+from shadow.recorded import Recorded, as_rows, read_pairs
 from shadow.redaction.redactor import Redactor
 from shadow.tables import read_rows
-from stats.gate import decide
-from stats.observations import Pairs
+from stats.observations import MARKERS
 from stats.scales import SCALES, is_quality, scale_of
 from stats.settings import DEFAULT_MARGINS, GateSettings
-from stats.verdict import Circumstances, Verdict
+from stats.store.rows import PairRow
+from stats.verdict import Verdict
 
-_PAIRS_AT_ONCE = 8
+_CANDIDATE = "candidate"
+# Beside the rubric's dimensions, what scoring adds to a file's own numbers.
+_FROM_SCORING = ("success", "hard_fail", "credit", "win", "identical", "graded")
 
 
 def compare_file(path: Path, config: Config, progress: Progress) -> Verdict:
-    """The whole file is checked before any judge is paid."""
+    """The whole file is checked before any judge is paid. Raises UserError."""
     recorded, warnings = read_file(path, config, progress)
-    trips: dict[str, int] = {}
-    if any(pair.texts for pair in recorded):
-        if config.judges or config.graders:
-            trips = asyncio.run(_score(recorded, config, progress, warnings))
-        elif not any(is_quality(metric) for pair in recorded for metric in pair.candidate):
-            raise UserError(f"{path}: its answers need scoring. Add --judge MODEL, or judges to the config.")
-    pairs, more = as_pairs(recorded)
-    # A file may be sorted by anything. Looks along the way would see one kind of task before the others.
-    circumstances = Circumstances(unordered=True, zero_tolerance=trips)
-    verdict = decide(pairs, _with_some_quality(config.gate, pairs), circumstances)
-    return replace(verdict, warnings=(*verdict.warnings, *warnings, *more))
+    rows, more_warnings = as_rows(recorded)
+    has_text = any(pair.texts for pair in recorded)
+    dimensions: Sequence[str] = ()
+    if has_text and (config.judges or config.graders):
+        panel = config.build_panel()
+        dimensions = panel.dimensions
+        asyncio.run(_score(recorded, rows, panel, Redactor(config.redaction), progress))
+    elif has_text and not any(is_quality(metric) for pair in recorded for metric in pair.candidate):
+        raise UserError(f"{path}: its answers need scoring. Add --judge MODEL, or judges to the config.")
+    verdict = batch_verdict(rows, _with_some_quality(config.gate, rows), dimensions, config.zero_tolerance)
+    scripted = has_text and config.has_scripted_judge
+    return with_warnings(verdict, [*warnings, *more_warnings], scripted=scripted)
 
 
 def read_file(path: Path, config: Config, progress: Progress) -> tuple[list[Recorded], list[str]]:
@@ -49,9 +58,10 @@ def read_file(path: Path, config: Config, progress: Progress) -> tuple[list[Reco
     return read_pairs(iter(progress.track(read_rows(path), description="Reading")), metrics)
 
 
-def _with_some_quality(settings: GateSettings, pairs: Pairs) -> GateSettings:
+def _with_some_quality(settings: GateSettings, rows: Sequence[PairRow]) -> GateSettings:
     """Where the file has no quality metric with a margin, its dimensions take that of correctness."""
-    present = [name for name in pairs.production if name in pairs.candidate and is_quality(name)]
+    shared = {name for row in rows for name in row.production_metrics if name in row.candidate_metrics}
+    present = [name for name in sorted(shared - MARKERS) if is_quality(name)]
     if any(name in settings.margins for name in present):
         return settings
     margins = {name: DEFAULT_MARGINS["correctness"] for name in present if scale_of(name).kind == "score"}
@@ -59,38 +69,40 @@ def _with_some_quality(settings: GateSettings, pairs: Pairs) -> GateSettings:
 
 
 async def _score(
-    recorded: Sequence[Recorded], config: Config, progress: Progress, warnings: list[str]
-) -> dict[str, int]:
-    """Fill in what the file does not give, and count the candidate's trips of zero-tolerance graders."""
-    from judges.judge import JudgesUnavailable
+    recorded: Sequence[Recorded], rows: list[PairRow], panel: Panel, redactor: Redactor, progress: Progress
+) -> None:
+    """Fills into `rows` the scores that the file does not give."""
+    cases, answers = [], {}
+    for position, pair in enumerate(recorded):
+        if pair.texts:
+            question, production, candidate = pair.texts
+            cases.append(
+                Case(str(position), Task((Turn("user", question),)), _answer(production, pair.production))
+            )
+            answers[str(position)] = _answer(candidate, pair.candidate)
+    bar = progress.add_task("Scoring", total=len(cases))
 
-    panel, redactor = config.build_panel(), Redactor(config.redaction)
-    trips = {grader.name: 0 for grader in config.graders if grader.zero_tolerance}
-    if any(judge.scripted for judge in config.judges):
-        warnings.append("These scores come from scripted judges, not from models.")
-    waiting = ((number, pair, pair.texts) for number, pair in enumerate(recorded) if pair.texts)
-    bar = progress.add_task("Scoring", total=sum(pair.texts is not None for pair in recorded))
+    def fill_in(evaluation: Evaluation) -> None:
+        position = int(evaluation.labels.id)
+        rows[position] = _with_scores(rows[position], evaluation.pair_row(_CANDIDATE), panel.dimensions)
+        progress.advance(bar)
 
-    async def work() -> None:
-        for number, pair, (question, *texts) in waiting:
-            redaction = redactor.begin()
-            task = redaction.task(Task((Turn("user", question),)))
-            reference = None
-            for text, values in zip(texts, (pair.production, pair.candidate), strict=True):
-                outcome = Outcome.ERROR if values.get("error") else Outcome.ANSWERED
-                answer = redaction.answer(Answer(text, outcome))
-                card = await panel.score(task, answer, key=pair.id or str(number), reference=reference)
-                for name, value in measure(answer, card).items():
-                    if name in card.scores or name in ("success", "hard_fail", "credit"):
-                        values.setdefault(name, value)
-                for grade in card.grades:
-                    if reference and grade.grader in trips and grade.credit == 0:
-                        trips[grade.grader] += 1
-                reference = answer
-            progress.advance(bar)
+    await run_batch(cases, {_CANDIDATE: RecordedCandidate(answers)}, Evaluator(panel, redactor), fill_in)
 
-    try:
-        await asyncio.gather(*(work() for _ in range(_PAIRS_AT_ONCE)))
-    except JudgesUnavailable as error:
-        raise UserError(f"judges: {str(error).rstrip('.')}. `shadow check` tests each of them.") from None
-    return trips
+
+def _answer(text: str, numbers: Mapping[str, float]) -> Answer:
+    return Answer(text, Outcome.ERROR if numbers.get("error") else Outcome.ANSWERED)
+
+
+def _with_scores(given: PairRow, scored: PairRow, dimensions: Sequence[str]) -> PairRow:
+    def joined(own: Mapping[str, float], measured: Mapping[str, float]) -> dict[str, float]:
+        scores = {name: measured[name] for name in (*dimensions, *_FROM_SCORING) if name in measured}
+        return {**scores, **own}
+
+    return replace(
+        given,
+        production_metrics=joined(given.production_metrics, scored.production_metrics),
+        candidate_metrics=joined(given.candidate_metrics, scored.candidate_metrics),
+        hard_fails=scored.hard_fails,
+        unscored=scored.unscored,
+    )

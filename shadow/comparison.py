@@ -32,6 +32,13 @@ class Comparison:
     zero_tolerance: tuple[str, ...] = ()
     # The suite that the pairs came from, where they did not come from live traffic.
     suite: str | None = None
+    # The candidate's `build`, or None if the release that stored this had none.
+    build: str | None = None
+
+    def is_of(self, candidate: CandidateSettings) -> bool:
+        """Whether it is about the candidate as that is now configured."""
+        same_version = (self.candidate, self.version) == (candidate.name, candidate.version)
+        return same_version and self.build in (None, candidate.build)
 
     @property
     def label(self) -> str:
@@ -47,9 +54,9 @@ _JSON = TypeAdapter(Comparison)
 
 def define(config: Config, panel: Panel, candidate: CandidateSettings, production_version: str) -> Comparison:
     versions = [candidate.name, candidate.version, candidate.model, production_version]
+    if candidate.build:
+        versions.append(candidate.build)
     gate = config.gate
-    if "latency" in gate.gated and gate.latency_cap is None:
-        gate = gate.model_copy(update={"latency_cap": candidate.timeout})
     identity = orjson.dumps([*versions, panel.fingerprint, gate.fingerprint])
     return Comparison(
         id=hashlib.sha256(identity).hexdigest()[:16],
@@ -60,9 +67,10 @@ def define(config: Config, panel: Panel, candidate: CandidateSettings, productio
         gate=gate,
         dimensions=panel.dimensions,
         judges=tuple(judge.name for judge in config.judges),
-        scripted=any(judge.scripted for judge in config.judges),
+        scripted=config.has_scripted_judge,
         control=candidate.control,
-        zero_tolerance=tuple(grader.name for grader in config.graders if grader.zero_tolerance),
+        build=candidate.build,
+        zero_tolerance=config.zero_tolerance,
     )
 
 

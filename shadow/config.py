@@ -90,6 +90,15 @@ class Config(BaseSettings):
                 raise ValueError(f"tools: {count} listeners have the address {address}. Give each its own")
         return self
 
+    @property
+    def zero_tolerance(self) -> tuple[str, ...]:
+        """The names of the graders that block at the first trip."""
+        return tuple(grader.name for grader in self.graders if grader.zero_tolerance)
+
+    @property
+    def has_scripted_judge(self) -> bool:
+        return any(judge.scripted for judge in self.judges)
+
     def build_panel(self, **options: Any) -> "Panel":
         from judges.panel import Panel
 

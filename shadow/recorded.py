@@ -1,21 +1,19 @@
 """Pairs that were recorded in a file: a row for each pair, or with an `arm` column a row for each side."""
 
-import math
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
-import numpy as np
-
 from shadow.errors import UserError
 from shadow.tables import Row
-from stats.observations import Floats, Pairs
 from stats.scales import scale_of
+from stats.store.rows import PairRow, moment
 
 MAX_PAIRS = 1_000_000
 SIDES = ("production", "candidate")
+_NO_TIME = moment(0)
 _LARGEST_AMOUNT = 1e12
 _ARMS = {"production": "production", "baseline": "production", "candidate": "candidate"}
 # What benchmarks such as tau-bench call the same things.
@@ -60,33 +58,37 @@ def read_pairs(rows: Iterator[Row], metrics: Collection[str]) -> tuple[list[Reco
     return recorded, warnings
 
 
-def as_pairs(recorded: Sequence[Recorded]) -> tuple[Pairs, list[str]]:
-    """The columns that the gate reads, and warnings about how they were read."""
+def as_rows(recorded: Sequence[Recorded]) -> tuple[list[PairRow], list[str]]:
+    """Returns a row for each pair, and warnings about how they were read."""
     warnings = []
-    production = _columns([pair.production for pair in recorded])
-    candidate = _columns([pair.candidate for pair in recorded])
-    for name, side in zip(SIDES, (production, candidate), strict=True):
-        if "cost" in side and not np.nanmax(side["cost"]):
-            del side["cost"]
+    for name in SIDES:
+        sides = [getattr(pair, name) for pair in recorded]
+        costs = [side["cost"] for side in sides if "cost" in side]
+        if costs and not any(costs):
+            for side in sides:
+                side.pop("cost", None)
             warnings.append(f"Every {name} cost is 0, which is read as unknown, not as free.")
-
     # Trials of one task move together, as the turns of a session do.
     tasks = [repr((pair.slice, pair.id)) if pair.id and not pair.session else "" for pair in recorded]
     repeated = {task for task, count in Counter(tasks).items() if task and count > 1}
     if repeated:
         warnings.append(f"Rows that share an id count as one unit. Ids that repeat: {len(repeated):,}.")
-    sessions = [
-        task if task in repeated else pair.session for task, pair in zip(tasks, recorded, strict=True)
-    ]
-    slices = {"slice": np.array([pair.slice for pair in recorded], dtype=object)}
-    return Pairs(
-        np.zeros(len(recorded)), np.array(sessions, dtype=object), production, candidate, slices
-    ), warnings
-
-
-def _columns(sides: Sequence[dict[str, float]]) -> dict[str, Floats]:
-    names = sorted(set(chain.from_iterable(sides)))
-    return {name: np.array([side.get(name, math.nan) for side in sides]) for name in names}
+    rows = []
+    for task, pair in zip(tasks, recorded, strict=True):
+        # The quotes keep a user's session apart from those that the gate infers.
+        session = task if task in repeated else pair.session and repr(pair.session)
+        rows.append(
+            PairRow(
+                "",
+                _NO_TIME,
+                pair.id,
+                session=session,
+                slices={"slice": pair.slice},
+                production_metrics=pair.production,
+                candidate_metrics=pair.candidate,
+            )
+        )
+    return rows, warnings
 
 
 def _by_pair(rows: Iterable[Row], metrics: Collection[str], warnings: list[str]) -> Iterator[Recorded]:
@@ -138,7 +140,9 @@ def _values(row: Row, metrics: Collection[str], prefix: str) -> dict[str, float]
         for name in _names(metric):
             if (column := prefix + name) in row.cells:
                 scale = scale_of(metric)
-                value = row.number(column, scale.low, min(scale.high, _LARGEST_AMOUNT))
+                value = row.number(
+                    column, scale.low, min(scale.high, _LARGEST_AMOUNT), is_count=metric == "tokens"
+                )
                 if metric == "error" and value not in (None, 0, 1):
                     raise row.error(column, f"{value} is not a flag. Write 1 for an error, else 0.")
                 if value is not None:

@@ -15,13 +15,13 @@ from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_delay, w
 from sampler.queue import open_queue
 from shadow.config import Config
 from shadow.errors import UserError
-from shadow.evaluator.consumer import Evaluator
 from shadow.listening import listening
 from shadow.server import loops, probes
 from shadow.server.app import build_app
 from shadow.server.backend import Backend
 from shadow.server.guard import Guard
 from shadow.tools.gateway import open_gateway
+from shadow.worker.consumer import Worker
 from stats.store.client import Store, open_store
 from stats.store.engine import StoreBusy, StoreError
 
@@ -61,7 +61,7 @@ async def _run(load: Callable[[], Config], evaluate: bool, serve: bool) -> None:
         if evaluate:
             queue = await stack.enter_async_context(open_queue(config.queue, config.data_dir))
             gateway = await stack.enter_async_context(open_gateway(config, store)) if config.tools else None
-            evaluator = Evaluator(config, queue, store, gateway)
+            evaluator = Worker(config, queue, store, gateway)
             if address := config.evaluator.admin_listen:
                 await stack.enter_async_context(listening(_admin_app(), address, "evaluator.admin_listen"))
 
@@ -95,7 +95,7 @@ async def _open_store(stack: AsyncExitStack, config: Config) -> Store:
     return store
 
 
-async def _reload(load: Callable[[], Config], backend: Backend | None, evaluator: Evaluator | None) -> None:
+async def _reload(load: Callable[[], Config], backend: Backend | None, evaluator: Worker | None) -> None:
     try:
         config = load()
         if backend:

@@ -4,7 +4,6 @@ import asyncio
 import signal
 import sys
 import time
-from collections.abc import Sequence
 from contextlib import suppress
 
 import structlog
@@ -13,6 +12,10 @@ log = structlog.get_logger()
 
 _BAD_USAGE = 2
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 15.0
+_NOT_EVALUATING = (
+    "The evaluator and the server cannot start, for the cause above, so nothing is scored and nobody is "
+    "paged. The proxy still serves, and samples wait in the queue. Shadow tries again until it is fixed."
+)
 
 
 class Child:
@@ -22,21 +25,22 @@ class Child:
         self._arguments = arguments
         self._process: asyncio.subprocess.Process | None = None
 
-    async def keep_alive(self) -> None:
-        """Returns only if the very first start is refused, for a cause that the child has printed."""
+    async def keep_alive(self, *, may_give_up: bool) -> None:
+        """Returns only if it `may_give_up` and its first start is refused. The child prints why."""
         pause = _FIRST_PAUSE
         while True:
-            first, began = self._process is None, time.monotonic()
+            is_first_start, began = self._process is None, time.monotonic()
             # -P: a folder of the user's named like one of our packages must not stand in for it.
             self._process = await asyncio.create_subprocess_exec(
                 sys.executable, "-P", "-m", "shadow", *self._arguments
             )
             status = await self._process.wait()
-            if first and status == _BAD_USAGE:
+            if status == _BAD_USAGE and may_give_up and is_first_start:
                 return
-            pause = (
-                _FIRST_PAUSE if time.monotonic() - began > _LONGEST_PAUSE else min(2 * pause, _LONGEST_PAUSE)
-            )
+            if status == _BAD_USAGE and not may_give_up:
+                log.error("not_evaluating", error=_NOT_EVALUATING)
+            ran_for_long = time.monotonic() - began > _LONGEST_PAUSE
+            pause = _FIRST_PAUSE if ran_for_long else min(2 * pause, _LONGEST_PAUSE)
             await asyncio.sleep(pause)
             log.error("restarting", command=" ".join(self._arguments), status=status)
 
@@ -51,8 +55,12 @@ class Child:
             await self._process.wait()
 
 
-async def supervise(children: Sequence[Child]) -> int:
-    """Runs until SIGTERM or SIGINT, passing SIGHUP on, then stops each child in turn. Gives the status."""
+async def supervise(proxy: Child, services: Child) -> int:
+    """Runs until SIGTERM or SIGINT, passing SIGHUP on, and returns the exit status.
+
+    A proxy that cannot start ends the run. Nothing that goes wrong with the services stops the proxy.
+    """
+    children = proxy, services
     loop, stop = asyncio.get_running_loop(), asyncio.Event()
 
     def reload() -> None:
@@ -62,9 +70,8 @@ async def supervise(children: Sequence[Child]) -> int:
     loop.add_signal_handler(signal.SIGHUP, reload)
     loop.add_signal_handler(signal.SIGTERM, stop.set)
     loop.add_signal_handler(signal.SIGINT, stop.set)
-    tasks = [
-        asyncio.ensure_future(work) for work in (stop.wait(), *(child.keep_alive() for child in children))
-    ]
+    work = stop.wait(), proxy.keep_alive(may_give_up=True), services.keep_alive(may_give_up=False)
+    tasks = list(map(asyncio.ensure_future, work))
     await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
     for task in tasks:
         task.cancel()

@@ -1,11 +1,11 @@
 """Finds the conversations and the repeats in traffic that has no session key."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from stats.observations import Floats, Labels
+from stats.observations import Labels, Pairs
 from stats.settings import GateSettings
 
 # Identical requests are one unit only for this long. Later, they are a popular request and not a repeat.
@@ -67,11 +67,9 @@ class Linker:
         # How many more of the turns had their previous turn in the sample than had not.
         self._found_minus_missed = 0
 
-    def link(self, times: Floats, sessions: Labels, threads: Labels) -> tuple[Labels, Labels]:
-        """Returns the samples' labels twice: with each repeat in its original's unit, and with repeats apart.
-
-        A sample that has a session, or no thread, keeps the label that it came with.
-        """
+    def linked(self, pairs: Pairs, threads: Labels) -> Pairs:
+        """Gives a session to each pair that has a thread instead. A repeat gets its original's."""
+        times, sessions = pairs.captured_at, pairs.sessions
         merged, apart = sessions.copy(), sessions.copy()
         for row in np.flatnonzero((sessions == "") & (threads != "")).tolist():
             time, thread = float(times[row]), Thread.decode(threads[row])
@@ -79,7 +77,7 @@ class Linker:
             merged[row] = self._original_of(thread.request, time, apart[row])
         if len(times):
             self._forget_before(float(times[-1]))
-        return merged, apart
+        return replace(pairs, sessions=merged, repeats_apart=None if (merged == apart).all() else apart)
 
     def _conversation_of(self, thread: Thread, time: float) -> str:
         conversation = self._continued_by(thread, time)

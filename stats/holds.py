@@ -191,7 +191,8 @@ def on_slices(groups: Sequence[Group], tests: Iterable[SliceTest]) -> Iterator[H
         yield Hold(
             "slice_not_covered",
             f"The comparison has no pair yet {_some(places)}. A promotion must cover every slice with "
-            f"{MAJOR_SHARE:.0%} of production's last seven days, so wait for such traffic.",
+            f"{MAJOR_SHARE:.0%} of production's last seven days. Wait for such traffic, or if it has "
+            f'ended, add "{absent[0].name}={absent[0].value}" to gate.exclude.',
         )
     holding = [test for test in tests if test.holds()[-1]]
     holding.sort(key=lambda test: -max(view.at_worst.loss for view in test.measure.views) / test.margin)

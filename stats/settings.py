@@ -31,6 +31,10 @@ def _seconds(value: object) -> object:
     return float(match[1]) * _SECONDS[match[2] or "s"]
 
 
+def _plain(name: str) -> str:
+    return re.sub(r"[- ]", "_", name.strip().lower())
+
+
 def _off(value: object) -> object:
     return None if str(value).lower() == "false" else value
 
@@ -56,7 +60,7 @@ class GateSettings(_Section):
     cost_cap: float | None = Field(None, gt=0)
     latency_cap: Seconds | None = None
     max_lost_share: float = Field(0.1, ge=0, le=1)
-    # Kinds of request, named by their skip reason, that a promotion need not cover.
+    # What a promotion need not cover: kinds of request by their skip reason, and slices as "name=value".
     exclude: tuple[str, ...] = ()
     stale_after: Seconds = 21_600.0
     promote_dominated: bool = True
@@ -82,7 +86,7 @@ class GateSettings(_Section):
             names = names.split(",")
         if not isinstance(names, list | tuple):
             return names
-        return [re.sub(r"[- ]", "_", str(name).strip().lower()) for name in names if str(name).strip()]
+        return [_plain(str(name)) for name in names if str(name).strip()]
 
     @field_validator("slices")
     @classmethod
@@ -96,6 +100,9 @@ class GateSettings(_Section):
             if place == "body":
                 jmespath.compile(path)
         return slices
+
+    def excludes(self, name: str) -> bool:
+        return _plain(name) in self.exclude
 
     @property
     def gated(self) -> dict[str, float]:

@@ -113,7 +113,12 @@ def find_groups(trial: Trial, production_shares: ProductionShares) -> list[Group
     groups = []
     for name in names:
         labels = trial.pairs.slices.get(name, np.full(len(trial.pairs), "", dtype=object))[trial.units.rows]
-        counts, shares = Counter(labels.tolist()), production_shares.get(name, {})
+        counts = Counter(labels.tolist())
+        shares = {
+            value: share
+            for value, share in production_shares.get(name, {}).items()
+            if not trial.settings.excludes(f"{name}={value}")
+        }
         commonest = sorted(filter(None, counts), key=lambda value: (-counts[value], value))[:TESTED_VALUES]
         major = [value for value, share in shares.items() if value and share >= MAJOR_SHARE]
         for value in sorted({*commonest, *major}):

@@ -1,4 +1,4 @@
-"""Evaluator processes with a queue to drain, and a store and scripted services in other processes."""
+"""Worker processes with a queue to drain, and a store and scripted services in other processes."""
 
 import asyncio
 import itertools

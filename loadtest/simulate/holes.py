@@ -106,9 +106,7 @@ def _unkeyed_traffic(rate: float, in_greetings: bool, overlap: int, random: Gene
     production, candidate = scores(random, len(owners), drops, owners)
     traffic = pairs(correctness=(production[order], candidate[order]))
     threads = [_thread(owner, turn, greets[owner]) for owner, turn in zip(owners, turns, strict=True)]
-    linker = Linker(CORRECTNESS)
-    merged, apart = linker.link(traffic.captured_at, traffic.sessions, np.array(threads, dtype=object)[order])
-    return traffic, replace(traffic, sessions=merged, repeats_apart=apart)
+    return traffic, Linker(CORRECTNESS).linked(traffic, np.array(threads, dtype=object)[order])
 
 
 def conversations(rate: float, in_greetings: bool, random: Generator) -> Case:
@@ -142,8 +140,7 @@ def repeats(random: Generator) -> Case:
     production, candidate = scores(random, TURNS_SAMPLED, 0.3)
     traffic = pairs(correctness=(production[originals], candidate[originals]))
     threads = np.array([_thread(original, 0, False) for original in originals], dtype=object)
-    merged, apart = Linker(CORRECTNESS).link(traffic.captured_at, traffic.sessions, threads)
-    return Case(Run(replace(traffic, sessions=merged, repeats_apart=apart)), {"count each": Run(traffic)})
+    return Case(Run(Linker(CORRECTNESS).linked(traffic, threads)), {"count each": Run(traffic)})
 
 
 CONVERSATIONS = (

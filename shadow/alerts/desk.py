@@ -37,6 +37,7 @@ _LOOKS_PER_CHECK = 3
 class Alerts:
     def __init__(self, store: Store, gates: Gates, config: Config) -> None:
         self.config = config
+        self.dimensions: tuple[str, ...] = ()
         self.courier = Courier(store)
         self._store = store
         self._gates = gates
@@ -115,7 +116,7 @@ class Alerts:
         mark = await watermark.read(store, config.server.proxy_expiry)
         self._lag = max((now - mark.at).total_seconds(), 0) if mark.clock else 0
         comparisons = [each for each in (await self._gates.current()).values() if each]
-        watchers = await self._watches.advance(config, comparisons, mark.at, now)
+        watchers = await self._watches.advance(config, self.dimensions, comparisons, mark.at, now)
 
         pause = timedelta(seconds=_LOOKS_PER_CHECK * config.server.interval)
         if not self._checked_at or now - self._checked_at >= pause:

@@ -8,8 +8,9 @@ from datetime import datetime, timedelta
 from shadow.alerts.incident import Signal
 from shadow.alerts.settings import PipelineLimits
 from shadow.config import Config
+from shadow.core.skips import CHOSEN_SKIPS, Cause, SkipReason, cause_of
+from shadow.server.losses import never_arrived, reconcile
 from shadow.server.watermark import Watermark
-from shadow.skips import CHOSEN_SKIPS
 from shadow.spend import Spend, spend_since, today, total
 from stats.reasons import counted, duration
 from stats.store.client import Store
@@ -42,9 +43,11 @@ async def faults(
         for metric, start, end, limit, summary in _gaps(activity, mark, limits, now)
         if (end - (start if metric in firing else max(start, awake))).total_seconds() > limit
     ]
-    counts: Counter[str] = Counter()
-    for query in ("drops_since", "unscored_counts"):
-        counts.update({each.reason: each.count for each in await store.fetch(_Count, query, since=since)})
+    unreported = await reconcile(store, mark, config.server.proxy_expiry)
+    counts = await never_arrived(store, unreported, since, now)
+    counts.update(
+        {row.reason: row.count for row in await store.fetch(_Count, "unscored_counts", since=since)}
+    )
     lost = {reason: count for reason, count in counts.items() if reason and reason not in CHOSEN_SKIPS}
     signals += _losses(lost, counts[""], limits, now)
     signals += _failing_judges(await spend_since(store, since), limits, now)
@@ -63,7 +66,9 @@ async def candidate_faults(
     """Replays that were lost through the candidate's own fault, which leaves production in sight."""
     since = now - timedelta(seconds=limits.window)
     rows = await store.fetch(_Count, "pair_counts", comparison=comparison, since=since)
-    lost = {each.reason: each.count for each in rows if each.reason.startswith("candidate_")}
+    lost = {row.reason: row.count for row in rows if row.reason and cause_of(row.reason) is Cause.CANDIDATE}
+    # These only wait for their turn, behind a backlog of our making.
+    lost.pop(SkipReason.CANDIDATE_BUSY, None)
     kept = sum(each.count for each in rows if not each.reason)
     return [replace(signal, severity="warning") for signal in _losses(lost, kept, limits, now)]
 

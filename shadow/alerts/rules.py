@@ -6,15 +6,11 @@ from datetime import datetime, timedelta
 
 from shadow.alerts.incident import Signal
 from shadow.alerts.settings import Rule
+from shadow.core.metrics import MEASURED
 from shadow.errors import UserError
 from shadow.server.watermark import BEGINNING
 from stats.reasons import counted, duration
 from stats.store.client import Store
-
-_MEASURED = (
-    *("score", "success", "hard_fail", "credit", "error", "cost", "latency", "first_output"),
-    *("tokens", "input_tokens", "output_tokens", "tool_calls", "characters"),
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +25,7 @@ class _Window:
 
 def check(rules: Mapping[str, Rule], dimensions: Collection[str]) -> None:
     """A rule on a misspelt metric would stay quiet for good."""
-    known = [*dimensions, *_MEASURED]
+    known = [*dimensions, *MEASURED]
     for name, rule in rules.items():
         if rule.enabled and rule.metric not in known:
             raise UserError(

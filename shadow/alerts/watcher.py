@@ -3,13 +3,14 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Self
 
 from pydantic import TypeAdapter
 
 from shadow.alerts.incident import Scope, Signal
+from shadow.core.clock import CLOCK_TOLERANCE
 from stats.drift import Alarm, Watch, advance
 from stats.observations import Pairs
 from stats.settings import DriftSettings, GateSettings
@@ -51,14 +52,14 @@ class Watcher:
         self, read: Read, until: datetime, settings: DriftSettings, gate: GateSettings, watches: int
     ) -> None:
         watch, horizon = self.watch, until.timestamp()
+        if watch.cursor > time.time() + CLOCK_TOLERANCE:
+            # A clock ran fast. Without this, nothing would be read until the time that it showed.
+            watch = self.watch = replace(watch, cursor=min(horizon, time.time()), open_sessions={})
         if horizon <= watch.cursor:
             return
         pairs = await read(moment(watch.cursor), until, BATCH)
         if len(pairs) == BATCH:
             horizon = max(float(pairs.captured_at[-1]), watch.cursor + 0.001)
-            # A session that is longer than a batch would never close, so it is counted in parts.
-            longest = min(gate.session_max_age, (horizon - float(pairs.captured_at[0])) / 2)
-            gate = gate.model_copy(update={"session_max_age": longest})
         watch = await asyncio.to_thread(advance, watch, pairs, horizon, settings, gate, watches)
 
         saved, overdue = self._saved, time.monotonic() - self._saved_at > _CHECKPOINT_SECONDS

@@ -14,11 +14,13 @@ from shadow.alerts.watcher import Watcher
 from shadow.comparison import Comparison
 from shadow.config import Config
 from shadow.server.watermark import BEGINNING
+from stats.conversations import Linker
 from stats.observations import Pairs
+from stats.settings import GateSettings
 from stats.store.client import Store
 from stats.store.events import Journal
 from stats.store.rows import PRODUCTION, moment
-from stats.store.series import read_pairs, read_production
+from stats.store.series import SeriesReader
 
 THUMBS = "thumbs_down"
 _RECORD = Journal("baseline", WarmUp)
@@ -35,20 +37,26 @@ class Watches:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._watchers: dict[str, Watcher] = {}
+        self._linkers: dict[str, Linker] = {}
         self._recording = asyncio.Lock()
 
     async def record(self) -> list[WarmUp]:
         return await _RECORD.about(self._store, PRODUCTION)
 
     async def advance(
-        self, config: Config, comparisons: Sequence[Comparison], watermark: datetime, now: datetime
+        self,
+        config: Config,
+        dimensions: Sequence[str],
+        comparisons: Sequence[Comparison],
+        watermark: datetime,
+        now: datetime,
     ) -> list[Watcher]:
         """Feed each watch its next batch."""
         record = await self._follow_panel(watermark, now)
         production, thumbs = await self.own(record)
         shares = 1 + bool(thumbs.watch.units) + len(comparisons)
         if record:
-            read = partial(read_production, self._store, record[-1].panel)
+            read = partial(self._reader(production, config.gate, dimensions).production, record[-1].panel)
             await production.feed(read, watermark, config.drift, config.gate, shares)
 
         # Thumbs are read in the order of their coming, once a slip of the finger has had time to be undone.
@@ -60,10 +68,13 @@ class Watches:
         watchers = [production, thumbs]
         for each in comparisons:
             watcher = await self._watcher(each.id, Scope("candidate", each.candidate, each.id), BEGINNING)
-            read = partial(read_pairs, self._store, each.id)
+            read = partial(self._reader(watcher, each.gate, each.dimensions).pairs, each.id)
             await watcher.feed(read, watermark, config.drift, each.gate, shares)
             watchers.append(watcher)
         self._watchers = {watcher.subject: watcher for watcher in watchers}
+        self._linkers = {
+            subject: linker for subject, linker in self._linkers.items() if subject in self._watchers
+        }
         return watchers
 
     async def own(self, record: Sequence[WarmUp]) -> tuple[Watcher, Watcher]:
@@ -106,10 +117,15 @@ class Watches:
             self._watchers.setdefault(subject, resumed)
         return self._watchers[subject]
 
+    def _reader(self, watcher: Watcher, gate: GateSettings, dimensions: Sequence[str]) -> SeriesReader:
+        return SeriesReader(self._store, self._linkers.setdefault(watcher.subject, Linker(gate)), dimensions)
+
     async def _read_thumbs(self, since: datetime, until: datetime, limit: int) -> Pairs:
-        at, down = await self._store.columns("thumb_columns", since=since, until=until, limit=limit) or (
-            (),
-            (),
+        columns = await self._store.columns("thumb_columns", since=since, until=until, limit=limit)
+        times, downs, sessions = columns or ((), (), ())
+        return Pairs(
+            np.array(times, dtype=float),
+            np.array(sessions, dtype=object),
+            {THUMBS: np.array(downs, dtype=float)},
+            {},
         )
-        sessions = np.full(len(at), "", dtype=object)
-        return Pairs(np.array(at, dtype=float), sessions, {THUMBS: np.array(down, dtype=float)}, {})

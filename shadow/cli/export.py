@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 import typer
 
+from sampler.private import private_opener
 from shadow.cli.options import ConfigPath, err
 from shadow.config import load
 from shadow.errors import UserError
@@ -56,7 +57,8 @@ def export(
             page, count = await api.get(Page, path, **query), 0
             if page.scripted:
                 err.print("These scores come from scripted judges, not from models.")
-            with writing(output) as file:
+            # Without a byte order mark, Excel reads a CSV file in the machine's own code page.
+            with writing(output, "utf-8-sig" if as_csv else "utf-8") as file:
                 writer = Export(file, page.dimensions, slice_by, as_csv=as_csv, text=text)
                 while True:
                     count += len(page.pairs)
@@ -80,12 +82,12 @@ async def comparison_path(api: "Api", name: str | None, comparison: str | None) 
 
 
 @contextmanager
-def writing(path: Path | None) -> Iterator[TextIO]:
+def writing(path: Path | None, encoding: str = "utf-8") -> Iterator[TextIO]:
     if path is None:
         yield sys.stdout
         return
     try:
-        with path.open("w", encoding="utf-8", newline="") as file:
+        with open(path, "w", encoding=encoding, newline="", opener=private_opener) as file:
             yield file
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}. Choose another --output.") from None

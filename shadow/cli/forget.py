@@ -17,13 +17,17 @@ def forget(
     """Delete the stored text of a session or a sample. This cannot be undone."""
     from shadow.client import connect
     from shadow.server.api.forget import Forgotten
+    from shadow.suites.forgetting import forget_in_files
     from stats.reasons import counted
 
     async def ask() -> Forgotten:
-        async with connect(load(config)) as api:
+        async with connect(settings) as api:
             return await api.post(Forgotten, "/forget", key=key)
 
+    settings = load(config)
     done = asyncio.run(ask())
+    # The server may be on another machine, and suites keep their runs on the one that made them.
+    forget_in_files(settings.data_dir, done.ids)
     if as_json:
         print_json(done)
         return

@@ -89,9 +89,12 @@ def _pilot(config: "Config", stored: bool, candidate: str | None, file: Path | N
         from rich.progress import Progress
 
         from shadow.compare import read_file
-        from shadow.recorded import as_pairs
+        from shadow.evaluation.verdict import as_pairs
+        from shadow.recorded import as_rows
 
-        return as_pairs(read_file(file, config, Progress(disable=True))[0])[0]
+        recorded, _ = read_file(file, config, Progress(disable=True))
+        rows, _ = as_rows(recorded)
+        return as_pairs(rows, config.gate)
     if stored or candidate:
         from shadow.client import pilot
 

@@ -10,7 +10,7 @@ from shadow.errors import UserError
 if TYPE_CHECKING:
     from shadow.config import Config
     from shadow.evaluator.settings import CandidateSettings
-    from shadow.replay.cases import Case
+    from shadow.replay.cases import StoredSample
 
 # Someone is waiting, so a mistyped URL should not take a minute to show.
 _PATIENCE = 5.0
@@ -22,6 +22,9 @@ def replay(
     ] = None,
     candidate: Annotated[
         str | None, typer.Option(metavar="NAME|URL", help="Who answers, unless the config has just one.")
+    ] = None,
+    candidate_version: Annotated[
+        str | None, typer.Option(metavar="VERSION", help="Names the candidate's build in the verdict.")
     ] = None,
     limit: Annotated[int, typer.Option(min=1, max=100_000, help="How many samples, from the newest.")] = 500,
     since: Annotated[
@@ -41,7 +44,7 @@ def replay(
     from shadow.cli.verdicts import exit_status, print_verdict
     from shadow.config import load
     from shadow.replay.cases import exported
-    from shadow.replay.run import Run
+    from shadow.replay.run import replay_samples
     from shadow.tools import offline
 
     if not all(judge or ()):
@@ -52,18 +55,20 @@ def replay(
     judges = tuple(JudgeSettings(model=model) for model in judge or ()) or settings.judges
     settings = offline.moved(settings, listen or ()).model_copy(update={"judges": judges})
     agent = _candidate(settings, candidate)
+    if candidate_version:
+        agent = agent.model_copy(update={"version": candidate_version})
     cases = exported(file, limit) if file else asyncio.run(_stored(settings, limit, since))
     with Progress(console=err, transient=True, disable=not err.is_terminal) as progress:
         bar = progress.add_task("Replaying", total=len(cases))
-        verdict = asyncio.run(Run(settings, agent).verdict(cases, lambda: progress.advance(bar)))
+        verdict = asyncio.run(replay_samples(cases, settings, agent, lambda: progress.advance(bar)))
     if as_json:
         print_json(verdict)
     else:
-        print_verdict(agent.name, verdict, verdict.steps)
+        print_verdict(f"{agent.name} {candidate_version or ''}".strip(), verdict, verdict.steps)
     raise typer.Exit(exit_status(verdict))
 
 
-async def _stored(config: "Config", limit: int, since: str | None) -> "list[Case]":
+async def _stored(config: "Config", limit: int, since: str | None) -> "list[StoredSample]":
     from shadow.client import connect
     from shadow.replay.cases import stored
 

@@ -17,6 +17,9 @@ def run(
     candidate: Annotated[
         list[str] | None, typer.Option(metavar="[NAME=]URL", help="A version to try. Repeat for several.")
     ] = None,
+    candidate_version: Annotated[
+        str | None, typer.Option(metavar="VERSION", help="Names the --candidate's build, such as a commit.")
+    ] = None,
     judge: Annotated[
         list[str] | None, typer.Option(metavar="MODEL", help="A litellm model. Repeat for a panel.")
     ] = None,
@@ -31,11 +34,16 @@ def run(
     from shadow.config import load
     from shadow.supervisor import Child, supervise
 
+    if candidate_version and not candidate:
+        raise UserError(
+            "--candidate-version goes with --candidate. In a config, set the candidate's version."
+        )
+    version = {"version": candidate_version} if candidate_version else {}
+    candidates = [_candidate(position, flag) | version for position, flag in enumerate(candidate or (), 1)]
     # The environment carries the flags to the child processes, and through their reloads.
     overrides = {
         "SHADOW_PRODUCTION__URL": production,
-        "SHADOW_CANDIDATES": candidate
-        and json.dumps([_candidate(*each) for each in enumerate(candidate, 1)]),
+        "SHADOW_CANDIDATES": candidate and json.dumps(candidates),
         "SHADOW_JUDGES": judge and json.dumps([{"model": model} for model in judge]),
         "SHADOW_SAMPLING__RATE": None if rate is None else str(rate),
         "SHADOW_PROXY__LISTEN": listen,
@@ -57,7 +65,7 @@ def run(
         )
         err.print(f"Watch {settings.server.url}, or ask `shadow gate`.")
     where = ("--config", str(config)) if config else ()
-    raise typer.Exit(asyncio.run(supervise([Child("proxy", *where), Child("run", "--no-proxy", *where)])))
+    raise typer.Exit(asyncio.run(supervise(Child("proxy", *where), Child("run", "--no-proxy", *where))))
 
 
 def _candidate(position: int, flag: str) -> dict[str, str]:

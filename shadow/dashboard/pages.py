@@ -23,7 +23,7 @@ from shadow.server.api import (
 )
 from shadow.server.backend import BACKEND
 from shadow.server.endpoints import I, parse
-from shadow.server.guard import GUARD, Access, requires
+from shadow.server.guard import SIGNED_IN, Access, requires
 
 routes = web.RouteTableDef()
 
@@ -52,7 +52,7 @@ def show(request: web.Request, template: str, status: int = 200, **values: objec
         path=request.path,
         query={name: value for name, value in request.query.items() if value},
         me=unquote(request.cookies.get(_NAME, "")),
-        signed_in=request.app[GUARD].signed_in(request),
+        signed_in=request.get(SIGNED_IN, False),
         **values,
     )
     return web.Response(

@@ -9,7 +9,8 @@ from shadow.dashboard.pages import read_form, see, show
 from shadow.errors import Refusal
 from shadow.server.backend import BACKEND
 from shadow.server.endpoints import Input
-from shadow.server.guard import COOKIE, GUARD, PASS_SECONDS, Access, requires
+from shadow.server.guard import GUARD, Access, requires
+from shadow.server.passes import COOKIE, PASS_SECONDS
 
 routes = web.RouteTableDef()
 
@@ -33,16 +34,18 @@ def ask(request: web.Request) -> web.Response:
 async def sign_in(request: web.Request) -> web.StreamResponse:
     guard, given = request.app[GUARD], await read_form(_Credentials, request)
     try:
-        guard.check_token(given.token, Access.FULL)
-    except Refusal:
-        return show(request, "signin.html", 401, next=given.next, refused=True)
+        guard.check_token(request, given.token, Access.FULL, by_hand=True)
+    except Refusal as refusal:
+        if refusal.status == 429:
+            return show(request, "signin.html", 429, next=given.next, refused=str(refusal))
+        return show(request, "signin.html", 401, next=given.next, refused="That is not the main token.")
     response = see(given.next if _OWN_PATH.fullmatch(given.next) else "/")
-    if guard.locked:
+    if guard.passes:
         secure = request.app[BACKEND].config.server.url.startswith("https:")
         # Lax, so that a link in an alert opens its incident.
         response.set_cookie(
             COOKIE,
-            guard.new_pass(time.time()),
+            guard.passes.issue(time.time()),
             max_age=PASS_SECONDS,
             httponly=True,
             secure=secure,
@@ -54,6 +57,8 @@ async def sign_in(request: web.Request) -> web.StreamResponse:
 @routes.post("/signout")
 @requires(Access.OPEN)
 async def sign_out(request: web.Request) -> web.StreamResponse:
+    if passes := request.app[GUARD].passes:
+        await passes.revoke(request.cookies.get(COOKIE, ""), request.app[BACKEND].store)
     response = see("/")
     response.del_cookie(COOKIE)
     return response

@@ -1,5 +1,7 @@
 """The [[candidates]] section of the config."""
 
+import hashlib
+import json
 import re
 from typing import Annotated
 
@@ -49,6 +51,8 @@ class CandidateSettings(BaseModel):
     api_key_env: Variable | None = None
     model: str | None = None
     path: Target | None = None
+    # Headers that name a user, and that this candidate needs all the same.
+    forward_headers: tuple[HeaderName, ...] = ()
     strip_fields: tuple[str, ...] = ()
     allow_server_state: bool = False
     allow_hosted_tools: bool = False
@@ -62,3 +66,11 @@ class CandidateSettings(BaseModel):
     @classmethod
     def _defaults_to_name(cls, version: str, info: ValidationInfo) -> str:
         return version or info.data.get("name", "")
+
+    @property
+    def build(self) -> str:
+        """A digest of what the candidate is, in place of a version. Empty where a version is given."""
+        if "version" in self.model_fields_set:
+            return ""
+        identity = [self.url.rstrip("/"), self.path, self.model, self.headers, self.headers_env]
+        return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:16]

@@ -9,7 +9,7 @@ from pydantic import JsonValue
 
 from sampler import compression
 from sampler.messages import Headers
-from shadow.formats.errors import Unreadable
+from shadow.core.skips import Skip, SkipReason
 
 MAX_LINES = 1_000_000
 _BOM = b"\xef\xbb\xbf"
@@ -33,13 +33,13 @@ def header(headers: Headers, name: str) -> str:
 
 
 def decompress(headers: Headers, body: bytes) -> bytes:
-    """Decodes as much as it can of a body that may be cut short. Raises Malformed or Unreadable."""
+    """Decodes as much as it can of a body that may be cut short. Raises Malformed or Skip."""
     try:
         return compression.decompress(header(headers, "content-encoding"), body)
     except compression.UnknownEncoding as error:
-        raise Unreadable("unknown_encoding", str(error)) from None
+        raise Skip(SkipReason.UNKNOWN_ENCODING, str(error)) from None
     except compression.TooLarge as error:
-        raise Unreadable("too_large", str(error)) from None
+        raise Skip(SkipReason.TOO_LARGE, str(error)) from None
     except compression.Damaged as error:
         raise Malformed(str(error)) from None
 
@@ -71,7 +71,7 @@ def events(headers: Headers, body: bytes) -> list[Event] | None:
 
 def _lines(body: bytes) -> Iterator[tuple[bytes, int]]:
     if max(body.count(b"\n"), body.count(b"\r")) > MAX_LINES:
-        raise Unreadable("too_large", f"a stream has over {MAX_LINES:,} lines.")
+        raise Skip(SkipReason.TOO_LARGE, f"a stream has over {MAX_LINES:,} lines.")
     end = len(_BOM) if body.startswith(_BOM) else 0
     for line in body[end:].splitlines(keepends=True):
         end += len(line)

@@ -6,9 +6,9 @@ import jmespath
 from pydantic import JsonValue
 
 from judges.transcript import Answer, Task, Turn
+from shadow.core.skips import Skip, SkipReason
 from shadow.formats import openai_chat, values
 from shadow.formats.bodies import Event
-from shadow.formats.errors import Unreadable
 from shadow.formats.finishes import Finish
 from shadow.formats.settings import FormatSettings
 from shadow.formats.values import fields, objects, string
@@ -72,9 +72,9 @@ class ConfiguredFormat:
             output_tokens=values.count(last(paths.output_tokens)),
         )
 
-    def _mismatch(self, key: str, where: str) -> Unreadable:
-        return Unreadable(
-            "path_mismatch",
+    def _mismatch(self, key: str, where: str) -> Skip:
+        return Skip(
+            SkipReason.PATH_MISMATCH,
             f"format {self._paths.route}: {key} = {getattr(self._paths, key)!r} matches nothing in the "
             f"{where}. Correct the path in [[formats]].",
         )

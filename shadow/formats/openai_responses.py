@@ -7,9 +7,9 @@ from pydantic import JsonValue
 
 from judges.prices import estimate_tokens
 from judges.transcript import Answer, Task, ToolCall, Turn
+from shadow.core.skips import Skip, SkipReason
 from shadow.formats import values
 from shadow.formats.bodies import Event
-from shadow.formats.errors import Unreadable
 from shadow.formats.finishes import Finish
 from shadow.formats.usage import with_openai_usage
 from shadow.formats.values import Object, fields, joined, objects, string
@@ -60,7 +60,7 @@ def answer(response: JsonValue) -> Answer:
     body = fields(response)
     status = body.get("status")
     if body.get("background") and status in ("queued", "in_progress"):
-        raise Unreadable("server_state", "a background response holds no answer yet.")
+        raise Skip(SkipReason.SERVER_STATE, "a background response holds no answer yet.")
     output = objects(body.get("output"))
     messages = [item for item in output if item.get("type") == "message"]
     final = [message for message in messages if message.get("phase") == "final_answer"] or messages

@@ -12,13 +12,11 @@ from pydantic import JsonValue
 from judges.refusals import is_filter_error
 from judges.transcript import Answer, Outcome, Task
 from sampler.messages import Ending, Request, Response
+from shadow.core.skips import Skip, SkipReason
 from shadow.formats import anthropic_messages, bodies, openai_chat, openai_responses, values
 from shadow.formats.bodies import Event, Malformed
 from shadow.formats.configured import ConfiguredFormat
-from shadow.formats.errors import Unreadable
 from shadow.formats.settings import FormatSettings
-
-__all__ = ["Reader", "Unreadable"]
 
 MAX_ERROR_LENGTH = 2000
 # What judges and people are shown of a filtered answer. It is the same whichever provider filtered it.
@@ -53,7 +51,7 @@ _WIRE_FAILURES = {
 
 
 class Reader:
-    """Both methods are pure, may take a while on a large body, and raise nothing but Unreadable."""
+    """Both methods are pure, may take a while on a large body, and raise nothing but Skip."""
 
     def __init__(self, formats: Sequence[FormatSettings] = ()) -> None:
         self._routes = [
@@ -66,12 +64,12 @@ class Reader:
         try:
             body = bodies.decode(bodies.decompress(request.headers, request.body))
         except Malformed as error:
-            raise Unreadable("unreadable_request", f"{_path(request)}: {error}.") from None
+            raise Skip(SkipReason.UNREADABLE_REQUEST, f"{_path(request)}: {error}.") from None
         query = request.target.partition("?")[2]
         task = format_.task(bodies.parse(body) if body else dict(parse_qsl(query)))
         if not task.turns:
-            raise Unreadable(
-                "unreadable_request",
+            raise Skip(
+                SkipReason.UNREADABLE_REQUEST,
                 f"{_path(request)}: the request is not JSON with messages in it. If this route has a format "
                 "of its own, describe it in [[formats]].",
             )
@@ -93,12 +91,15 @@ class Reader:
             answer = replace(answer, outcome=outcome, error=_shortened(answer.error))
         return replace(answer, latency=response.latency)
 
+    def is_providers_format(self, request: Request) -> bool:
+        return not isinstance(self._format(request), ConfiguredFormat)
+
     def _format(self, request: Request) -> Format:
         path = _path(request)
         for route, format_ in self._routes:
             if fnmatchcase(path, route) or fnmatchcase(path.rstrip("/"), route):
                 return format_
-        raise Unreadable("unknown_format", f"{path}: no format covers this route. Add one in [[formats]].")
+        raise Skip(SkipReason.UNKNOWN_FORMAT, f"{path}: no format covers this route. Add one in [[formats]].")
 
 
 def _path(request: Request) -> str:
@@ -124,7 +125,7 @@ def _partial(format_: Format, response: Response) -> Answer:
     """What had arrived before the wire failed. The failure stands even where that cannot be read."""
     try:
         return _read(format_, response)
-    except Unreadable:
+    except Skip:
         return Answer()
 
 
@@ -148,7 +149,7 @@ def error_text(response: Response) -> str:
     """The body of a failed response, or nothing where it cannot be decoded."""
     try:
         return bodies.decode(bodies.decompress(response.headers, response.body))
-    except (Malformed, Unreadable):
+    except (Malformed, Skip):
         return ""
 
 

@@ -1,8 +1,10 @@
 """The samples to replay, from the store or from a file of `shadow export`."""
 
+import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from datetime import datetime
 from itertools import islice
 from pathlib import Path
 
@@ -11,34 +13,61 @@ from pydantic_core import to_json
 
 from judges.transcript import Answer, Task
 from sampler.messages import Request
+from shadow.candidates.case import Case
 from shadow.client import Api
 from shadow.config import Config
 from shadow.dashboard.exports import FORMAT
 from shadow.envelope import Envelope
 from shadow.errors import UserError
 from shadow.formats import values
+from shadow.formats.prices import Prices
 from shadow.server.api.pairs import Page, Side
+from shadow.sources.threads import thread_of
 from shadow.suites import wire
 from shadow.tables import read_rows
+from shadow.tools import recording
+from stats.store.rows import moment
 
 _PAGE = 500
+_NO_TIME = moment(0)
 _ANSWER = TypeAdapter(Answer)
 _REDACTED = re.compile(rb"\[[\w.-]+:[0-9a-f]{8}\]")
 _LEFT_OUT = re.compile(rb"\[(image|audio|video|file|\w+/[\w+.-]+|binary: \d+ bytes)\]")
 
 
 @dataclass(frozen=True, slots=True)
-class Case:
+class StoredSample:
     """A sample as the store has it, redacted. An export has no envelope."""
 
     id: str
     session: str
-    route: str
+    captured_at: float
+    slices: Mapping[str, str]
     task: Task
     production: Answer
     envelope: Envelope | None = None
 
-    def request(self, config: Config) -> Request:
+    @property
+    def route(self) -> str:
+        return self.slices.get("route", "")
+
+    def case(self, config: Config, prices: Prices) -> Case:
+        """Raises UserError where the request cannot be made again."""
+        production = prices.estimated(self.production, self.task)
+        thread = thread_of(self.task, production, to_json(self.task).decode(), _digest_without_placeholders)
+        return Case(
+            self.id,
+            self.task,
+            production,
+            self._request(config),
+            self.captured_at,
+            self.session,
+            "" if self.session else thread.encode(),
+            self.slices,
+            recording.from_steps(production.steps),
+        )
+
+    def _request(self, config: Config) -> Request:
         """Raises UserError where the route's format cannot be written from a task alone."""
         kept = self.envelope
         if kept and kept.whole:
@@ -59,15 +88,25 @@ class Case:
         return request
 
     @property
-    def changes(self) -> tuple[bool, bool]:
-        """Whether redaction changed its inputs, and whether a placeholder stands for a file in them."""
-        inputs = to_json([self.task, self.envelope, self.production.steps])
-        return bool(_REDACTED.search(inputs)), bool(_LEFT_OUT.search(inputs))
+    def was_redacted(self) -> bool:
+        return _REDACTED.search(self._inputs()) is not None
+
+    @property
+    def lacks_a_file(self) -> bool:
+        return _LEFT_OUT.search(self._inputs()) is not None
+
+    def _inputs(self) -> bytes:
+        return to_json([self.task, self.envelope, self.production.steps])
 
 
-async def stored(api: Api, limit: int, since: str | None) -> list[Case]:
+def _digest_without_placeholders(text: str) -> str:
+    """One value's placeholder differs from each turn of a conversation to the next."""
+    return hashlib.blake2b(_REDACTED.sub(b"", text.encode(errors="replace")), digest_size=8).hexdigest()
+
+
+async def stored(api: Api, limit: int, since: str | None) -> list[StoredSample]:
     """The newest samples that still have their text, oldest first."""
-    cases: list[Case] = []
+    cases: list[StoredSample] = []
     cursor = None
     while len(cases) < limit:
         page = await api.get(
@@ -76,10 +115,11 @@ async def stored(api: Api, limit: int, since: str | None) -> list[Case]:
         keys = [(pair.captured_at.isoformat(), pair.id) for pair in page.pairs]
         kept = await api.post(dict[str, Envelope], "/envelopes", samples=keys)
         found = [
-            Case(
+            StoredSample(
                 pair.id,
                 pair.session,
-                pair.slices.get("route", ""),
+                pair.captured_at.timestamp(),
+                pair.slices,
                 pair.task,
                 _answer(pair.production),
                 kept[pair.id],
@@ -113,9 +153,10 @@ class _Line:
     answers: _Answers
     slices: dict[str, str]
     session: str = ""
+    captured_at: datetime = _NO_TIME
 
 
-def exported(path: Path, limit: int) -> list[Case]:
+def exported(path: Path, limit: int) -> list[StoredSample]:
     """The file's first samples that have text. An export runs from the newest back, so they are reversed."""
     cases = list(islice(_lines(path), limit))
     if not cases:
@@ -123,7 +164,7 @@ def exported(path: Path, limit: int) -> list[Case]:
     return cases[::-1]
 
 
-def _lines(path: Path) -> Iterator[Case]:
+def _lines(path: Path) -> Iterator[StoredSample]:
     parse, seen = TypeAdapter(_Line).validate_python, set()
     for row in read_rows(path):
         if (row.number("format") or 0) > FORMAT:
@@ -138,6 +179,11 @@ def _lines(path: Path) -> Iterator[Case]:
         # Two comparisons' exports share samples, and one sample is one piece of evidence.
         if line.task and line.task.turns and line.answers.production and line.id not in seen:
             seen.add(line.id)
-            yield Case(
-                line.id, line.session, line.slices.get("route", ""), line.task, line.answers.production
+            yield StoredSample(
+                line.id,
+                line.session,
+                line.captured_at.timestamp(),
+                line.slices,
+                line.task,
+                line.answers.production,
             )

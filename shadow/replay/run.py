@@ -1,151 +1,107 @@
-"""Replays cases to a candidate, scores both sides with today's panel, and asks the gate."""
+"""Replays stored samples to a candidate, scores both sides with today's panel, and asks the gate."""
 
-import asyncio
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import partial
 from statistics import pstdev
 
-from judges import JudgesUnavailable
-from judges.transcript import Answer, Origin
-from sampler.messages import Response, Sample
+from judges.transcript import Origin, Step
+from shadow.candidates.http import HttpCandidate
 from shadow.config import Config
+from shadow.core.skips import SkipReason
 from shadow.errors import UserError
-from shadow.evaluator.replay import CHOSEN_SKIPS, Candidate, Skipped
+from shadow.evaluation.batch import run_batch
+from shadow.evaluation.evaluator import Evaluator
+from shadow.evaluation.results import Evaluation
+from shadow.evaluation.verdict import batch_verdict, with_warnings
 from shadow.evaluator.settings import CandidateSettings
 from shadow.formats.prices import Prices
-from shadow.formats.reader import Reader, Unreadable
-from shadow.metrics import measure
-from shadow.recorded import Recorded, as_pairs
+from shadow.formats.reader import Reader
 from shadow.redaction.redactor import Redactor
-from shadow.replay.cases import Case
-from shadow.tools import offline, recording
-from shadow.tools.replays import play
+from shadow.replay.cases import StoredSample
+from shadow.tools import offline
 from shadow.tools.tally import Steps, Tally
-from stats.gate import decide
 from stats.reasons import counted
-from stats.store.series import DESCRIPTIVE
-from stats.verdict import Circumstances, Verdict
+from stats.store.rows import PairRow
+from stats.verdict import Verdict
 
-_SESSIONS_AT_ONCE = 8
-# Production was timed on other machines, under other load.
-_NOT_COMPARED = DESCRIPTIVE | {"latency"}
-_SET_UP_FAULTS = ("candidate_unreachable", "candidate_setup")
+_SET_UP_FAULTS = (SkipReason.CANDIDATE_UNREACHABLE, SkipReason.CANDIDATE_SETUP)
 # The least share of reused steps to trust, and the most that it may vary between samples.
 _LEAST_REUSE, _MOST_SPREAD = 0.5, 0.3
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Replayed(Verdict):
+    version: str
     steps: Steps | None
 
 
-@dataclass(frozen=True, slots=True)
-class _Done:
-    case: Case
-    candidate: Answer
-    numbers: Recorded
+async def replay_samples(
+    samples: Sequence[StoredSample],
+    config: Config,
+    settings: CandidateSettings,
+    on_progress: Callable[[], None],
+) -> Replayed:
+    """Raises UserError."""
+    if not (config.judges or config.graders):
+        raise UserError("Nothing can score the answers. Add --judge MODEL, or judges to the config.")
+    evaluator, prices = Evaluator(config.build_panel(), Redactor(config.redaction)), Prices(config.prices)
+    cases = [sample.case(config, prices) for sample in samples]
+    rows: list[PairRow] = []
+    steps: dict[str, tuple[Step, ...]] = {}
+
+    def keep(evaluation: Evaluation) -> None:
+        skip = evaluation.skips.get(settings.name)
+        if skip and skip.reason in _SET_UP_FAULTS:
+            raise UserError(skip.message)
+        if not skip:
+            steps[evaluation.labels.id] = evaluation.pairs[settings.name].candidate.answer.steps
+        rows.append(_without_latency(evaluation.pair_row(settings.name)))
+        on_progress()
+
+    async with (
+        offline.listening(config) as replays,
+        HttpCandidate(settings, Reader(config.formats), prices, replays) as candidate,
+    ):
+        await run_batch(cases, {settings.name: candidate}, evaluator, keep)
+
+    rows.sort(key=lambda row: row.sample)
+    verdict = batch_verdict(rows, config.gate, evaluator.panel.dimensions, config.zero_tolerance)
+    answered = [sample for sample in samples if sample.id in steps]
+    tally = _tally(list(steps.values()), sum(len(sample.production.steps) for sample in answered))
+    warnings = [*tally.warnings(), *_on_reuse(list(steps.values()), tally), *_on_inputs(answered)]
+    verdict = with_warnings(verdict, warnings, scripted=config.has_scripted_judge)
+    return Replayed(
+        **{field.name: getattr(verdict, field.name) for field in fields(verdict)},
+        version=settings.version,
+        steps=tally.steps,
+    )
 
 
-class Run:
-    def __init__(self, config: Config, candidate: CandidateSettings) -> None:
-        if not (config.judges or config.graders):
-            raise UserError("Nothing can score the answers. Add --judge MODEL, or judges to the config.")
-        self._config = config
-        self._panel = config.build_panel()
-        self._candidate = Candidate(candidate)
-        self._reader, self._prices = Reader(config.formats), Prices(config.prices)
-        self._redactor = Redactor(config.redaction)
-        self._done: list[_Done] = []
-        self._missing: Counter[str] = Counter()
-        self._trips = {grader.name: 0 for grader in config.graders if grader.zero_tolerance}
-
-    async def verdict(self, cases: Sequence[Case], advance: Callable[[], None]) -> Replayed:
-        """A session's turns go in order. Raises UserError."""
-        sessions: dict[str, list[tuple[Case, Sample]]] = defaultdict(list)
-        for case in cases:
-            sample = Sample(case.id, 0, "", case.request(self._config), Response(200, (), b"", 0))
-            sessions[case.session or case.id].append((case, sample))
-        waiting = iter(sessions.values())
-
-        async def work() -> None:
-            for session in waiting:
-                for case, sample in session:
-                    await self._replay(case, sample)
-                    advance()
-
-        async with self._candidate, offline.listening(self._config) as self._replays:
-            try:
-                async with asyncio.TaskGroup() as tasks:
-                    for _ in range(_SESSIONS_AT_ONCE):
-                        tasks.create_task(work())
-            except ExceptionGroup as group:
-                raise group.exceptions[0] from None
-        return self._decide()
-
-    async def _replay(self, case: Case, sample: Sample) -> None:
-        try:
-            recorded = recording.from_steps(case.production.steps)
-            response, steps = await play(self._replays, recorded, partial(self._candidate.replay, sample))
-            answer = self._reader.answer(sample.request, response)
-        except (Skipped, Unreadable) as skip:
-            if skip.reason in _SET_UP_FAULTS:
-                raise UserError(str(skip)) from None
-            self._missing[skip.reason] += 1
-            return
-        task = replace(case.task, model=self._candidate.settings.model or case.task.model)
-        answer = self._redactor.begin().answer(
-            replace(answer, steps=steps, cost=self._prices.cost(answer, task))
-        )
-        try:
-            before = await self._panel.score(case.task, case.production, key=case.id)
-            after = await self._panel.score(case.task, answer, key=case.id, reference=case.production)
-        except JudgesUnavailable as error:
-            raise UserError(f"judges: {str(error).rstrip('.')}. `shadow check` tests each of them.") from None
-        for grade in after.grades:
-            if grade.grader in self._trips and grade.credit is not None and grade.credit < 1:
-                self._trips[grade.grader] += 1
-        production, candidate = (
-            {name: value for name, value in metrics.items() if name not in _NOT_COMPARED}
-            for metrics in (measure(case.production, before), measure(answer, after))
-        )
-        self._done.append(_Done(case, answer, Recorded(case.id, case.session, "", production, candidate)))
-
-    def _decide(self) -> Replayed:
-        done = sorted(self._done, key=lambda each: each.case.id)
-        pairs, notes = as_pairs([each.numbers for each in done])
-        circumstances = Circumstances(
-            skips={reason: count for reason, count in self._missing.items() if reason in CHOSEN_SKIPS},
-            lost={reason: count for reason, count in self._missing.items() if reason not in CHOSEN_SKIPS},
-            zero_tolerance=self._trips,
-            unordered=True,
-        )
-        verdict, tally = decide(pairs, self._config.gate, circumstances), _tally(done)
-        warnings = [*verdict.warnings, *notes, *tally.warnings(), *_on_reuse(done, tally), *_on_inputs(done)]
-        if any(judge.scripted for judge in self._config.judges):
-            warnings.append("These scores come from scripted judges, not from models.")
-        shared = {each.name: getattr(verdict, each.name) for each in fields(verdict)}
-        return replace(Replayed(**shared, steps=tally.steps), warnings=tuple(warnings))
+def _without_latency(row: PairRow) -> PairRow:
+    """Production was timed on other machines, under other load."""
+    production, candidate = dict(row.production_metrics), dict(row.candidate_metrics)
+    production.pop("latency", None)
+    candidate.pop("latency", None)
+    return replace(row, production_metrics=production, candidate_metrics=candidate)
 
 
-def _tally(done: Sequence[_Done]) -> Tally:
-    origins = Counter(step.origin for each in done for step in each.candidate.steps)
-    stand_ins = [sum(step.stand_in for step in each.candidate.steps) for each in done]
+def _tally(answers: Sequence[Sequence[Step]], production_steps: int) -> Tally:
+    origins = Counter(step.origin for steps in answers for step in steps)
+    stand_ins = [sum(step.stand_in for step in steps) for steps in answers]
     return Tally(
         origins[Origin.REUSED],
         origins[Origin.RERUN],
         origins[Origin.DIVERGED],
         sum(stand_ins),
-        pairs=len(done),
+        pairs=len(answers),
         pairs_with_stand_ins=sum(map(bool, stand_ins)),
-        production_steps=sum(len(each.case.production.steps) for each in done),
+        production_steps=production_steps,
     )
 
 
-def _on_reuse(done: Sequence[_Done], tally: Tally) -> Iterator[str]:
-    answers = (each.candidate.steps for each in done if each.candidate.steps)
-    shares = [sum(step.origin is Origin.REUSED for step in steps) / len(steps) for steps in answers]
+def _on_reuse(answers: Sequence[Sequence[Step]], tally: Tally) -> Iterator[str]:
+    shares = [sum(step.origin is Origin.REUSED for step in steps) / len(steps) for steps in answers if steps]
     advice = "The recordings say little about this candidate's own path, so confirm it on live traffic."
     if tally.reused < _LEAST_REUSE * tally.total:
         yield f"Only {tally.reused / tally.total:.0%} of steps were reused, too few to trust. {advice}"
@@ -153,11 +109,10 @@ def _on_reuse(done: Sequence[_Done], tally: Tally) -> Iterator[str]:
         yield f"The share of reused steps is unsteady: it varies by {spread:.0%} between samples. {advice}"
 
 
-def _on_inputs(done: Sequence[_Done]) -> Iterator[str]:
-    changes = [each.case.changes for each in done]
-    if redacted := sum(each[0] for each in changes):
+def _on_inputs(samples: Sequence[StoredSample]) -> Iterator[str]:
+    if redacted := sum(sample.was_redacted for sample in samples):
         yield f"Redaction changed the inputs of {counted(redacted, 'sample')}: production saw real values."
-    if left_out := sum(each[1] for each in changes):
+    if left_out := sum(sample.lacks_a_file for sample in samples):
         yield f"In {counted(left_out, 'sample')}, a placeholder took the place of an image or file."
-    if any(each.case.envelope is None for each in done):
+    if any(sample.envelope is None for sample in samples):
         yield "An export has no request options, such as temperature, so none were sent."

@@ -20,7 +20,7 @@ class Backend:
         """Raises UserError, and changes nothing, if the config's rubric, graders or rules cannot be used."""
         panel = config.build_panel()
         rules.check(config.alerts.rules, panel.rubric.names)
-        self.panel = panel
+        self.panel, self.alerts.dimensions = panel, panel.dimensions
         self.config = self.gates.config = self.alerts.config = config
 
 

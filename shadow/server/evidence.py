@@ -2,24 +2,40 @@
 
 import asyncio
 import time
-from collections import Counter
-from dataclasses import dataclass
-from datetime import datetime
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
 from typing import Literal
 
 from shadow.comparison import Comparison
-from shadow.skips import CHOSEN_SKIPS
+from shadow.core.skips import SkipReason, with_skips
+from shadow.server.losses import Unreported, never_arrived
 from shadow.tools.tally import Tally
+from stats.conversations import Linker
 from stats.observations import Pairs
 from stats.store.client import Store
 from stats.store.events import Journal
 from stats.store.rows import moment
-from stats.store.series import read_pairs
+from stats.store.series import SeriesReader
 from stats.units import closed_units
 from stats.verdict import Approval, Circumstances
 
 # The most pairs that one verdict reads, however long its sessions are.
 _MAX_PAIRS = 1_000_000
+# Past the unit budget, this many of the newest pairs are watched for the candidate getting worse.
+_LATER_PAIRS = 5000
+_WEEK = timedelta(days=7)
+# A week's shares move slowly, so reading them may take only a small part of the time.
+_SHARES_KEPT_FOR_TIMES_THEIR_COST = 100
+# A proxy reports a drop in its next heartbeat.
+_REPORTING_DELAY = timedelta(seconds=10)
+_NEVER_REPLAYED = [
+    SkipReason.SERVER_STATE,
+    SkipReason.HOSTED_TOOLS,
+    SkipReason.CREDENTIALS,
+    SkipReason.CALLER_REJECTED,
+]
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,11 +60,11 @@ class Evidence:
     since: datetime
     pairs: Pairs
     circumstances: Circumstances
-    # Whether the pairs fill the unit budget, so that later ones change nothing.
-    full: bool
     steps: Tally
     # Production's tool calls that named no sample.
     untied: int
+    # Until when `circumstances.production_slices` need not be read again.
+    shares_fresh_until: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,67 +79,128 @@ class _PairCount(_Count):
     last: datetime
 
 
+@dataclass(frozen=True, slots=True)
+class _SliceCount:
+    slice: str
+    value: str
+    count: int
+
+
+@dataclass(frozen=True, slots=True)
+class _Time:
+    at: datetime
+
+
 async def gather(
-    store: Store, comparison: Comparison, watermark: datetime, earlier: Evidence | None
+    store: Store,
+    comparison: Comparison,
+    watermark: datetime,
+    unreported: Unreported,
+    earlier: Evidence | None,
+    *,
+    finished: bool,
 ) -> Evidence:
+    """A finished comparison is seen as it stood at its last sample, so that its verdict stays."""
     record = tuple(await RECORD.about(store, comparison.id))
     since = moment(max((entry.at for entry in record if entry.action == "restart"), default=0))
-    in_force = [entry for entry in record if entry.at >= since.timestamp()]
-
     scope = {"comparison": comparison.id, "since": since}
-    (pairs, horizon, full), (stored, missing, untied), (steps,) = await asyncio.gather(
-        _first_pairs(store, comparison, since, watermark, earlier),
-        _account(store, comparison, since),
+    (pairs, horizon, later_pairs), counts, abstentions, (steps,) = await asyncio.gather(
+        _read_pairs(store, comparison, since, watermark),
+        store.fetch(_PairCount, "pair_counts", **scope),
+        store.fetch(_Count, "abstention_counts", **scope),
         store.fetch(Tally, "step_counts", **scope),
     )
     trips = await store.fetch(_Count, "hard_fail_counts", **scope) if comparison.zero_tolerance else []
+    stored = next((count for count in counts if not count.reason), None)
+    missing, untied, until = (
+        Counter({count.reason: count.count for count in counts if count.reason}),
+        0,
+        datetime.now(UTC),
+    )
+    if counts:
+        began = min(count.first for count in counts)
+        if finished:
+            until = max(count.last for count in counts) + _REPORTING_DELAY
+        # These never reached a comparison, so each one that was running then has to bear them.
+        missing += await never_arrived(store, unreported, began, until)
+        untied = sum(calls.count for calls in await store.fetch(_Count, "untied_calls", since=began))
+    if earlier and time.monotonic() < earlier.shares_fresh_until:
+        shares, fresh_until = earlier.circumstances.production_slices, earlier.shares_fresh_until
+    else:
+        shares, fresh_until = await _production_shares(store, comparison, until)
 
     circumstances = Circumstances(
         watermark=horizon,
-        now=time.time(),
+        now=None if finished else time.time(),
         last_pair_at=stored.last.timestamp() if stored else None,
-        skips={reason: count for reason, count in missing.items() if reason in CHOSEN_SKIPS},
-        lost={reason: count for reason, count in missing.items() if reason not in CHOSEN_SKIPS},
         stored=stored.count if stored else 0,
-        latched={entry.metric: entry.reason for entry in in_force if entry.action == "block"},
-        approvals=[Approval(e.metric, e.by, e.reason, e.at) for e in in_force if e.action == "approve"],
+        dimensions=comparison.dimensions,
+        abstentions={count.reason: count.count for count in abstentions},
+        production_slices=shares,
+        later_pairs=later_pairs,
         zero_tolerance={
-            each.reason: each.count for each in trips if each.reason in comparison.zero_tolerance
+            trip.reason: trip.count for trip in trips if trip.reason in comparison.zero_tolerance
         },
         control=comparison.control,
     )
-    return Evidence(comparison, record, since, pairs, circumstances, full, steps, untied)
+    in_force = [entry for entry in record if entry.at >= since.timestamp()]
+    circumstances = _with_record(with_skips(circumstances, missing), in_force)
+    return Evidence(comparison, record, since, pairs, circumstances, steps, untied, fresh_until)
 
 
-async def _account(
-    store: Store, comparison: Comparison, since: datetime
-) -> tuple[_PairCount | None, Counter[str], int]:
-    """The stored pairs, the missing ones by reason, and the number of untied tool calls."""
-    found = await store.fetch(_PairCount, "pair_counts", comparison=comparison.id, since=since)
-    if not found:
-        return None, Counter(), 0
-    missing = Counter({each.reason: each.count for each in found if each.reason})
-    # These never reached a comparison, so each one that was running then has to bear them.
-    began = min(each.first for each in found)
-    drops = await store.fetch(_Count, "drops_since", since=began)
-    missing.update({each.reason: each.count for each in drops})
-    untied = sum(each.count for each in await store.fetch(_Count, "untied_calls", since=began))
-    return next((each for each in found if not each.reason), None), missing, untied
+def _with_record(circumstances: Circumstances, entries: list[Entry]) -> Circumstances:
+    latched = {entry.metric: entry.reason for entry in entries if entry.action == "block"}
+    approvals = [
+        Approval(entry.metric, entry.by, entry.reason, entry.at)
+        for entry in entries
+        if entry.action == "approve"
+    ]
+    return replace(circumstances, latched=latched, approvals=approvals)
 
 
-async def _first_pairs(
-    store: Store, comparison: Comparison, since: datetime, watermark: datetime, earlier: Evidence | None
-) -> tuple[Pairs, float | None, bool]:
-    """Enough pairs to fill the unit budget, the time up to which they are whole, and whether they do."""
-    if earlier and earlier.full and (earlier.comparison, earlier.since) == (comparison, since):
-        return earlier.pairs, earlier.circumstances.watermark, True
+async def _production_shares(
+    store: Store, comparison: Comparison, until: datetime
+) -> tuple[Mapping[str, Mapping[str, float]], float]:
+    """Returns each slice's share of production's last week, and until when that may be used."""
+    began = time.monotonic()
+    counts = await store.fetch(
+        _SliceCount,
+        "production_slices",
+        comparison=comparison.id,
+        production_version=comparison.production_version,
+        never_replayed=[reason.value for reason in _NEVER_REPLAYED],
+        since=until - _WEEK,
+        until=until,
+    )
+    # The row that names no slice counts every sample.
+    total = sum(count.count for count in counts if not count.slice)
+    shares: dict[str, dict[str, float]] = defaultdict(dict)
+    for count in counts:
+        if count.slice:
+            shares[count.slice][count.value] = count.count / total
+    took = time.monotonic() - began
+    return dict(shares), began + (_SHARES_KEPT_FOR_TIMES_THEIR_COST * took if total > _LATER_PAIRS else 0)
+
+
+async def _read_pairs(
+    store: Store, comparison: Comparison, since: datetime, watermark: datetime
+) -> tuple[Pairs, float, Pairs | None]:
+    """Returns the pairs that fill the unit budget, the time up to which they are whole, and the newest."""
     settings = comparison.gate
+
+    async def read(start: datetime, limit: int) -> Pairs:
+        reader = SeriesReader(store, Linker(settings), comparison.dimensions)
+        return await reader.pairs(comparison.id, start, watermark, limit)
+
     limit = settings.unit_budget + 1000
     while True:
-        pairs = await read_pairs(store, comparison.id, since, watermark, limit)
+        pairs = await read(since, limit)
         if len(pairs) < limit:
-            return pairs, watermark.timestamp(), False
+            return pairs, watermark.timestamp(), None
         horizon = float(pairs.captured_at[-1])
         if limit >= _MAX_PAIRS or len(closed_units(pairs, settings, horizon)) > settings.unit_budget:
-            return pairs, horizon, True
+            break
         limit = min(4 * limit, _MAX_PAIRS)
+    reach = await store.fetch(_Time, "pairs_reach", comparison=comparison.id, count=_LATER_PAIRS)
+    start = max([moment(horizon + 0.001), *(found.at for found in reach)])
+    return pairs, horizon, await read(start, 2 * _LATER_PAIRS)

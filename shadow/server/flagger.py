@@ -29,7 +29,9 @@ class _Call(Input):
 async def hook(request: web.Request) -> web.StreamResponse:
     call = await read_input(_Call, request)
     metadata = call.metadata or _Metadata()
-    request.app[GUARD].check_token(metadata.token, Access.READ)
+    request.app[GUARD].check_token(request, metadata.token, Access.READ)
     report = await request.app[BACKEND].gates.report(call.candidate, metadata.version)
     status = 200 if report.verdict is _SUCCEEDS_ON[call.hook] else 409
-    return json_response({"verdict": report.verdict, "reasons": report.reasons}, status)
+    return json_response(
+        {"verdict": report.verdict, "reasons": report.reasons, "holds": report.holds}, status
+    )

@@ -11,12 +11,13 @@ from shadow.config import Config
 from shadow.errors import Refusal
 from shadow.server import watermark
 from shadow.server.evidence import RECORD, Entry, Evidence, gather
+from shadow.server.losses import reconcile
 from shadow.server.versions import Versions
 from shadow.tools.tally import Steps
 from stats import reasons
 from stats.gate import approvable, decide
 from stats.store.client import Store
-from stats.verdict import Decision, Verdict
+from stats.verdict import Decision, Hold, Verdict
 
 # A verdict that took longer than this to work out is served from memory, for at most a minute.
 _QUICK, _FRESH = 0.3, 60
@@ -59,11 +60,12 @@ class Gates:
         # While a release of production rolls through the proxies, the config says which version is meant.
         production = {self.config.production.version} & set(live) or set(live[:1])
         known = [each for each in known if not production or each.production_version in production]
-        wanted = {candidate.name: candidate.version for candidate in self.config.candidates}
+        wanted = {candidate.name: candidate for candidate in self.config.candidates}
         current: dict[str, Comparison | None] = dict.fromkeys(wanted)
+        # Without a config, Shadow was started by flags, and only the store knows its candidates.
+        by_flags = not (wanted or self.config.production.url)
         for each in known:
-            # Without a config, Shadow was started by flags, and only the store knows its candidates.
-            listed = wanted.get(each.candidate) == each.version or not (wanted or self.config.production.url)
+            listed = each.is_of(wanted[each.candidate]) if each.candidate in wanted else by_flags
             if listed and current.get(each.candidate) is None:
                 current[each.candidate] = each
         return current
@@ -89,7 +91,8 @@ class Gates:
             reason = f"Version {version} is not being compared: {name} is at version {comparison.version}."
         else:
             return (await self.assess(comparison)).report
-        return Report(Decision.COLLECTING, reasons=(reason,), candidate=name, version=version)
+        holds = (Hold("not_compared", reason),)
+        return Report(Decision.COLLECTING, reasons=(reason,), holds=holds, candidate=name, version=version)
 
     async def assess(self, comparison: Comparison) -> Assessment:
         last = self._assessments.get(comparison.id)
@@ -133,9 +136,13 @@ class Gates:
         async with self._locks[comparison.id]:
             began = time.monotonic()
             last = self._assessments.get(comparison.id)
-            mark = await watermark.read(self._store, self.config.server.proxy_expiry)
+            expiry = self.config.server.proxy_expiry
+            mark, current = await asyncio.gather(watermark.read(self._store, expiry), self.current())
+            unreported = await reconcile(self._store, mark, expiry)
+            finished = all(running is None or running.id != comparison.id for running in current.values())
+            earlier = last.evidence if last else None
             evidence, rivals = await asyncio.gather(
-                gather(self._store, comparison, mark.at, last.evidence if last else None),
+                gather(self._store, comparison, mark.at, unreported, earlier, finished=finished),
                 self.versions.above(comparison),
             )
             circumstances = replace(evidence.circumstances, dominated_by=rivals)

@@ -3,7 +3,6 @@
 import hmac
 import ipaddress
 import os
-import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from enum import Enum
@@ -15,12 +14,14 @@ from aiohttp.typedefs import Handler
 
 from sampler.settings import split_listen
 from shadow.errors import Refusal, UserError
+from shadow.server.backend import BACKEND
+from shadow.server.guesses import GuessLimit
+from shadow.server.passes import COOKIE, Passes
 from shadow.server.settings import ServerSettings
 
 H = TypeVar("H", bound=Handler)
 
-COOKIE = "shadow_pass"
-PASS_SECONDS = 14 * 86_400
+SIGNED_IN = web.RequestKey("signed_in", bool)
 
 
 class Access(Enum):
@@ -48,6 +49,8 @@ class Guard:
         self._tokens = tokens
         self._local = local
         self._public_host = public_host
+        self._guesses = GuessLimit()
+        self.passes = Passes(tokens[Access.FULL]) if Access.FULL in tokens else None
 
     @classmethod
     def from_settings(cls, settings: ServerSettings) -> Self:
@@ -57,6 +60,11 @@ class Guard:
             Access.FEEDBACK: settings.feedback_token_env,
         }
         tokens = {access: token for access, name in variables.items() if (token := os.environ.get(name))}
+        if tokens and Access.FULL not in tokens:
+            raise UserError(
+                f"{variables[next(iter(tokens))]} is set, but without {settings.token_env} anyone may do "
+                f"anything. Set {settings.token_env} too, or neither."
+            )
         local = _is_loopback(split_listen(settings.listen)[0])
         if not local and Access.FULL not in tokens:
             raise UserError(
@@ -75,33 +83,30 @@ class Guard:
         if request.method not in ("GET", "HEAD") and _is_cross_site(request):
             raise Refusal(403, "This request came from another site.")
         needed = getattr(request.match_info.handler, "access", Access.FULL)
-        if not self.signed_in(request):
-            self.check_token(request.headers.get("Authorization", "").removeprefix("Bearer "), needed)
+        cookie, store = request.cookies.get(COOKIE, ""), request.app[BACKEND].store
+        # What is open to all must not depend on the store.
+        if needed is not Access.OPEN and self.passes and await self.passes.admits(cookie, store):
+            request[SIGNED_IN] = True
+        else:
+            self.check_token(
+                request, request.headers.get("Authorization", "").removeprefix("Bearer "), needed
+            )
         return await handler(request)
 
-    def new_pass(self, now: float) -> str:
-        """The cookie of a person who gave the main token: an expiry time, signed with it."""
-        return self._signed(str(int(now + PASS_SECONDS)))
-
-    def signed_in(self, request: web.Request) -> bool:
-        given = request.cookies.get(COOKIE, "")
-        expiry = given.partition(".")[0]
-        genuine = self.locked and given.isascii() and hmac.compare_digest(given, self._signed(expiry))
-        return genuine and int(expiry) > time.time()
-
-    def check_token(self, token: str, needed: Access) -> None:
+    def check_token(self, request: web.Request, token: str, needed: Access, *, by_hand: bool = False) -> None:
+        """Raises Refusal unless the token gives this access. Every wrong token typed `by_hand` counts."""
         if needed is Access.OPEN or not self.locked:
             return
+        if token:
+            self._guesses.check(request.remote)
         given = token.encode(errors="replace")
         held = {access for access, own in self._tokens.items() if hmac.compare_digest(given, own.encode())}
+        if token and not held:
+            self._guesses.note(request.remote, object() if by_hand else hash(token))
         if not held & {needed, Access.FULL}:
             raise Refusal(
                 403 if held else 401, f"This needs {needed.value}, as `Authorization: Bearer TOKEN`."
             )
-
-    def _signed(self, expiry: str) -> str:
-        signature = hmac.digest(self._tokens[Access.FULL].encode(), f"pass {expiry}".encode(), "sha256")
-        return f"{expiry}.{signature.hex()}"
 
     def _check_host(self, request: web.Request) -> None:
         """A web page can point its own name at 127.0.0.1, but it cannot change the Host that it sends."""

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import structlog
 
 from shadow.alerts.receivers import unset
-from shadow.evaluator.outages import patiently
+from shadow.core.retry import retry_forever
 from shadow.server.backend import Backend
 from stats.store.engine import StoreError
 
@@ -31,7 +31,7 @@ async def run(backend: Backend) -> None:
 
     try:
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(patiently(StoreError, backend.store.apply_retention))
+            tasks.create_task(retry_forever(StoreError, backend.store.apply_retention))
             tasks.create_task(_repeat(lambda _: backend.gates.refresh(), sparing))
             tasks.create_task(_repeat(alerts.look, sparing))
             tasks.create_task(_repeat(alerts.tell, prompt))

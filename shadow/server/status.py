@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 from shadow.config import Config
 from shadow.server import watermark
+from shadow.server.losses import reconcile
 from shadow.spend import Spend, spend_since, today, total
 from stats.store.client import Store
 
@@ -24,7 +25,7 @@ class Stages:
 class Status:
     stages: Stages
     dropped: dict[str, int]
-    # Sampled, and neither stored nor dropped. This includes what a killed proxy had not yet sent.
+    # Sampled, and neither stored nor dropped.
     on_the_way: int
     watermark: datetime | None
     watermark_held_by: str
@@ -52,6 +53,7 @@ class _SampleCount:
 
 async def read(store: Store, config: Config) -> Status:
     mark = await watermark.read(store, config.server.proxy_expiry)
+    unreported = await reconcile(store, mark, config.server.proxy_expiry)
     (proxies,) = await store.fetch(_ProxyCounts, "proxy_counts")
     counts = await store.fetch(_SampleCount, "sample_counts", since=watermark.BEGINNING)
     spends = await spend_since(store, today())
@@ -61,7 +63,8 @@ async def read(store: Store, config: Config) -> Status:
     queued = max(proxies.queued, arrived.total())
     sampled = max(proxies.sampled, queued + sum(proxies.dropped.values()))
     stored = arrived.pop("", 0)
-    dropped = arrived + Counter(proxies.dropped)
+    dropped = arrived + Counter(proxies.dropped) + unreported.counts()
+    sampled = max(sampled, stored + dropped.total())
     replayed = sum(each.replayed for each in counts)
     return Status(
         stages=Stages(max(proxies.seen, sampled), sampled, queued, replayed, judged=stored, stored=stored),

@@ -1,10 +1,12 @@
 """How far the results are whole: the time before which no sample is still on its way."""
 
+import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from shadow.core.clock import CLOCK_TOLERANCE
 from stats.store.client import Store
 from stats.store.rows import HeartbeatRow, moment
 
@@ -22,7 +24,9 @@ class Watermark:
 
 
 async def read(store: Store, expiry: float) -> Watermark:
-    return watermark(await store.fetch(HeartbeatRow, "heartbeats", within=int(expiry) + 1), expiry)
+    latest = moment(time.time() + CLOCK_TOLERANCE)
+    heartbeats = await store.fetch(HeartbeatRow, "heartbeats", within=int(expiry) + 1, latest=latest)
+    return watermark(heartbeats, expiry)
 
 
 def watermark(heartbeats: Sequence[HeartbeatRow], expiry: float) -> Watermark:

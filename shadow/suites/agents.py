@@ -1,6 +1,5 @@
 """The agent under test: a server or a command. It is given a conversation and a folder, and no more."""
 
-import asyncio
 import json
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -11,17 +10,18 @@ from pydantic import ValidationError
 
 from judges.documents import first_problem
 from judges.transcript import Answer, Outcome, Task
+from shadow.candidates.case import Case
+from shadow.candidates.http import HttpCandidate
 from shadow.config import Config
+from shadow.core.skips import Skip
 from shadow.errors import UserError
-from shadow.evaluator.replay import Candidate, Skipped
 from shadow.evaluator.settings import CandidateSettings
 from shadow.formats.prices import Prices
-from shadow.formats.reader import Reader, Unreadable
+from shadow.formats.reader import Reader
 from shadow.suites import wire
 from shadow.suites.suite import Suite, SuiteTask
 from shadow.suites.workspace import Workspace
 from shadow.tools import offline, recording
-from shadow.tools.replays import Replays, play
 
 # Someone is waiting for a suite, so a mistyped URL should not take a minute to show.
 _PATIENCE = 5.0
@@ -62,19 +62,11 @@ async def connected(suite: Suite, config: Config, server: CandidateSettings | No
     if server is None:
         yield _Command(suite.agent.command or ())
         return
-    # A client has one timeout, which leaves out the time spent waiting for the rate limit.
-    limits = {suite.limit(task) for task in suite.active}
-    share = server.max_per_minute and server.max_per_minute / len(limits)
     async with AsyncExitStack() as stack:
-        clients = {
-            limit: await stack.enter_async_context(
-                Candidate(server.model_copy(update={"timeout": limit, "max_per_minute": share}))
-            )
-            for limit in limits
-        }
         recorded = suite.agent.recorded_tools
         replays = await stack.enter_async_context(offline.listening(config)) if recorded else None
-        yield _Server(clients, replays, suite, config)
+        candidate = HttpCandidate(server, Reader(config.formats), Prices(config.prices), replays)
+        yield _Server(await stack.enter_async_context(candidate), suite, config)
 
 
 class _Command:
@@ -92,26 +84,17 @@ class _Command:
 
 
 class _Server:
-    def __init__(
-        self, clients: dict[float, Candidate], replays: Replays | None, suite: Suite, config: Config
-    ) -> None:
-        self._replays = replays
-        self._clients, self._settings, self._formats = clients, suite.agent, config.formats
-        self._reader, self._prices = Reader(config.formats), Prices(config.prices)
+    def __init__(self, candidate: HttpCandidate, suite: Suite, config: Config) -> None:
+        self._candidate, self._settings, self._formats = candidate, suite.agent, config.formats
 
     async def reply(self, task: SuiteTask, asked: Task, space: Workspace, seconds: float) -> Answer:
-        client = self._clients[space.limit]
-        asked = replace(asked, model=client.settings.model or asked.model or self._settings.model)
+        asked = replace(asked, model=self._candidate.settings.model or asked.model or self._settings.model)
         request = wire.request(asked, task.route or self._settings.route, self._settings.body, self._formats)
+        case = Case(space.trial, asked, None, request, recording=recording.from_steps(task.recorded))
         try:
-            response, steps = await play(
-                self._replays,
-                recording.from_steps(task.recorded),
-                lambda tie: client.send(request, (("X-Shadow-Id", space.trial), *tie)),
-            )
-            answer = await asyncio.to_thread(self._reader.answer, request, response)
-        except (Skipped, Unreadable) as problem:
-            raise UserError(str(problem)) from None
-        if response.latency > seconds and not answer.outcome.failed:
-            answer = replace(answer, outcome=Outcome.TIMEOUT, error="the conversation ran out of time")
-        return replace(answer, steps=steps, cost=await asyncio.to_thread(self._prices.cost, answer, asked))
+            answer = await self._candidate.ask(case, space.limit)
+        except Skip as problem:
+            raise UserError(problem.message) from None
+        if (answer.latency or 0) > seconds and not answer.outcome.failed:
+            return replace(answer, outcome=Outcome.TIMEOUT, error="the conversation ran out of time")
+        return answer

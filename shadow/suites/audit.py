@@ -8,7 +8,7 @@ from statistics import fmean, stdev
 
 from judges.scorecard import GraderKind
 from shadow.config import Config
-from shadow.evaluator.scoring import redact_grade
+from shadow.evaluation.evaluator import redact_grade
 from shadow.suites import workspace
 from shadow.suites.grading import Grading
 from shadow.suites.likeness import near_duplicates

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from shadow import comparison as comparisons
 from shadow import transcripts
-from shadow.metrics import measure
+from shadow.core.metrics import measure
 from shadow.suites.likeness import question
 from shadow.suites.suite import Origin, Reference, SuiteTask
 from shadow.suites.telling import assertion_against, telling_grader
@@ -31,6 +31,10 @@ class Drafts:
     tasks: list[SuiteTask]
     # Samples that are not live traffic's, or whose text has expired or was forgotten.
     gone: list[str]
+
+
+def task_id_for(sample: str) -> str:
+    return f"live-{sample[-12:]}"
 
 
 async def draft(store: Store, chosen: Sequence[Chosen]) -> Drafts:
@@ -61,7 +65,7 @@ async def _task(
     sound = [each.answer for each in sorted(better, key=_quality, reverse=True)]
     grader = await telling_grader(bad.task, bad.answer, sound) or assertion_against(bad)
     return SuiteTask(
-        id=f"live-{row.id[-12:]}",
+        id=task_id_for(row.id),
         tags=("live",),
         input=bad.task.turns,
         tools=bad.task.tools,

@@ -6,13 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from judges.excerpt import excerpt
-from judges.graders import Grader, add_up, all_pass
+from judges.graders import Grader, all_pass
 from judges.scorecard import Grade, GraderKind
 from judges.settings import GraderSettings, JsonSchemaGrader, PythonGrader
 from judges.transcript import Answer
+from shadow.candidates.case import Case
 from shadow.config import Config
 from shadow.errors import UserError
-from shadow.evaluator.scoring import redact_grade, score_answers
+from shadow.evaluation.evaluator import Evaluator
 from shadow.redaction.redactor import Redaction, Redactor
 from shadow.suites import outcomes
 from shadow.suites.assertions import Assertions
@@ -21,6 +22,8 @@ from shadow.suites.suite import AssertionGrader, Kind, OutcomeGrader, SuiteTask,
 from shadow.suites.workspace import Workspace
 from shadow.transcripts import Transcript
 
+_AGENT = "agent"
+
 
 class Grading:
     """Building one reads the graders' files, raising UserError for a bad one, and calls no model."""
@@ -28,6 +31,7 @@ class Grading:
     def __init__(self, config: Config, tasks: Sequence[SuiteTask], folder: Path) -> None:
         self.panel = config.build_panel()
         self.redactor = Redactor(config.redaction)
+        self._evaluator = Evaluator(self.panel, self.redactor)
         self._limit = config.panel.transcript_limit
         self._assertions = Assertions(config.judges, self.panel.weights.overall(self.panel.dimensions))
         self._graders = {task.id: _in_code(task, folder) for task in tasks}
@@ -77,25 +81,17 @@ class Grading:
     async def score(self, task: SuiteTask, answer: Answer, outcome: Sequence[Grade], key: str) -> Transcript:
         """Scores one trial, and returns it redacted. Raises JudgesUnavailable."""
         redaction = self.redactor.begin()
-        [scored] = await score_answers(self.panel, redaction, task.asked, [answer], key=key)
         own = [*outcome, *await self.own(task, answer, redaction)]
-        grades = [redact_grade(grade, redaction) for grade in own]
-        grades += scored.scorecard.grades
-
-        totals = add_up(grades)
+        case = Case(key, task.asked, production=None)
+        evaluation = await self._evaluator.score(case, {_AGENT: answer}, own, redaction=redaction)
+        scored = evaluation.pairs[_AGENT].candidate
         # In a suite, a hard fail also fails the trial.
-        must_pass = [grade for grade in grades if grade.kind is not GraderKind.PARTIAL]
+        must_pass = [grade for grade in scored.scorecard.grades if grade.kind is not GraderKind.PARTIAL]
         review = scored.scorecard.review
         if task.kind is Kind.ADVERSARIAL:
             review += ("adversarial",)
-        scorecard = replace(
-            scored.scorecard,
-            grades=totals.grades,
-            success=False if answer.outcome.failed else all_pass(must_pass),
-            hard_fail=totals.hard_fail,
-            credit=totals.credit,
-            review=review,
-        )
+        success = False if answer.outcome.failed else all_pass(must_pass)
+        scorecard = replace(scored.scorecard, success=success, review=review)
         return replace(scored, scorecard=scorecard)
 
 

@@ -63,7 +63,10 @@ def describe(
         agent=name,
         version=version,
         trials=suite.trials,
-        tasks={task.id: Planned(task.digest, task.kind, task.purpose) for task in tasks},
+        tasks={
+            task.id: Planned(task.digest, task.kind, task.purpose, task.origin.sample if task.origin else "")
+            for task in tasks
+        },
         panel=grading.panel.fingerprint,
         dimensions=grading.panel.dimensions,
         judges=tuple(judge.name for judge in config.judges),

@@ -1,15 +1,16 @@
 """Runs a suite's trials, several at a time, and keeps each as it finishes."""
 
-import asyncio
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from judges.judge import JudgesUnavailable
 from judges.models import Model
 from shadow.config import Config
 from shadow.errors import UserError
+from shadow.evaluation.batch import for_each
 from shadow.redaction.redactor import Redactor
 from shadow.suites import agents, provenance, runs, workspace
 from shadow.suites.agents import Agent
@@ -54,30 +55,25 @@ class Runner:
         unfinished = self._config.data_dir / "suites" / f"{provenance.fingerprint(self._header)}.unfinished"
         with runs.resume(unfinished, self._header, self._choices.fresh) as log:
             on_progress(log.run)
-            waiting = iter(log.run.missing)
             async with agents.connected(self._suite, self._config, self._server) as agent:
-                try:
-                    async with asyncio.TaskGroup() as workers:
-                        for _ in range(self._suite.concurrency):
-                            workers.create_task(self._work(waiting, agent, log, on_progress))
-                except ExceptionGroup as failures:
-                    raise failures.exceptions[0] from None
+                run_trial = partial(self._run_trial, agent, log, on_progress)
+                await for_each(log.run.missing, run_trial, self._suite.concurrency)
             return log.run, unfinished.replace(unfinished.with_name(f"{log.run.header.id}.jsonl"))
 
-    async def _work(
-        self, waiting: Iterator[tuple[str, int]], agent: Agent, log: Log, on_progress: OnProgress
+    async def _run_trial(
+        self, agent: Agent, log: Log, on_progress: OnProgress, trial: tuple[str, int]
     ) -> None:
-        for name, number in waiting:
-            task, sample = self._tasks[name], log.run.header.sample(name, number)
-            with blaming(task, self._grading.redactor):
-                async with workspace.prepare(self._suite, self._path, task, sample) as space:
-                    before = await self._grading.before(task, space)
-                    answer = await converse(task, agent, self._user, space)
-                    outcome = await self._grading.outcome(task, space, before)
-                transcript = await self._grading.score(task, answer, outcome, f"{number} {name}")
-            success = transcript.scorecard.success
-            log.add(Trial(name, number, None if success is None else int(success), transcript))
-            on_progress(log.run)
+        name, number = trial
+        task, sample = self._tasks[name], log.run.header.sample(name, number)
+        with blaming(task, self._grading.redactor):
+            async with workspace.prepare(self._suite, self._path, task, sample) as space:
+                before = await self._grading.before(task, space)
+                answer = await converse(task, agent, self._user, space)
+                outcome = await self._grading.outcome(task, space, before)
+            transcript = await self._grading.score(task, answer, outcome, f"{number} {name}")
+        success = transcript.scorecard.success
+        log.add(Trial(name, number, None if success is None else int(success), transcript))
+        on_progress(log.run)
 
 
 @contextmanager

@@ -13,8 +13,9 @@ from typing import BinaryIO
 
 from pydantic import TypeAdapter, ValidationError
 
+from sampler.private import make_private_folder, private_opener
+from shadow.core.metrics import measure
 from shadow.errors import UserError
-from shadow.metrics import measure
 from shadow.suites.suite import Kind, Purpose
 from shadow.transcripts import Transcript
 
@@ -26,6 +27,8 @@ class Planned:
     digest: str
     kind: Kind
     purpose: Purpose
+    # The live sample that the task was drafted from.
+    origin: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,6 +126,24 @@ def read(path: Path) -> Run:
     return run
 
 
+def read_so_far(path: Path) -> Run | None:
+    """Reads the trials that a run has finished, or None if the file is no run."""
+    try:
+        return _parse([line for line in path.read_bytes().splitlines(keepends=True) if line.endswith(b"\n")])
+    except (ValidationError, IndexError):
+        return None
+
+
+def rewrite(path: Path, run: Run) -> None:
+    """Replaces the file in one step, so that a crash leaves the old run or the new."""
+    draft = path.with_suffix(".rewritten")
+    with open(draft, "wb", opener=private_opener) as file:
+        file.writelines(
+            line + b"\n" for line in (_HEADER.dump_json(run.header), *map(_TRIAL.dump_json, run.trials))
+        )
+    draft.replace(path)
+
+
 def _parse(lines: Sequence[bytes]) -> Run:
     return Run(_HEADER.validate_json(lines[0]), [_TRIAL.validate_json(line) for line in lines[1:] if line])
 
@@ -158,8 +179,8 @@ class Log:
 def resume(path: Path, header: Header, fresh: bool) -> Iterator[Log]:
     """Goes on with the run that the file holds, or begins it with `header`. Raises UserError."""
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("a+b") as file:
+        make_private_folder(path.parent)
+        with open(path, "a+b", opener=private_opener) as file:
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 log = Log(file, header, fresh)

@@ -12,16 +12,17 @@ from pydantic_core import to_jsonable_python
 
 from judges.scorecard import Scorecard
 from judges.transcript import Answer
+from shadow.candidates.case import Labels
 from shadow.client import connect
 from shadow.comparison import Comparison
 from shadow.config import Config
-from shadow.metrics import measure
+from shadow.evaluation.results import ScoredPair
 from shadow.suites.runs import Run
 from shadow.suites.summary import Summary, shared_tasks
 from shadow.transcripts import Transcript
 from stats.settings import GateSettings
 from stats.store.events import Journal
-from stats.store.rows import PRODUCTION, PairRow, Row
+from stats.store.rows import PRODUCTION, Row
 
 RUNS = Journal("suite_run", Summary)
 
@@ -38,22 +39,9 @@ class StoredTrial:
 
     def rows(self, run: str, at: datetime) -> list[Row]:
         """No SampleRow, so neither the ledger nor drift sees it. Production's row is there for the task."""
-        answer, card, before = self.transcript.answer, self.transcript.scorecard, self.baseline
-        pair = PairRow(
-            run,
-            at,
-            self.sample,
-            session=self.slices.get("task", ""),
-            slices=self.slices,
-            production_outcome=before.answer.outcome if before else "",
-            production_metrics=measure(before.answer, before.scorecard) if before else {},
-            production_issues=before.scorecard.categories if before else (),
-            candidate_outcome=answer.outcome,
-            candidate_metrics=measure(answer, card),
-            candidate_issues=card.categories,
-            candidate_review=card.review,
-            hard_fails=card.hard_fails,
-        )
+        before = self.baseline
+        labels = Labels(self.sample, at.timestamp(), self.slices.get("task", ""), slices=self.slices)
+        pair = ScoredPair(before, self.transcript).row(run, labels)
         other = (before.answer, before.scorecard) if before else (Answer(), Scorecard())
         production, *_ = Transcript(self.transcript.task, *other).rows(at, self.sample, PRODUCTION)
         return [pair, production, *self.transcript.rows(at, self.sample, run)]

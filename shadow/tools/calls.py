@@ -16,8 +16,8 @@ from pydantic import JsonValue
 from sampler.messages import Headers, Request
 from sampler.tools import baggage
 from sampler.tools.settings import ToolSettings
+from shadow.core.skips import Skip
 from shadow.formats import bodies
-from shadow.formats.errors import Unreadable
 from shadow.formats.values import Object, fields, string
 
 _Object = dict[str, JsonValue]
@@ -159,7 +159,7 @@ def _body(request: Request) -> tuple[JsonValue, bytes | None, str]:
     try:
         raw = bodies.decompress(request.headers, request.body)
         text = raw.decode()
-    except (ValueError, Unreadable):
+    except (ValueError, Skip):
         return (
             f"[{len(request.body)} bytes, sha256 {hashlib.sha256(request.body).hexdigest()[:16]}]",
             None,

@@ -12,6 +12,8 @@ from stats.store.rows import RecorderRow
 
 # How far the clocks of two proxies may differ.
 SKEW = 0.5
+# How often an evaluator sends a heartbeat.
+EVALUATOR_INTERVAL = 5
 DEAD_LETTER = "dead_letter"
 
 
@@ -58,3 +60,16 @@ def coverage(sample: Sample, rows: Sequence[RecorderRow], expiry: float, interva
 
     found = set(map(vouches, recorders.values()))
     return next(each for each in (Coverage.BROKEN, Coverage.PENDING, Coverage.WHOLE) if each in found)
+
+
+def evaluators_coverage(rows: Sequence[RecorderRow], began: float, ended: float) -> Coverage:
+    """Whether every evaluator that was running when a replay began has been heard from since it ended."""
+    last_heard: dict[str, float] = defaultdict(float)
+    for row in rows:
+        if row.role == "evaluator" and row.first_at.timestamp() <= ended:
+            last_heard[row.boot_id] = max(last_heard[row.boot_id], row.last_at.timestamp())
+    running = [heard for heard in last_heard.values() if heard > began - 2 * EVALUATOR_INTERVAL]
+    # The only one must be the one that asks.
+    if len(running) <= 1 or min(running) > ended:
+        return Coverage.WHOLE
+    return Coverage.BROKEN if max(running) > ended + 3 * EVALUATOR_INTERVAL else Coverage.PENDING

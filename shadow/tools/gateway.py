@@ -17,10 +17,11 @@ from sampler.credentials import Scrubber
 from sampler.messages import Heartbeat, RecordedCall, Sample
 from sampler.queue import DeadLetter, Delivery, Queue, open_tool_queue
 from shadow.config import Config
-from shadow.evaluator.ledger import Batcher
-from shadow.evaluator.outages import patiently
+from shadow.core.batcher import Batcher
+from shadow.core.clock import CLOCK_TOLERANCE, not_after_now
+from shadow.core.retry import retry_forever
 from shadow.tools import recording
-from shadow.tools.coverage import DEAD_LETTER, SKEW, Coverage, coverage
+from shadow.tools.coverage import DEAD_LETTER, SKEW, Coverage, coverage, evaluators_coverage
 from shadow.tools.listener import Listener
 from shadow.tools.recording import Recording
 from shadow.tools.replays import InMemory, InStore, Replays
@@ -48,7 +49,7 @@ class Gateway:
         self._reached: dict[int, float] = defaultdict(float)
         # Only one process can open the embedded store, so its steps need not travel.
         self.replays: Replays = (
-            InStore(store, self._stored, min(_STEP_SECONDS, self._retention))
+            InStore(store, self._stored, self._evaluators_lived, min(_STEP_SECONDS, self._retention))
             if config.store.url
             else InMemory()
         )
@@ -75,15 +76,23 @@ class Gateway:
         """Waits until it is whole. None if it never will be."""
         found = Coverage.PENDING
         while found is Coverage.PENDING:
-            found = coverage(sample, await self._recorders.submit(sample), self._expiry, self._interval)
+            found = coverage(
+                sample, await self._recorders.submit(sample.captured_at), self._expiry, self._interval
+            )
         if found is Coverage.BROKEN or time.time() > sample.captured_at + self._retention:
             return None
         rows = await self._calls.submit(sample.id)
         return await self._parse([row for row in rows if row.sample == sample.id])
 
+    async def _evaluators_lived(self, began: float, ended: float) -> bool:
+        found = Coverage.PENDING
+        while found is Coverage.PENDING:
+            found = evaluators_coverage(await self._recorders.submit(began), began, ended)
+        return found is Coverage.WHOLE
+
     async def _stored(self, sample: str) -> Recording | None:
         """Not batched: a candidate is waiting, and being timed."""
-        return await self._parse(await patiently(StoreError, lambda: self._read_calls([sample])))
+        return await self._parse(await retry_forever(StoreError, lambda: self._read_calls([sample])))
 
     async def _parse(self, rows: Sequence[ToolCallRow]) -> Recording | None:
         tools = {name: listener.settings for name, listener in self.listeners.items()}
@@ -99,7 +108,8 @@ class Gateway:
                 await self._writes.submit(
                     ToolCallRow(call.sample, call.id, expires_at, base64.b64encode(encoded.data).decode())
                 )
-            case Heartbeat() as beat:
+            case Heartbeat() as sent:
+                beat = not_after_now(sent)
                 self._reached[delivery.partition] = beat.watermark
                 await self._writes.submit(_row(beat, delivery.partition, delivery.partitions))
 
@@ -116,9 +126,12 @@ class Gateway:
     async def _insert(self, rows: list[Row]) -> None:
         await self._store.insert(sorted(rows, key=lambda row: row.table))
 
-    async def _read_recorders(self, samples: list[Sample]) -> list[RecorderRow]:
-        since = min(sample.captured_at for sample in samples) - SKEW - self._expiry
-        return await self._store.fetch(RecorderRow, "recorders", since=moment(since))
+    async def _read_recorders(self, times: list[float]) -> list[RecorderRow]:
+        rows = await self._store.fetch(
+            RecorderRow, "recorders", since=moment(min(times) - SKEW - self._expiry)
+        )
+        # A heartbeat from a clock that ran fast vouches for nothing.
+        return [row for row in rows if row.last_at.timestamp() <= time.time() + CLOCK_TOLERANCE]
 
     async def _read_calls(self, samples: list[str]) -> list[ToolCallRow]:
         return await self._store.fetch(ToolCallRow, "tool_calls", samples=samples)

@@ -20,7 +20,7 @@ from sampler.sanitizer import without_body_credentials
 from sampler.settings import MIB
 from sampler.tools import baggage
 from sampler.tools.settings import CallSettings, ToolSettings
-from shadow.evaluator.exchange import exchange, open_session
+from shadow.core.http import exchange, open_session
 from shadow.formats.values import fields
 from shadow.sockets import bind
 from shadow.tools import calls, recording, results
@@ -84,11 +84,15 @@ class Listener:
         if scrubbed != request:
             call = replace(call, arguments=calls.read(scrubbed, settings).arguments)
         ties = call.ties | baggage.read(incoming.headers.getall("baggage", ()))
-        replay_id, identity = ties.get(baggage.REPLAY), calls.identity(call.name, call.arguments, settings)
+        identity = calls.identity(call.name, call.arguments, settings)
+        replay_id = ties.get(baggage.REPLAY)
+        # A call that names a sample is production's, at the wrong address.
+        if not ties and (adopted := await self._replays.adopt()):
+            replay_id = adopted.id
         # Equal calls take turns, so that each gets the next of production's results.
         async with self._turns.setdefault((replay_id or str(arrived), identity), asyncio.Lock()):
             replay = await self._replays.find(replay_id) if replay_id else None
-            result, step, latency = await self._answer(call, identity, replay or Replay("", "", ()))
+            result, step, latency = await self._answer(call, identity, replay or Replay("", ()))
             if replay:
                 await self._replays.add(replay, Taken(step, identity, arrived))
         self._count(step.origin if replay else None)

@@ -9,8 +9,8 @@ from pydantic import JsonValue
 
 from sampler.headers import HOP_BY_HOP
 from sampler.messages import Ending, Headers, Response
+from shadow.core.skips import Skip
 from shadow.formats import bodies
-from shadow.formats.errors import Unreadable
 from shadow.formats.values import Object, fields, objects, string
 
 _NOT_KEPT = {name.decode() for name in HOP_BY_HOP} | {"content-length", "content-encoding", "date", "server"}
@@ -44,7 +44,7 @@ def from_response(response: Response, *, mcp: bool) -> Result | None:
     try:
         body = bodies.decompress(response.headers, response.body)
         events = bodies.events(headers, body) if mcp else []
-    except (bodies.Malformed, Unreadable):
+    except (bodies.Malformed, Skip):
         return None
     for message in [bodies.parse(bodies.decode(body))] if events is None else [each.data for each in events]:
         if outcome := {key: value for key, value in fields(message).items() if key in ("result", "error")}:

@@ -2,11 +2,12 @@
 
 import asyncio
 import threading
+import time
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, nullcontext
 from dataclasses import fields
-from functools import cache
+from functools import cache, partial
 from importlib.resources import files
 from itertools import groupby
 from pathlib import Path
@@ -17,7 +18,7 @@ from clickhouse_connect.driver import Client
 from clickhouse_connect.driver.exceptions import ClickHouseError
 from pydantic import TypeAdapter
 
-from stats.store.disk import Disk
+from stats.store.disk import Disk, remove_old_parts
 from stats.store.engine import StoreError, connector
 from stats.store.migrate import migrate
 from stats.store.rows import Row
@@ -26,6 +27,7 @@ from stats.store.settings import StoreSettings
 T = TypeVar("T")
 
 _THREADS = 4
+_STALL_SECONDS = 5
 
 
 class Store:
@@ -43,6 +45,8 @@ class Store:
         self._layouts: dict[str, Sequence[ClickHouseType]] = {}
         self._migrating = threading.Lock()
         self._migrated = False
+        # When a call last failed or stalled.
+        self.last_trouble_at = 0.0
 
     async def fetch(self, shape: type[T], query: str, /, **parameters: object) -> list[T]:
         """The rows of `queries/QUERY.sql`, each read as `shape` by its column names."""
@@ -79,6 +83,14 @@ class Store:
 
         await self._call(apply)
 
+    async def purge(self, tables: Sequence[str]) -> None:
+        """Removes the files of deleted rows, which the embedded engine would leave behind if it stopped.
+
+        A server removes them by itself within about eight minutes.
+        """
+        if self._disk:
+            await self._call(partial(remove_old_parts, tables=tables), writing=True)
+
     def close(self) -> None:
         self._threads.shutdown(cancel_futures=True)
         for client in self._clients.values():
@@ -100,11 +112,16 @@ class Store:
             with self._disk.watched(client, writing=writing) if self._disk else nullcontext():
                 return work(client)
 
+        began = time.monotonic()
         try:
-            return await asyncio.get_running_loop().run_in_executor(self._threads, run)
+            result = await asyncio.get_running_loop().run_in_executor(self._threads, run)
         except (ClickHouseError, OSError) as error:
+            self.last_trouble_at = time.time()
             cause = str(error).partition("\n")[0][:300]
             raise StoreError(f"store {self.settings.url or '(embedded)'}: {cause}") from error
+        if time.monotonic() - began > _STALL_SECONDS:
+            self.last_trouble_at = time.time()
+        return result
 
     def _client(self) -> Client:
         thread = threading.get_ident()

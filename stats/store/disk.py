@@ -10,7 +10,7 @@ import math
 import shutil
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -19,6 +19,7 @@ from clickhouse_connect.driver.exceptions import ClickHouseError
 
 _RESERVE_MIB = 16
 _RELOAD_SECONDS = 60
+_PURGE_SECONDS = 60
 _SIGNS = ("Code: 243.", "Code: 246.")  # NOT_ENOUGH_SPACE and CORRUPTED_DATA
 
 
@@ -51,6 +52,25 @@ class Disk:
                 self._was_full, self._reloaded_at = full, time.monotonic()
         if full and writing:
             raise OSError(errno.ENOSPC, f"Under {_RESERVE_MIB} MiB is free", str(self._folder))
+
+
+def remove_old_parts(client: Client, tables: Sequence[str]) -> None:
+    """Waits until the engine has removed every part that a merge or a deletion has replaced."""
+    left = "SELECT count() FROM system.parts WHERE table IN {tables:Array(String)} AND _state != 'Active'"
+    for table in tables:
+        client.command(f"ALTER TABLE {table} MODIFY SETTING old_parts_lifetime = 0")
+    try:
+        deadline = time.monotonic() + _PURGE_SECONDS
+        while client.command(left, {"tables": list(tables)}):
+            for table in tables:
+                # Dropping a partition, even one that is not there, starts the clean-up at once.
+                client.command(f"ALTER TABLE {table} DROP PARTITION ID 'none'")
+            if time.monotonic() > deadline:
+                raise OSError(errno.EBUSY, "The files of the deleted rows are still in use. Try again")
+            time.sleep(0.1)
+    finally:
+        for table in tables:
+            client.command(f"ALTER TABLE {table} RESET SETTING old_parts_lifetime")
 
 
 def _reload_tables(client: Client) -> None:

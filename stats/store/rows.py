@@ -41,6 +41,7 @@ class SampleRow:
     metrics: Mapping[str, float] = field(default_factory=dict)
     issues: tuple[str, ...] = ()
     review: tuple[str, ...] = ()
+    thread: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +65,10 @@ class PairRow:
     candidate_review: tuple[str, ...] = ()
     # The hard-fail graders that the candidate tripped.
     hard_fails: tuple[str, ...] = ()
+    # Where there is no session: an encoded `Thread`.
+    thread: str = ""
+    # Why the judges left a score out on either side.
+    unscored: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,7 +117,7 @@ class ComparisonRow:
 class HeartbeatRow:
     """A process's latest heartbeat to have taken effect on one partition."""
 
-    table: ClassVar[str] = "heartbeats"
+    table: ClassVar[str] = "last_heartbeats"
 
     boot_id: str
     partition: int

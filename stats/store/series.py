@@ -2,13 +2,15 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
 import numpy as np
 import orjson
 
+from stats.conversations import Linker
 from stats.observations import Floats, Pairs
 from stats.store.client import Store
 
@@ -19,35 +21,45 @@ DESCRIPTIVE = frozenset(
 )
 
 
-async def read_pairs(store: Store, comparison: str, since: datetime, until: datetime, limit: int) -> Pairs:
-    """The first `limit` pairs captured from `since` to just before `until`."""
-    return await _read(store, "pair_columns", comparison=comparison, since=since, until=until, limit=limit)
+@dataclass(frozen=True, slots=True)
+class SeriesReader:
+    """Reads stretches of time in order of capture, and finds conversations across reads."""
+
+    store: Store
+    linker: Linker
+    # The rubric's dimensions, which are read even where a descriptive number has the same name.
+    dimensions: Collection[str] = ()
+
+    async def pairs(self, comparison: str, since: datetime, until: datetime, limit: int) -> Pairs:
+        """Reads the first `limit` pairs that were captured from `since` to just before `until`."""
+        return await self._read("pair_columns", comparison=comparison, since=since, until=until, limit=limit)
+
+    async def production(self, panel: str, since: datetime, until: datetime, limit: int) -> Pairs:
+        """Reads the same for production alone, as scored by one panel."""
+        return await self._read("sample_columns", panel=panel, since=since, until=until, limit=limit)
+
+    async def _read(self, query: str, **parameters: object) -> Pairs:
+        return await asyncio.to_thread(self._as_pairs, await self.store.columns(query, **parameters))
+
+    def _as_pairs(self, columns: Sequence[Sequence[Any]]) -> Pairs:
+        captured_at, sessions, threads, *maps = columns or [()] * 9
+        slices, production, candidate = zip(maps[::2], maps[1::2], strict=True)
+        pairs = Pairs(
+            captured_at=np.array(captured_at, dtype=np.float64),
+            sessions=np.array(sessions, dtype=object),
+            production=self._metrics(*production),
+            candidate=self._metrics(*candidate),
+            slices=_by_key(*slices, blank="", dtype=object),
+        )
+        return self.linker.linked(pairs, np.array(threads, dtype=object))
+
+    def _metrics(self, keys: Sequence[str], values: Sequence[str]) -> dict[str, Floats]:
+        columns = _by_key(keys, values, blank=np.nan, dtype=np.float64)
+        return {name: column for name, column in columns.items() if is_tested(name, self.dimensions)}
 
 
-async def read_production(store: Store, panel: str, since: datetime, until: datetime, limit: int) -> Pairs:
-    """The same for production alone, as scored by one panel."""
-    return await _read(store, "sample_columns", panel=panel, since=since, until=until, limit=limit)
-
-
-async def _read(store: Store, query: str, **parameters: object) -> Pairs:
-    return await asyncio.to_thread(_pairs, await store.columns(query, **parameters))
-
-
-def _pairs(columns: Sequence[Sequence[Any]]) -> Pairs:
-    captured_at, sessions, *maps = columns or [()] * 8
-    slices, production, candidate = zip(maps[::2], maps[1::2], strict=True)
-    return Pairs(
-        captured_at=np.array(captured_at, dtype=np.float64),
-        sessions=np.array(sessions, dtype=object),
-        production=_metrics(*production),
-        candidate=_metrics(*candidate),
-        slices=_by_key(*slices, blank="", dtype=object),
-    )
-
-
-def _metrics(keys: Sequence[str], values: Sequence[str]) -> dict[str, Floats]:
-    columns = _by_key(keys, values, blank=np.nan, dtype=np.float64)
-    return {name: column for name, column in columns.items() if name not in DESCRIPTIVE}
+def is_tested(metric: str, dimensions: Collection[str]) -> bool:
+    return metric in dimensions or metric not in DESCRIPTIVE
 
 
 def _by_key(keys: Sequence[str], values: Sequence[str], blank: object, dtype: type) -> dict[str, np.ndarray]:

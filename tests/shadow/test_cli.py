@@ -67,12 +67,12 @@ def test_init_writes_a_config_that_loads_and_overwrites_nothing(shadow):
     assert "shadow.toml" in one_line(shadow.command("init"))
 
 
-@pytest.mark.parametrize("key", ["proxy", "server"])
-def test_a_taken_port_is_one_line(shadow, key):
+@pytest.mark.parametrize(("key", "command"), [("proxy", ["run"]), ("server", ["run", "--no-proxy"])])
+def test_a_taken_port_is_one_line(shadow, key, command):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         address = f"127.0.0.1:{taken.getsockname()[1]}"
         shadow.configure(production={"url": f"http://127.0.0.1:{free_port()}"}, **{key: {"listen": address}})
-        line = one_line(shadow.command("run"))
+        line = one_line(shadow.command(*command))
     assert f"{key}.listen" in line
     assert address in line
 

@@ -24,6 +24,8 @@ def read(tmp_path):
         "Scores, by hand\n\nid,user_note,my_score\n1,café,4.5\n2,,\n",
         "sep=;\nid;user_note;my_score\n1;café;4.5\n2;;\n",
         ",id,user_note,my_score\n0,1,café,4.5\n1,2,,\n",
+        '[\n {"id": 1, "user_note": "café", "my_score": 4.5},\n {"id": 2}\n]',
+        ",id,user_note,my_score\nfirst,1,café,4.5\nsecond,2,,\n",
         '{"id": 1.0, "User note": "café", "my_score": "4.5"}\n\n{"id": 2, "my_score": NaN}',
     ],
 )
@@ -52,6 +54,8 @@ def test_long_text_with_separators_and_line_breaks_stays_whole(read):
         ("id,my_score\n1,4\n".encode("utf-16"), "not UTF-8"),
         ('{"id": 1}\n{"id": 2,}\n', "row 2 is not JSON"),
         ('{"id": 1}\n[1]\n', "row 2 is not an object"),
+        ('[{"id": 1}, {"id": 2]', "begins as a JSON array, but is not one"),
+        ('[{"id": 1}, 2]', "item 2 of the array is not an object"),
         pytest.param('{"id": ' + "[" * 100_000, "row 1 is not JSON", id="deep"),
     ],
 )
@@ -63,3 +67,35 @@ def test_what_cannot_be_read_for_certain_is_refused_with_its_cause(read, content
 def test_a_path_that_is_no_file_is_named(tmp_path):
     with pytest.raises(UserError, match=r"absent\.csv: No such file"):
         next(read_rows(tmp_path / "absent.csv"))
+
+
+@pytest.mark.parametrize("first", ["", "#", "_id"])
+def test_a_first_column_with_no_real_name_keeps_the_header(tmp_path, first):
+    path = tmp_path / "table.csv"
+    path.write_text(f"{first},input,production,candidate\n" + "q0,Where is it?,Friday,Monday\n" * 4)
+    assert [row.text("candidate") for row in read_rows(path)] == ["Monday"] * 4
+
+
+@pytest.mark.parametrize(
+    ("content", "is_count", "values"),
+    [
+        ("a;b\n2.850;4,5\n", False, None),
+        ("a;b\n2.850;1\n950;4,5\n", False, None),
+        ("a;b\n2.850;1\n", False, None),
+        ("a,b\n2.850,1\n", True, None),
+        ("a;b\n2.850;4.5\n", False, [2.85, 4.5]),
+        ("a,b\n2.850,1\n", False, [2.85, 1]),
+        ("a;b\n2850;4,5\n", True, [2850, 4.5]),
+    ],
+)
+def test_a_point_that_may_separate_thousands_is_refused(tmp_path, content, is_count, values):
+    def read():
+        return [row.number(name, is_count=is_count) for row in read_rows(path) for name in "ab"]
+
+    path = tmp_path / "table.csv"
+    path.write_text(content)
+    if values:
+        assert read() == values
+    else:
+        with pytest.raises(UserError, match=r"row 2, column a: 2\.850 may mean 2850"):
+            read()

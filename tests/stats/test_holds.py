@@ -110,8 +110,7 @@ def test_a_candidate_that_gets_worse_loses_its_promotion(budget):
 
 def linked(traffic, threads):
     encoded = np.array([thread.encode() for thread in threads], dtype=object)
-    merged, apart = Linker(USUAL).link(traffic.captured_at, traffic.sessions, encoded)
-    return replace(traffic, sessions=merged, repeats_apart=apart)
+    return Linker(USUAL).linked(traffic, encoded)
 
 
 def single(name):

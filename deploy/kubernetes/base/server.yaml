@@ -22,6 +22,7 @@ spec:
             - { name: http, containerPort: 8090 }
           envFrom:
             - configMapRef: { name: shadow-queue }
+            - secretRef: { name: shadow-kafka, optional: true }
             - secretRef: { name: shadow-store }
             - secretRef: { name: shadow-tokens }
           startupProbe:

@@ -5,6 +5,8 @@ metadata:
   name: agent
 spec:
   replicas: 2
+  # Longer than the analysis can take. By default the rollout is Degraded after ten minutes.
+  progressDeadlineSeconds: 345600
   selector:
     matchLabels: { app: agent }
   workloadRef: { apiVersion: apps/v1, kind: Deployment, name: agent, scaleDown: onsuccess }

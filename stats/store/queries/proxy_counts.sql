@@ -5,7 +5,7 @@ SELECT
     sumMap(dropped) AS dropped
 FROM (
     SELECT max(seen) AS seen, max(sampled) AS sampled, max(queued) AS queued, maxMap(dropped) AS dropped
-    FROM heartbeats
+    FROM last_heartbeats
     WHERE role = 'proxy'
     GROUP BY boot_id
 )

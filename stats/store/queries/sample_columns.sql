@@ -1,6 +1,7 @@
 SELECT
     toUnixTimestamp64Milli(captured_at) / 1000,
     session,
+    thread,
     toLowCardinality(toJSONString(mapKeys(slices))), toJSONString(mapValues(slices)),
     toLowCardinality(toJSONString(mapKeys(metrics))), toJSONString(mapValues(metrics)),
     '[]' AS no_keys, '[]' AS no_values

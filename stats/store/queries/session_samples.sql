@@ -1,1 +1,1 @@
-SELECT DISTINCT id FROM samples WHERE session = {session:String}
+SELECT DISTINCT id FROM samples WHERE session IN {sessions:Array(String)}

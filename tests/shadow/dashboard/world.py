@@ -8,18 +8,20 @@ from random import Random
 
 from judges.scorecard import Confidence, Grade, GraderKind, Issue, Judgement, Scorecard
 from judges.transcript import Answer, Origin, Outcome, Step, Task, ToolCall, Turn
-from sampler.messages import Sample
+from sampler.messages import Request, Response, Sample
 from sampler.sampling import digest
 from shadow.alerts.incident import INCIDENTS, Example, Incident, Signal
 from shadow.alerts.incident import Issue as IssueCount
+from shadow.candidates.case import Labels
 from shadow.comparison import define
 from shadow.config import Config
-from shadow.evaluator.results import Result
+from shadow.evaluation.results import Evaluation, ScoredPair
 from shadow.listening import listening
 from shadow.server.app import build_app
 from shadow.server.backend import Backend
 from shadow.server.guard import Guard
 from shadow.transcripts import Transcript
+from shadow.worker.rows import candidate_rows, production_rows, sample_row
 from stats.store.client import open_store
 from stats.store.rows import FeedbackRow, HeartbeatRow, SpendRow, moment
 
@@ -81,7 +83,7 @@ def reply(number, score, model, cost):
     return Answer(text, model=model, cost=cost, **numbers)
 
 
-def _result(number, at, backend, sides, random):
+def _rows(number, at, backend, sides, random):
     question = f"The {random.choice(_ITEMS)} in order A{number:06} is not what I needed. Can I get a refund?"
     task = Task((Turn("system", "You answer customers of an outdoor shop."), Turn("user", question)))
     base = random.choice((5, 5, 5, 4, 4, 4, 4, 3) if number < 0.9 * SAMPLES else (4, 3, 3, 2))
@@ -96,15 +98,18 @@ def _result(number, at, backend, sides, random):
     }
     texts = _oddity(number, texts)
     session = digest(SESSION) if number in (20, 21) else None
-    sample = Sample(f"s{number:04}", at, "v1", None, None, session)
-    return Result(
-        sample,
-        backend.panel.fingerprint,
-        texts["production"],
-        {side: texts[name] for name, side in sides.items()},
-        slices={"route": "/chat", "tenant": ("north", "south", "<b>|east")[number % 3]},
-        keys=(f"request-{number}",),
+    slices = {"route": "/chat", "tenant": ("north", "south", "<b>|east")[number % 3]}
+    sample = Sample(
+        f"s{number:04}",
+        at,
+        "v1",
+        Request("POST", "/", (("X-Request-Id", f"request-{number}"),), b""),
+        Response(200, (), b"", 0),
     )
+    pairs = {name: ScoredPair(texts["production"], texts[name]) for name in sides}
+    evaluation = Evaluation(Labels(sample.id, at, session or "", slices=slices), texts["production"], pairs)
+    entry = sample_row(sample, evaluation, backend.panel.fingerprint)
+    return [entry, *production_rows(evaluation), *candidate_rows(evaluation, sides)]
 
 
 def _oddity(number, texts):
@@ -146,7 +151,7 @@ async def fill(backend, samples=SAMPLES):
     times = [round(now - 60 - _SPAN * (1 - number / (samples - 1)), 3) for number in range(samples)]
     rows = [each.row() for each in comparisons]
     for number, at in enumerate(times):
-        rows += _result(number, at, backend, sides, random).rows()
+        rows += _rows(number, at, backend, sides, random)
         if number % 6 == 3:
             rows.append(FeedbackRow(f"request-{number}", moment(at), number % 24 != 9))
     counts = {"seen": 100 * samples, "sampled": samples + 4, "queued": samples, "dropped": {"too_large": 4}}

@@ -15,11 +15,11 @@ from judges.panel import Panel
 from judges.settings import JudgeSettings, PanelSettings
 from judges.transcript import Answer, Step, ToolCall
 from sampler.messages import Request
+from shadow.candidates.http import Candidate
 from shadow.demo.agents import KINDS, agent_app
 from shadow.demo.customers import PRICES, Enquiry, requests
 from shadow.demo.judge import PERSONALITIES, judge_app
 from shadow.demo.shop import Policy, shop_app
-from shadow.evaluator.replay import Candidate
 from shadow.evaluator.settings import CandidateSettings
 from shadow.formats.prices import Prices
 from shadow.formats.reader import Reader

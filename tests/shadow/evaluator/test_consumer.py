@@ -15,9 +15,9 @@ from shadow import transcripts
 from shadow.config import Config
 from shadow.demo import customers
 from shadow.demo.judge import judge_app
-from shadow.evaluator.consumer import Evaluator
 from shadow.listening import listening
 from shadow.server import status
+from shadow.worker.consumer import Worker
 from stats.store.client import open_store
 from stats.store.rows import PRODUCTION, moment
 from tests.harness import scripted_judge
@@ -76,10 +76,13 @@ class Rig:
             ]
             candidates = [{"name": name, "url": url} for name in names]
             self.config = Config(
-                candidates=candidates, judges=[scripted_judge(judge_url, retries=0)], **sections
+                data_dir=self.folder,
+                candidates=candidates,
+                judges=[scripted_judge(judge_url, retries=0)],
+                **sections,
             )
             self.queue = await stack.enter_async_context(open_queue(self.config.queue, self.folder))
-            running = asyncio.create_task(Evaluator(self.config, self.queue, self.store).run())
+            running = asyncio.create_task(Worker(self.config, self.queue, self.store).run())
             yield
             running.cancel()
             await asyncio.wait([running])
@@ -128,6 +131,13 @@ async def test_a_sessions_turns_keep_their_order_while_others_run_beside_them(ri
     wanted = [turn.id for turn in turns]
     assert [each for each in rig.replays if each in wanted] == wanted
     assert 3 < rig.most_at_once <= 7
+
+
+async def test_one_sessions_queued_turns_do_not_take_every_slot(rig):
+    turns, other = [sample("user", delay=0.05) for _ in range(30)], sample("someone else")
+    async with rig.evaluating(evaluator={"concurrency": 4}):
+        assert await rig.finish(*turns, other) == (31, {})
+    assert rig.replays.index(other.id) < 5
 
 
 async def test_a_candidates_error_is_a_result_and_a_skip_is_not(rig):

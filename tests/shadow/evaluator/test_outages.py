@@ -1,7 +1,7 @@
 import asyncio
 from functools import partial
 
-from shadow.evaluator.outages import WaitingRoom
+from shadow.core.retry import SharedRetry
 
 
 class Service:
@@ -23,15 +23,15 @@ class Service:
 
 
 async def test_the_first_retry_that_succeeds_lets_all_go():
-    room, service = WaitingRoom(ConnectionError, pause=0.5), Service(failures=20)
-    served = await asyncio.gather(*(room.outlast(partial(service.call, each)) for each in range(20)))
+    room, service = SharedRetry(ConnectionError, pause=0.5), Service(failures=20)
+    served = await asyncio.gather(*(room.run(partial(service.call, each)) for each in range(20)))
     assert served == list(range(20))
     assert service.most_at_once > 10
 
 
 async def test_work_that_can_never_succeed_holds_up_nobody():
-    room, service = WaitingRoom(ConnectionError, pause=0.1), Service(failures=3)
-    poisoned = asyncio.create_task(room.outlast(partial(service.call, "poison")))
+    room, service = SharedRetry(ConnectionError, pause=0.1), Service(failures=3)
+    poisoned = asyncio.create_task(room.run(partial(service.call, "poison")))
     async with asyncio.timeout(60):
-        assert await asyncio.gather(*(room.outlast(partial(service.call, each)) for each in "ab")) == [*"ab"]
+        assert await asyncio.gather(*(room.run(partial(service.call, each)) for each in "ab")) == [*"ab"]
     assert poisoned.cancel()

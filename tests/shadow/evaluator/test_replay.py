@@ -1,7 +1,9 @@
 import asyncio
 import gzip
 import json
+import random
 import socket
+import statistics
 import threading
 import time
 from contextlib import AsyncExitStack
@@ -11,19 +13,53 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 from pydantic import ValidationError
 
-from sampler.messages import Ending, Request, Response, Sample
-from shadow.evaluator.replay import CHOSEN_SKIPS, Candidate, Skipped
+from judges.transcript import Answer, Task
+from sampler.messages import Request, Response, Sample
+from shadow.candidates.case import Case
+from shadow.candidates.http import HttpCandidate
+from shadow.core.skips import CHOSEN_SKIPS, Skip
 from shadow.evaluator.settings import CandidateSettings
-from tests.sampler.rig import server, stream_then_close
+from shadow.formats.prices import Prices
+from shadow.formats.reader import Reader
+from shadow.formats.settings import FormatSettings
+from tests.sampler.rig import STREAM, chunked, read_message, server
 
 PLAIN = b'{ "model": "old",  "messages": [] }'
+COMPLETION = {"choices": [{"message": {"content": "Hello."}, "finish_reason": "stop"}]}
+READER = Reader(
+    [FormatSettings(route=route, builtin="openai_chat") for route in ("/a/*", "/run", "/v1/chat")]
+)
 
 
-def sample(body=PLAIN, target="/v1/chat/completions", headers=(), production=200):
+def sample(body=PLAIN, target="/v1/chat/completions", headers=(), production=200, latency=0.01, **more):
     body = body if isinstance(body, bytes) else json.dumps(body).encode()
-    return Sample(
-        "s-1", 0.0, "v1", Request("POST", target, headers, body), Response(production, (), b"", 1.0)
+    captured = Sample(
+        "s-1", 0.0, "v1", Request("POST", target, headers, body), Response(production, (), b"", 1.0), **more
     )
+    return Case("s-1", Task(()), Answer(latency=latency), captured.request, sample=captured)
+
+
+def candidate_at(url, **settings):
+    return HttpCandidate(CandidateSettings(name="v2", url=url, **settings), READER, Prices({}))
+
+
+def respond(status=200, error=None):
+    return web.json_response({"error": error} if error else COMPLETION, status=status)
+
+
+def failing(status, error):
+    async def reply(request):
+        return respond(status, error)
+
+    return reply
+
+
+async def status_of(answering):
+    """The HTTP status behind an answer, or the reason of a skip."""
+    answer = await answering
+    if isinstance(answer, Skip):
+        return answer.reason
+    return int(answer.error[5:8]) if answer.error else 200
 
 
 @pytest.fixture
@@ -37,12 +73,11 @@ async def start():
             async def handle(request):
                 seen.append((request, await request.read()))
                 reply = script.pop(0) if len(script) > 1 else script[0]
-                return web.Response(status=reply) if isinstance(reply, int) else await reply(request)
+                return respond(reply) if isinstance(reply, int) else await reply(request)
 
             running = await stack.enter_async_context(RawTestServer(handle, port=port))
             url = f"http://localhost:{running.port}"
-            candidate = Candidate(CandidateSettings(name="v2", url=url, **settings))
-            return await stack.enter_async_context(candidate), seen
+            return await stack.enter_async_context(candidate_at(url, **settings)), seen
 
         yield start
 
@@ -55,9 +90,9 @@ def closed_port():
 
 
 async def skip_of(replay):
-    with pytest.raises(Skipped) as skipped:
-        await replay
-    return skipped.value
+    skip = await replay
+    assert isinstance(skip, Skip)
+    return skip
 
 
 async def test_candidate_gets_the_same_bytes_with_its_own_credentials(start, monkeypatch):
@@ -66,8 +101,8 @@ async def test_candidate_gets_the_same_bytes_with_its_own_credentials(start, mon
         api_key_env="V2_KEY", headers={"X-Team": "new"}, headers_env={"X-K": "V2_KEY"}
     )
     captured = (("Host", "prod"), ("Cookie", "a=1"), ("x-team", "old"), ("Idempotency-Key", "1"), ("A", "b"))
-    await candidate.replay(sample(target="/a/../b%7E?q=%2F", headers=captured), (("baggage", "k=v"),))
-    await candidate.replay(sample(target="/v1/messages"))
+    await candidate.answer(sample(target="/a/../b%7E?q=%2F", headers=captured))
+    await candidate.answer(sample(target="/v1/messages"))
     (request, body), (anthropic, _) = seen
     assert (request.raw_path, body) == ("/a/../b%7E?q=%2F", PLAIN)
     assert {name.lower(): value for name, value in request.headers.items()} == {
@@ -79,7 +114,6 @@ async def test_candidate_gets_the_same_bytes_with_its_own_credentials(start, mon
         "x-k": "own",
         "x-shadow": "1",
         "x-shadow-id": "s-1",
-        "baggage": "k=v",
         "connection": "close",
     }
     assert (anthropic.headers["x-api-key"], anthropic.headers.get("authorization")) == ("own", None)
@@ -87,7 +121,7 @@ async def test_candidate_gets_the_same_bytes_with_its_own_credentials(start, mon
 
 async def test_model_and_path_are_overridden_even_in_a_compressed_body(start):
     candidate, seen = await start(model="new", path="/v2/chat")
-    await candidate.replay(sample(gzip.compress(PLAIN), "/v1/chat?x=1", (("Content-Encoding", "gzip"),)))
+    await candidate.answer(sample(gzip.compress(PLAIN), "/v1/chat?x=1", (("Content-Encoding", "gzip"),)))
     [(request, body)] = seen
     assert (request.raw_path, json.loads(body)) == ("/v2/chat?x=1", {"model": "new", "messages": []})
 
@@ -98,10 +132,10 @@ async def test_callbacks_are_stripped_but_content_and_schemas_are_not(start):
     kept = {"tools": [{"parameters": schema}], "text": {"schema": schema}, "messages": [{"callback": 1}]}
     options = {"configuration": {"pushNotificationConfig": {"url": "u"}, "blocking": True}}
     body = {**kept, "webhook": "u", "replyTo": "u", "params": options}
-    await candidate.replay(sample(body, "/run?callback_url=u&a=1", (("X-Webhook-Url", "u"),)))
-    await candidate.replay(sample([{"webhook": "u", "id": 1}]))
+    await candidate.answer(sample(body, "/run?callback_url=u&a=1", (("X-Webhook-Url", "u"),)))
+    await candidate.answer(sample([{"webhook": "u", "id": 1}]))
     form = (("Content-Type", "application/x-www-form-urlencoded"),)
-    await candidate.replay(sample(b"q=a+b&webhook=u", headers=form))
+    await candidate.answer(sample(b"q=a+b&webhook=u", headers=form))
     (request, sent), (_, batch), (_, fields) = seen
     assert json.loads(sent) == {**kept, "params": {"configuration": {"blocking": True}}}
     assert (request.raw_path, request.headers.get("X-Webhook-Url")) == ("/run?a=1", None)
@@ -117,6 +151,17 @@ async def test_callbacks_are_stripped_but_content_and_schemas_are_not(start):
         ({"background": True}, "server_state"),
         ({"input": [{"type": "item_reference", "id": "m"}]}, "server_state"),
         ({"messages": [{"content": [{"type": "file", "file": {"file_id": "f"}}]}]}, "server_state"),
+        ({"input": [{"type": "function_call_output", "output": [{"file_id": "f"}]}]}, "server_state"),
+        ({"input": [{"type": "computer_call_output", "output": {"file_id": "f"}}]}, "server_state"),
+        ({"messages": [{"content": [{"content": [{"source": {"file_id": "f"}}]}]}]}, "server_state"),
+        ({"input": [{"type": "compaction", "encrypted_content": "gAAAA"}]}, "server_state"),
+        ({"input": [{"id": "msg_1"}]}, "server_state"),
+        ({"thread": {"type": "continue", "previous_message_id": "msg_1"}}, "server_state"),
+        ({"input": [{"type": "additional_tools", "tools": [{"type": "mcp"}]}]}, "hosted_tools"),
+        ({"input": [{"type": "tool_search_output", "tools": [{"type": "web_search"}]}]}, "hosted_tools"),
+        ({"tools": [{"type": "namespace", "tools": [{"type": "code_interpreter"}]}]}, "hosted_tools"),
+        ({"model": "groq/compound-mini"}, "hosted_tools"),
+        ({"tools": [{"type": "browser_search"}]}, "hosted_tools"),
         ({"tools": [{"type": "function"}, {"type": "mcp"}]}, "hosted_tools"),
         ({"tools": [{"type": "web_search_20250305"}]}, "hosted_tools"),
         ({"mcp_servers": [{"name": "crm"}]}, "hosted_tools"),
@@ -125,11 +170,11 @@ async def test_callbacks_are_stripped_but_content_and_schemas_are_not(start):
 async def test_what_could_touch_production_is_sent_only_after_its_own_opt_in(start, body, reason):
     other = ({"server_state", "hosted_tools"} - {reason}).pop()
     candidate, seen = await start(**{f"allow_{other}": True})
-    assert (await skip_of(candidate.replay(sample(body)))).reason == reason
+    assert (await skip_of(candidate.answer(sample(body)))).reason == reason
     assert reason in CHOSEN_SKIPS
     assert not seen
     allowed, _ = await start(**{f"allow_{reason}": True})
-    assert (await allowed.replay(sample(body))).status == 200
+    assert await status_of(allowed.answer(sample(body))) == 200
 
 
 async def test_look_alikes_of_state_and_hosted_tools_are_replayed(start):
@@ -141,7 +186,7 @@ async def test_look_alikes_of_state_and_hosted_tools_are_replayed(start):
         "background": "A shop.",
         "tools": tools,
     }
-    assert (await candidate.replay(sample(body))).status == 200
+    assert await status_of(candidate.answer(sample(body))) == 200
 
 
 @pytest.mark.parametrize(
@@ -151,18 +196,18 @@ async def test_look_alikes_of_state_and_hosted_tools_are_replayed(start):
         sample('{"webhook": "u"}'.encode("utf-16")),
         sample(headers=(("Content-Encoding", "gzip"),)),
         sample(headers=(("A", "b\r\nC: d"),)),
-        sample(target="not-a-path"),
+        sample(target="not-a-path/chat/completions"),
     ],
 )
 async def test_a_request_that_cannot_be_checked_or_sent_is_skipped(start, unsafe):
     candidate, seen = await start()
-    assert (await skip_of(candidate.replay(unsafe))).reason == "unreadable_request"
+    assert (await skip_of(candidate.answer(unsafe))).reason == "unreadable_request"
     assert not seen
 
 
 async def test_a_caller_whom_production_turned_away_does_not_get_our_credentials(start):
     candidate, seen = await start()
-    assert (await skip_of(candidate.replay(sample(production=401)))).reason == "caller_rejected"
+    assert (await skip_of(candidate.answer(sample(production=401)))).reason == "caller_rejected"
     assert not seen
 
 
@@ -171,7 +216,7 @@ async def test_cookies_are_not_kept_and_redirects_not_followed(start):
         return web.Response(status=302, headers={"Location": "/other", "Set-Cookie": "user=1"})
 
     candidate, seen = await start(redirect)
-    assert [(await candidate.replay(sample())).status for _ in range(2)] == [302, 302]
+    assert [await status_of(candidate.answer(sample())) for _ in range(2)] == [302, 302]
     assert [request.headers.get("Cookie") for request, _ in seen] == [None, None]
 
 
@@ -201,33 +246,32 @@ async def endless(request):
 
 
 @pytest.mark.parametrize(
-    ("reply", "ending"),
+    ("reply", "outcome"),
     [
-        (500, Ending.COMPLETE),
-        (hang, Ending.TIMEOUT),
-        (reset, Ending.CUT),
-        (cut, Ending.CUT),
-        (endless, Ending.CUT),
+        (500, "error"),
+        (hang, "timeout"),
+        (reset, "error"),
+        (cut, "error"),
+        (endless, "error"),
     ],
 )
-async def test_a_failing_candidate_is_a_result_and_is_called_once(start, reply, ending):
+async def test_a_failing_candidate_is_a_result_and_is_called_once(start, reply, outcome):
     candidate, seen = await start(reply, timeout=1 if reply is hang else 60, max_response_size="64KiB")
-    response = await candidate.replay(sample())
-    assert (response.ending, len(seen)) == (ending, 1)
-    assert len(response.body) <= 2**16
+    answer = await candidate.answer(sample())
+    assert (answer.outcome, len(seen)) == (outcome, 1)
 
 
 async def test_rejections_are_the_set_ups_fault_before_any_success_and_when_they_persist(start):
     candidate, _ = await start(401, 200, 404)
-    assert "api_key_env" in (await skip_of(candidate.replay(sample()))).message
-    assert [(await candidate.replay(sample())).status for _ in range(5)] == [200, 404, 404, 404, 404]
-    assert (await skip_of(candidate.replay(sample()))).reason == "candidate_setup"
+    assert "api_key_env" in (await skip_of(candidate.answer(sample()))).message
+    assert [await status_of(candidate.answer(sample())) for _ in range(5)] == [200, 404, 404, 404, 404]
+    assert (await skip_of(candidate.answer(sample()))).reason == "candidate_setup"
 
 
-@pytest.mark.parametrize("status", [404, 429])
+@pytest.mark.parametrize("status", [404, 500])
 async def test_a_status_that_production_gave_too_is_a_result(start, status):
     candidate, seen = await start(status)
-    assert (await candidate.replay(sample(production=status))).status == status
+    assert await status_of(candidate.answer(sample(production=status))) == status
     assert len(seen) == 1
 
 
@@ -236,23 +280,22 @@ async def test_throttling_is_retried_under_one_id_for_a_bounded_time(start):
         return web.Response(status=429, headers={"Retry-After": "86400"})
 
     candidate, seen = await start(429, 429, 200, come_back_tomorrow)
-    assert (await candidate.replay(sample())).status == 200
-    assert (await skip_of(candidate.replay(sample()))).reason == "candidate_throttled"
+    assert await status_of(candidate.answer(sample())) == 200
+    assert (await skip_of(candidate.answer(sample()))).reason == "candidate_throttled"
     assert [request.headers["X-Shadow-Id"] for request, _ in seen] == ["s-1"] * 4
 
 
 async def test_a_candidate_that_is_starting_is_waited_for(start, closed_port):
-    async with Candidate(CandidateSettings(name="v2", url=f"http://127.0.0.1:{closed_port}")) as candidate:
-        replay = asyncio.create_task(candidate.replay(sample()))
+    async with candidate_at(f"http://127.0.0.1:{closed_port}") as candidate:
+        replay = asyncio.create_task(candidate.answer(sample()))
         await asyncio.sleep(0.1)
         await start(port=closed_port)
-        assert (await replay).status == 200
+        assert await status_of(replay) == 200
 
 
 async def test_a_candidate_that_never_starts_is_skipped(closed_port):
-    settings = CandidateSettings(name="v2", url=f"http://127.0.0.1:{closed_port}", retry_for="200ms")
-    async with Candidate(settings) as candidate:
-        assert (await skip_of(candidate.replay(sample()))).reason == "candidate_unreachable"
+    async with candidate_at(f"http://127.0.0.1:{closed_port}", retry_for="200ms") as candidate:
+        assert (await skip_of(candidate.answer(sample()))).reason == "candidate_unreachable"
         assert "nothing answers" in await candidate.check()
 
 
@@ -260,26 +303,26 @@ async def test_waiting_on_our_rate_limit_is_not_the_candidates_latency(start):
     candidate, _ = await start(max_per_minute=120)
     clock = asyncio.get_running_loop().time
     began = clock()
-    responses = await asyncio.gather(*(candidate.replay(sample()) for _ in range(3)))
+    responses = await asyncio.gather(*(candidate.answer(sample()) for _ in range(3)))
     assert clock() - began >= 0.99
     assert max(response.latency for response in responses) < (clock() - began) * 0.9
 
 
-async def test_replays_do_not_queue_for_connections(start):
+async def test_requests_do_not_queue_for_connections(start):
     everyone = asyncio.Barrier(120)
 
     async def together(_):
         await everyone.wait()
-        return web.Response()
+        return respond()
 
     candidate, _ = await start(together, timeout=30)
-    responses = await asyncio.gather(*(candidate.replay(sample()) for _ in range(everyone.parties)))
-    assert {response.status for response in responses} == {200}
+    responses = await asyncio.gather(*(candidate.ask(sample(), 30) for _ in range(everyone.parties)))
+    assert {response.outcome for response in responses} == {"answered"}
 
 
 async def test_a_suites_own_request_gets_the_overrides_but_no_skips(start):
     candidate, seen = await start(model="new")
-    await candidate.send(sample({"conversation": "c"}).request)
+    await candidate.ask(sample({"conversation": "c"}), timeout=5)
     assert json.loads(seen[0][1]) == {"conversation": "c", "model": "new"}
 
 
@@ -302,8 +345,8 @@ async def test_a_candidate_is_not_charged_with_a_stall_of_the_evaluator(services
 
     app = web.Application()
     app.router.add_post("/v1/chat/completions", answer)
-    async with Candidate(CandidateSettings(name="v2", url=services.serve(app))) as candidate:
-        began, replay = time.monotonic(), asyncio.create_task(candidate.replay(sample()))
+    async with candidate_at(services.serve(app)) as candidate:
+        began, replay = time.monotonic(), asyncio.create_task(candidate.answer(sample()))
         await asyncio.sleep(0)
         assert asked.wait(30), "the request waited for this loop"
         time.sleep(1)
@@ -331,8 +374,121 @@ def test_unusable_settings_are_refused_on_load(wrong):
 
 
 async def test_a_candidate_that_closes_after_each_stream_is_not_blamed():
-    async with (
-        server(stream_then_close) as url,
-        Candidate(CandidateSettings(name="v2", url=url)) as candidate,
-    ):
-        assert [(await candidate.replay(sample())).ending for _ in range(5)] == [Ending.COMPLETE] * 5
+    async def stream_then_close(reader, writer):
+        await read_message(reader)
+        writer.write(STREAM + chunked(b'data: {"choices": [{"delta": {}, "finish_reason": "stop"}]}\n\n'))
+        await asyncio.sleep(0.01)
+
+    async with server(stream_then_close) as url, candidate_at(url) as candidate:
+        assert [await status_of(candidate.answer(sample())) for _ in range(5)] == [200] * 5
+
+
+async def test_the_state_of_productions_account_is_taken_out(start):
+    candidate, seen = await start()
+    call = {"type": "function_call", "call_id": "c1", "name": "track", "arguments": "{}"}
+    sealed = {"type": "reasoning", "id": "rs_1", "encrypted_content": "gAAAA"}
+    await candidate.answer(sample({"input": [sealed, call | {"id": "fc_1"}]}, "/v1/responses"))
+    workspace = (("anthropic-workspace-id", "wrkspc_1"),)
+    await candidate.answer(sample({"thread": {"type": "create"}, "messages": []}, "/v1/messages", workspace))
+    assert [json.loads(body) for _, body in seen] == [{"input": [call]}, {"messages": []}]
+    assert "anthropic-workspace-id" not in seen[1][0].headers
+
+
+@pytest.mark.parametrize(
+    ("status", "error", "reason"),
+    [
+        (402, "Payment required.", "candidate_setup"),
+        (400, "Your credit balance is too low.", "candidate_setup"),
+        (429, {"code": "insufficient_quota"}, "candidate_setup"),
+        (529, "Overloaded.", "candidate_throttled"),
+        (400, {"code": "invalid_encrypted_content"}, "server_state"),
+        (400, "The model does not take that parameter.", 400),
+    ],
+)
+async def test_billing_throttling_and_account_state_are_not_the_candidates_errors(
+    start, status, error, reason
+):
+    candidate, _ = await start(failing(status, error), retry_for="10ms")
+    assert await status_of(candidate.answer(sample())) == reason
+
+
+@pytest.mark.parametrize("status", [402, 429, 529])
+async def test_productions_throttling_leaves_nothing_to_compare(start, status):
+    candidate, seen = await start()
+    assert (await status_of(candidate.answer(sample(production=status))), seen) == (
+        "production_unavailable",
+        [],
+    )
+
+
+@pytest.mark.parametrize(("removed", "expected"), [(True, "credentials"), (False, 422)])
+async def test_missing_a_credential_that_we_removed_is_not_the_candidates_error(start, removed, expected):
+    candidate, _ = await start(failing(422, "api_key: field required"))
+    assert await status_of(candidate.answer(sample(credentials_removed=removed))) == expected
+
+
+@pytest.mark.parametrize(
+    ("settings", "kept"),
+    [
+        ({}, {"X-User-Id"}),
+        ({"model": "m"}, set()),
+        ({"forward_headers": ["x-user-email"]}, {"X-User-Id", "X-User-Email"}),
+    ],
+)
+async def test_headers_that_name_a_user_do_not_go_to_a_provider(start, settings, kept):
+    candidate, seen = await start(**settings)
+    headers = {"X-User-Email": "ada@example.com", "X-Caller": "ada@example.com", "X-User-Id": "7"}
+    await candidate.answer(sample(headers=tuple(headers.items())))
+    assert {name for name in headers if name in seen[0][0].headers} == kept
+
+
+async def test_a_twin_that_allows_only_the_public_host_gets_that_host(start):
+    async def check_host(request):
+        return respond(200 if request.host == "agent.example.com" else 400)
+
+    candidate, seen = await start(check_host)
+    assert [await status_of(candidate.answer(sample(host="agent.example.com"))) for _ in range(2)] == [
+        200,
+        200,
+    ]
+    assert len(seen) == 3
+
+
+@pytest.mark.parametrize(("production_took", "outcome"), [(0.6, "answered"), (0.01, "timeout")])
+async def test_the_time_limit_follows_production(start, production_took, outcome):
+    async def slow(request):
+        await asyncio.sleep(0.6)
+        return respond()
+
+    candidate, _ = await start(slow, timeout=0.3)
+    assert (await candidate.answer(sample(latency=production_took))).outcome == outcome
+
+
+@pytest.mark.parametrize("overloaded", [500, 503, "queues"])
+async def test_a_backlog_is_paced_to_what_the_candidate_can_take(start, overloaded):
+    workers = asyncio.Semaphore(8)
+
+    async def eight_at_once(request):
+        if workers.locked() and overloaded != "queues":
+            return respond(overloaded)
+        async with workers:
+            await asyncio.sleep(0.1)
+        return respond()
+
+    candidate, seen = await start(eight_at_once)
+    answers = await asyncio.gather(*(candidate.answer(sample(latency=0.1)) for _ in range(200)))
+    assert {answer.outcome for answer in answers} == {"answered"}
+    assert len(seen) < 240
+    # All at once, a request would wait behind 24 others on average.
+    assert statistics.median(answer.latency for answer in answers) < 0.2
+
+
+async def test_a_candidate_that_fails_at_random_is_still_charged_under_a_backlog(start):
+    luck = random.Random(0)
+
+    async def fails_one_in_ten(request):
+        return respond(503 if luck.random() < 0.1 else 200)
+
+    candidate, _ = await start(fails_one_in_ten)
+    answers = await asyncio.gather(*(candidate.answer(sample(latency=1)) for _ in range(1000)))
+    assert sum(answer.outcome.failed for answer in answers) > 70

@@ -4,7 +4,7 @@ from itertools import pairwise
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from shadow.formats.reader import Unreadable
+from shadow.formats.reader import Skip
 from tests.shadow.formats.wire import (
     CHAT,
     MESSAGES,
@@ -69,7 +69,7 @@ def test_readers_raise_nothing_but_unreadable_and_return_only_what_can_be_stored
         for read, body in [(task, documents[0]), (answer, documents[0]), (answer, sse(*documents, noise))]:
             try:
                 record = read(route, body)
-            except Unreadable:
+            except Skip:
                 continue
             assert_storable(record)
 

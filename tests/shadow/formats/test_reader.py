@@ -11,7 +11,7 @@ from judges.transcript import Outcome, ToolCall, Turn
 from sampler.compression import MAX_DECOMPRESSED
 from sampler.messages import Ending
 from shadow.formats.bodies import MAX_LINES
-from shadow.formats.reader import Unreadable
+from shadow.formats.reader import Skip
 from shadow.formats.settings import FormatSettings
 from tests.shadow.formats.wire import (
     CHAT,
@@ -144,7 +144,7 @@ def test_compressed_bodies_are_read_and_bombs_refused(encoding):
     assert answer(CHAT, compress(encoded(completion(content="Hi"))), headers).text == "Hi"
     assert answer(CHAT, b"\xff not compressed", headers).outcome == Outcome.ERROR
     bomb = compress(bytes(MAX_DECOMPRESSED + 2**20))
-    with pytest.raises(Unreadable) as refusal:
+    with pytest.raises(Skip) as refusal:
         answer(CHAT, bomb, headers)
     assert refusal.value.reason == "too_large"
     assert answer(CHAT, bomb, headers, status=500).error == "HTTP 500"
@@ -177,7 +177,7 @@ def test_deep_json_gives_a_record_that_can_be_stored(depth):
     if depth < 10_000:
         assert_storable(task(RESPONSES, request))
     else:
-        with pytest.raises(Unreadable, match="not JSON"):
+        with pytest.raises(Skip, match="not JSON"):
             task(RESPONSES, request)
 
 
@@ -222,7 +222,7 @@ def test_configured_paths_read_streams():
     ],
 )
 def test_what_is_not_the_sides_fault_is_named(read, reason, words):
-    with pytest.raises(Unreadable, match=words) as refusal:
+    with pytest.raises(Skip, match=words) as refusal:
         read()
     assert refusal.value.reason == reason
 

@@ -9,7 +9,8 @@ import pytest
 from shadow.config import Config
 from shadow.errors import UserError
 from shadow.server.app import build_app
-from shadow.server.guard import COOKIE, PASS_SECONDS, Access, Guard
+from shadow.server.guard import Access, Guard
+from shadow.server.passes import COOKIE, PASS_SECONDS, Passes
 from shadow.server.settings import ServerSettings
 from tests.shadow.dashboard.world import serving
 
@@ -32,6 +33,7 @@ async def call(request, tmp_path):
                 reply.body = await reply.text()
                 return reply
 
+        call.store = backend.store
         call.routes = build_app(backend, guard).router.routes()
         yield call
 
@@ -77,9 +79,40 @@ async def test_signing_in_gives_a_cookie_that_is_not_the_token_and_cannot_stand_
 
 async def test_a_pass_that_has_expired_was_altered_or_outlived_its_token_is_refused(call):
     now = time.time()
-    expired = Guard(TOKENS).new_pass(now - PASS_SECONDS - 1)
-    for value in (expired, f"9{expired}", Guard({Access.FULL: "former"}).new_pass(now), "main-secret", "."):
+    expired = Passes("main-secret").issue(now - PASS_SECONDS - 1)
+    for value in (expired, f"9{expired}", Passes("former").issue(now), "main-secret", "."):
         assert (await call("GET", "/", headers={"Cookie": f"{COOKIE}={value}"})).status == 401
+
+
+async def test_signing_out_ends_that_pass_alone_and_for_good(call):
+    signed_in = [await call("POST", "/signin", data={"token": "main-secret"}) for _ in range(2)]
+    cookies = [reply.cookies[COOKIE].value for reply in signed_in]
+    headers = [{"Cookie": f"{COOKIE}={cookie}"} for cookie in cookies]
+    await call("POST", "/signout", headers=headers[0])
+    assert [(await call("GET", "/api/v1/samples", headers=own)).status for own in headers] == [401, 200]
+    after_restart = Passes("main-secret")
+    assert [await after_restart.admits(cookie, call.store) for cookie in cookies] == [False, True]
+
+
+@pytest.mark.parametrize("variable", ["SHADOW_READ_TOKEN", "SHADOW_FEEDBACK_TOKEN"])
+def test_a_lesser_token_without_the_main_one_is_refused(monkeypatch, variable):
+    monkeypatch.delenv("SHADOW_TOKEN", raising=False)
+    monkeypatch.setenv(variable, "lesser")
+    with pytest.raises(UserError, match=f"{variable} is set, but without SHADOW_TOKEN"):
+        Guard.from_settings(ServerSettings())
+
+
+async def test_guessing_is_cut_short_at_the_form(call):
+    statuses = [(await call("POST", "/signin", data={"token": "guess"})).status for _ in range(11)]
+    assert statuses == [401] * 10 + [429]
+    assert not (await call("POST", "/signin", data={"token": "main-secret"})).cookies
+
+
+async def test_guessing_is_cut_short_at_the_api_but_one_stale_token_locks_nobody_out(call):
+    assert {(await call("GET", "/api/v1/status", "stale")).status for _ in range(20)} == {401}
+    assert (await call("GET", "/api/v1/status", "main-secret")).status == 200
+    statuses = [(await call("GET", "/api/v1/status", f"guess-{number}")).status for number in range(10)]
+    assert statuses == [401] * 9 + [429]
 
 
 async def test_signing_in_leads_only_to_a_page_of_ours(call):
@@ -102,7 +135,7 @@ async def test_an_open_server_refuses_foreign_hosts_and_changes_from_other_sites
 
 
 async def test_a_cookie_does_not_let_another_site_make_a_change(call):
-    headers = {"Cookie": f"{COOKIE}={Guard(TOKENS).new_pass(time.time())}", "Host": "shadow.test"}
+    headers = {"Cookie": f"{COOKIE}={Passes('main-secret').issue(time.time())}", "Host": "shadow.test"}
     for origin, status in (("https://shadow.test", 200), ("https://other.test", 403)):
         reply = await call("POST", "/api/v1/forget", headers=headers | {"Origin": origin}, json={"key": "k"})
         assert reply.status == status

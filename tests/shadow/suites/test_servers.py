@@ -7,7 +7,7 @@ import pytest
 from aiohttp import web
 
 from judges.transcript import Task, Tool, ToolCall, Turn
-from shadow.evaluator.exchange import open_session
+from shadow.core.http import open_session
 from shadow.formats.reader import Reader
 from shadow.suites import wire
 from tests.judges.scripted import error, scored

@@ -58,8 +58,10 @@ class Rig:
         places = {"url": url, "record_listen": "127.0.0.1:1", "replay_listen": self.address}
         tools = ToolSettings(name="shop", **places, **{"calls": CALLS} | settings)
         await enter(Listener(tools, replays, Scrubber()).listening())
-        self.replay = Replay(ID, "s", recording.from_messages(calls, {"shop": tools, "mail": tools}))
-        await enter(replays.begin(self.replay))
+        self.replay = Replay("s", recording.from_messages(calls, {"shop": tools, "mail": tools}), id=ID)
+        playing = asyncio.create_task(replays.play(self.replay, lambda _: asyncio.Event().wait()))
+        self.stack.callback(playing.cancel)
+        await asyncio.sleep(0)
         self.session = await enter(aiohttp.ClientSession(headers={"baggage": f"a=b, shadow.replay={ID};p"}))
 
     async def call(self, method, target, body=None, **options):

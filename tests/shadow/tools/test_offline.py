@@ -6,11 +6,11 @@ from aiohttp import web
 
 from judges.transcript import Answer, Step, Task, ToolCall, Turn
 from shadow.config import Config
+from shadow.core.http import open_session
 from shadow.demo import chat
-from shadow.evaluator.exchange import open_session
 from shadow.listening import listening
-from shadow.replay.cases import Case
-from shadow.replay.run import Run
+from shadow.replay.cases import StoredSample
+from shadow.replay.run import replay_samples
 from tests.waiting import free_port
 
 
@@ -27,7 +27,9 @@ async def test_a_replay_that_reuses_little_says_so():
     agent = web.Application()
     agent.router.add_post("/v1/chat/completions", complete)
     production = Answer("Done", steps=(Step(ToolCall("POST /refunds/1", {}), "Receipt"),))
-    case = Case("", "", "/v1/chat/completions", Task((Turn("user", "Refund order 1."),)), production)
+    case = StoredSample(
+        "", "", 0, {"route": "/v1/chat/completions"}, Task((Turn("user", "Refund order 1."),)), production
+    )
     async with listening(agent, "127.0.0.1:0", "test") as url:
         config = Config(
             candidates=[{"name": "next", "url": url}],
@@ -37,6 +39,6 @@ async def test_a_replay_that_reuses_little_says_so():
             graders=[{"name": "done", "type": "pattern", "pattern": "Done"}],
         )
         cases = [replace(case, id=name) for name in "ab"]
-        verdict = await Run(config, config.candidates[0]).verdict(cases, lambda: None)
+        verdict = await replay_samples(cases, config, config.candidates[0], lambda: None)
     assert (verdict.steps.reused, verdict.steps.stand_ins) == (2, 4)
     assert any("Only 33% of steps were reused" in each for each in verdict.warnings)

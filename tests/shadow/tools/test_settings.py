@@ -10,9 +10,10 @@ from sampler.messages import Request
 from shadow.config import Config, load
 from shadow.envelope import keep
 from shadow.errors import UserError
+from shadow.formats.prices import Prices
 from shadow.formats.reader import Reader
 from shadow.redaction.redactor import Redactor
-from shadow.replay.cases import Case, exported
+from shadow.replay.cases import StoredSample, exported
 
 SHOP = {
     "name": "shop",
@@ -60,21 +61,29 @@ def stored(config, target, body):
     request = Request("POST", target, (("X-User", "ana"),), json.dumps(body).encode())
     redaction = Redactor(config.redaction).begin()
     task = redaction.task(Reader(config.formats).task(request))
-    return Case("s", "", target, task, Answer(), keep(request, config.formats, redaction))
+    return StoredSample(
+        "s", "", 0, {"route": target}, task, Answer(), keep(request, config.formats, redaction)
+    )
 
 
 def test_a_request_is_made_again_with_its_options_and_says_what_it_lost():
     image = {"type": "image_url", "image_url": {"url": "https://shop.test/a.png"}}
     body = {"model": "m", "messages": [{"role": "user", "content": [image]}], "seed": 0}
     case = stored(Config(), "/v1/chat/completions?v=2", body)
-    request = case.request(Config())
+    request = case.case(Config(), Prices({})).request
     assert json.loads(request.body) == body | {"messages": [{"role": "user", "content": "[image]"}]}
-    assert (request.target, case.changes) == ("/v1/chat/completions?v=2", (False, True))
+    assert (request.target, (case.was_redacted, case.lacks_a_file)) == (
+        "/v1/chat/completions?v=2",
+        (False, True),
+    )
     assert "ana" not in repr(request)
 
 
 def test_a_configured_format_keeps_its_whole_body_redacted():
     config = Config(formats=[{"route": "/ask", "task": "input", "answer": "reply"}])
     case = stored(config, "/ask", {"input": "I am ana@example.com", "depth": 2})
-    assert json.loads(case.request(config).body) == {"input": case.task.turns[0].text, "depth": 2}
-    assert case.changes == (True, False)
+    assert json.loads(case.case(config, Prices({})).request.body) == {
+        "input": case.task.turns[0].text,
+        "depth": 2,
+    }
+    assert (case.was_redacted, case.lacks_a_file) == (True, False)

@@ -7,18 +7,24 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import pytest
 
+from stats.conversations import Linker
+from stats.settings import GateSettings
 from stats.store import rows
 from stats.store.client import open_store
 from stats.store.engine import StoreBusy, StoreError
 from stats.store.events import Journal
 from stats.store.rows import PairRow, TranscriptRow, moment
-from stats.store.series import read_pairs
+from stats.store.series import SeriesReader
 from stats.store.settings import StoreSettings
 from tests.waiting import free_port
 
 NOW = datetime.now(UTC).replace(microsecond=123_000)
 ALWAYS = (moment(0), NOW + timedelta(days=1))
 HOSTILE = "'); DROP TABLE pairs; -- \\ {x:String} %s \n\t\x00 שלום 你好"
+
+
+def read_pairs(store, *arguments, limit):
+    return SeriesReader(store, Linker(GateSettings())).pairs(*arguments, limit)
 
 
 @pytest.fixture(params=["embedded", "server"])

@@ -1,4 +1,4 @@
-"""The numbers that are kept about one answer."""
+"""The numbers that are kept about an answer, and about a pair of them."""
 
 from collections import Counter
 from statistics import fmean
@@ -6,20 +6,24 @@ from statistics import fmean
 from judges.scorecard import Scorecard
 from judges.transcript import Answer
 
+# What `measure` gives beside a rubric's dimensions. A rule on production may name any of them.
+MEASURED = (
+    *("score", "success", "hard_fail", "credit", "error", "cost", "latency", "first_output"),
+    *("tokens", "input_tokens", "output_tokens", "tool_calls", "characters"),
+)
+
 
 def measure(answer: Answer, scorecard: Scorecard) -> dict[str, float]:
-    """Each rubric dimension by its name, `score` for their mean, and the rest. Unknowns are left out."""
-    scores = {name: score for name, score in scorecard.scores.items() if score is not None}
-    counted = answer.input_tokens is not None and answer.output_tokens is not None
+    """Gives each dimension by its name, `score` for their mean, and the rest. Unknowns are left out."""
+    scores = [score for score in scorecard.scores.values() if score is not None]
     metrics = {
-        **scores,
-        "score": fmean(scores.values()) if scores else None,
+        "score": fmean(scores) if scores else None,
         "error": answer.outcome.failed,
         "success": scorecard.success,
         "hard_fail": scorecard.hard_fail,
         "credit": scorecard.credit,
         "cost": answer.cost,
-        "tokens": (answer.input_tokens or 0) + (answer.output_tokens or 0) if counted else None,
+        "tokens": (answer.input_tokens or 0) + (answer.output_tokens or 0) if answer.has_usage else None,
         "input_tokens": answer.input_tokens,
         "output_tokens": answer.output_tokens,
         "latency": answer.latency,
@@ -28,5 +32,7 @@ def measure(answer: Answer, scorecard: Scorecard) -> dict[str, float]:
         "characters": len(answer.text),
         **Counter(f"steps_{step.origin}" for step in answer.steps),
         "steps_stand_ins": sum(step.stand_in for step in answer.steps) or None,
+        # Last, so that a dimension keeps its name where a merely descriptive number has the same one.
+        **scorecard.scores,
     }
     return {name: float(value) for name, value in metrics.items() if value is not None}

@@ -1,21 +1,16 @@
 """The evaluator's way to the store: many callers, few round trips, and patience when it is down."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Generic, TypeVar
 
 from sampler.messages import Sample
-from shadow.evaluator.outages import patiently
+from shadow.core.batcher import Batcher
 from stats.store.client import Store
-from stats.store.engine import StoreError
 from stats.store.rows import Row, SampleRow, moment
 
-T = TypeVar("T")
-R = TypeVar("R")
 
-
-class Ledger:
+class ResultWriter:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._lookups = Batcher(self._finished, pause=0.1)
@@ -48,30 +43,3 @@ class Ledger:
 @dataclass(frozen=True, slots=True)
 class _Id:
     id: str
-
-
-class Batcher(Generic[T, R]):
-    """Serves all who called during one round trip, and the pause after it, with the next one."""
-
-    def __init__(self, serve: Callable[[list[T]], Awaitable[R]], pause: float) -> None:
-        self._serve = serve
-        self._pause = pause
-        self._waiting: asyncio.Queue[tuple[T, asyncio.Future[R]]] = asyncio.Queue()
-
-    def submit(self, item: T) -> asyncio.Future[R]:
-        result = asyncio.get_running_loop().create_future()
-        self._waiting.put_nowait((item, result))
-        return result
-
-    async def run(self) -> None:
-        while True:
-            batch = [await self._waiting.get()]
-            batch += [self._waiting.get_nowait() for _ in range(self._waiting.qsize())]
-            await self._settle(batch)
-            await asyncio.sleep(self._pause)
-
-    async def _settle(self, batch: list[tuple[T, asyncio.Future[R]]]) -> None:
-        result = await patiently(StoreError, lambda: self._serve([item for item, _ in batch]))
-        for _, caller in batch:
-            if not caller.cancelled():
-                caller.set_result(result)

@@ -10,11 +10,11 @@ from datetime import datetime
 
 from judges.scorecard import Usage
 from sampler.messages import Sample
-from shadow.evaluator import telemetry
-from shadow.evaluator.ledger import Ledger
+from shadow.core.retry import retry_forever
 from shadow.evaluator.limits import BudgetSettings
-from shadow.evaluator.outages import patiently
 from shadow.spend import Spend, spend_since, today, total
+from shadow.worker import telemetry
+from shadow.worker.result_writer import ResultWriter
 from stats.store.client import Store
 from stats.store.engine import StoreError
 from stats.store.rows import SpendRow, moment
@@ -70,15 +70,15 @@ class Budget:
             async with self._one_finished:
                 self._one_finished.notify_all()
 
-    async def share(self, store: Store, ledger: Ledger) -> None:
+    async def share(self, store: Store, writer: ResultWriter) -> None:
         """For good: write down this evaluator's spending, and read the others'."""
         while True:
             if self._day != today():
                 self._day, self._own, self._finished = today(), Spend(), 0
                 self._minutes = {key: self._minutes[key] for key in self._unwritten}
-            await ledger.write(self.take_rows())
+            await writer.write(self.take_rows())
             if self._used() is not None:
-                others = patiently(
+                others = retry_forever(
                     StoreError, lambda: spend_since(store, self._day, except_boot=self._boot_id)
                 )
                 self._others = total(await others)

@@ -14,7 +14,7 @@ _MAX_LENGTH = 200
 _CHARACTERS_PER_TOKEN = 4
 
 
-def slices(
+def slices_of(
     sample: Sample, task: Task, production: Answer, settings: GateSettings, redaction: Redaction
 ) -> dict[str, str]:
     tokens = sum(len(turn.text) for turn in task.turns) // _CHARACTERS_PER_TOKEN

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from types import SimpleNamespace
 
 import aiohttp
 from yarl import URL
@@ -12,9 +13,30 @@ _CONNECT_TIMEOUT = 10.0
 _TIMED_CHUNKS = 4096
 
 
+class _Clock:
+    """Times an exchange from when it is connected, as production's kept connections are from the start."""
+
+    def __init__(self) -> None:
+        self.restart()
+
+    def restart(self) -> None:
+        self._started = time.monotonic()
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._started
+
+
+async def _restart_clock(session: aiohttp.ClientSession, context: SimpleNamespace, event: object) -> None:
+    context.trace_request_ctx["clock"].restart()
+
+
 def open_session() -> aiohttp.ClientSession:
     """A client that remembers nothing between requests, adds nothing to them and queues none of them."""
+    trace = aiohttp.TraceConfig()
+    trace.on_connection_create_end.append(_restart_clock)
     return aiohttp.ClientSession(
+        trace_configs=[trace],
         # A server that closed a kept connection just as we reused it would seem to have failed.
         connector=aiohttp.TCPConnector(limit=0, force_close=True),
         cookie_jar=aiohttp.DummyCookieJar(),
@@ -34,7 +56,7 @@ async def exchange(
     status, ending, body = 0, Ending.COMPLETE, bytearray()
     headers: Headers = ()
     arrivals: list[tuple[int, float]] = []
-    started = time.monotonic()
+    clock = _Clock()
     try:
         async with (
             asyncio.timeout(timeout),
@@ -44,6 +66,7 @@ async def exchange(
                 headers=request.headers,
                 data=request.body or None,
                 allow_redirects=False,
+                trace_request_ctx={"clock": clock},
                 # Connecting gives up first, so that a server we never reached is not blamed for a timeout.
                 timeout=aiohttp.ClientTimeout(connect=min(_CONNECT_TIMEOUT, timeout / 2)),
             ) as reply,
@@ -56,11 +79,11 @@ async def exchange(
                     ending = Ending.CUT
                     break
                 if len(arrivals) < _TIMED_CHUNKS:
-                    arrivals.append((len(body), time.monotonic() - started))
+                    arrivals.append((len(body), clock.seconds))
     except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError):
         ending = Ending.UNREACHABLE
     except TimeoutError:
         ending = Ending.TIMEOUT
     except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError):
         ending = Ending.CUT
-    return Response(status, headers, bytes(body), time.monotonic() - started, ending, tuple(arrivals))
+    return Response(status, headers, bytes(body), clock.seconds, ending, tuple(arrivals))

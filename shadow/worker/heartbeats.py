@@ -4,17 +4,18 @@ from collections.abc import Mapping
 
 from sampler.messages import Heartbeat
 from sampler.queue import Delivery
-from shadow.evaluator.ledger import Ledger
+from shadow.core.clock import not_after_now
+from shadow.worker.result_writer import ResultWriter
 from stats.store.rows import DropRow, HeartbeatRow, Row, moment
 
 
 class HeartbeatRecorder:
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
+    def __init__(self, writer: ResultWriter) -> None:
+        self._writer = writer
         self._drops: dict[str, Mapping[str, int]] = {}
 
     async def record(self, beat: Heartbeat, delivery: Delivery) -> None:
-        await self._ledger.write(self._rows(beat, delivery))
+        await self._writer.write(self._rows(not_after_now(beat), delivery))
 
     def _rows(self, beat: Heartbeat, delivery: Delivery) -> list[Row]:
         sent_at = moment(beat.sent_at)

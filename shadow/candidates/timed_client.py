@@ -14,13 +14,13 @@ import aiohttp
 import uvloop
 
 from sampler.messages import Request, Response
-from shadow.evaluator.exchange import exchange, open_session
+from shadow.core.http import exchange, open_session
 
-Line = Callable[[Request, float], Awaitable[Response]]
+TimedClient = Callable[[Request, float], Awaitable[Response]]
 
 
 @asynccontextmanager
-async def open_line(base_url: str, max_size: int) -> AsyncIterator[Line]:
+async def open_timed_client(base_url: str, max_size: int) -> AsyncIterator[TimedClient]:
     """Gives `exchange` for one server: a function of a request and a timeout."""
     opened: Future[tuple[asyncio.AbstractEventLoop, aiohttp.ClientSession]] = Future()
     closing: Future[None] = Future()
@@ -34,7 +34,7 @@ async def open_line(base_url: str, max_size: int) -> AsyncIterator[Line]:
         work = exchange(session, base_url, request, timeout, max_size)
         return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, loop))
 
-    thread = Thread(target=uvloop.run, args=(hold(),), name="line", daemon=True)
+    thread = Thread(target=uvloop.run, args=(hold(),), name="timed-client", daemon=True)
     thread.start()
     try:
         loop, session = await asyncio.shield(asyncio.wrap_future(opened))

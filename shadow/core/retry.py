@@ -15,7 +15,7 @@ log = structlog.get_logger()
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 15.0
 
 
-async def patiently(outage: type[Exception], work: Callable[[], Awaitable[T]]) -> T:
+async def retry_forever(outage: type[Exception], work: Callable[[], Awaitable[T]]) -> T:
     """Try until `outage` is over."""
     # Not tenacity: this wraps every judgement, and its set-up would be paid each time.
     pause = _FIRST_PAUSE
@@ -28,7 +28,7 @@ async def patiently(outage: type[Exception], work: Callable[[], Awaitable[T]]) -
         pause = min(2 * pause, _LONGEST_PAUSE)
 
 
-class WaitingRoom:
+class SharedRetry:
     """Patience for many callers of one service: one of them retries every `pause` seconds, however many wait.
 
     They take turns, so work that can never succeed holds up nobody. A retry that succeeds lets all go.
@@ -40,7 +40,7 @@ class WaitingRoom:
         self._door = asyncio.Lock()
         self._back_at = 0.0
 
-    async def outlast(self, work: Callable[[], Awaitable[T]]) -> T:
+    async def run(self, work: Callable[[], Awaitable[T]]) -> T:
         tried_at: float | None = None
 
         async def attempt() -> T:
@@ -55,7 +55,7 @@ class WaitingRoom:
                 self._back_at = time.monotonic()
             return result
 
-        return await patiently(self._outage, attempt)
+        return await retry_forever(self._outage, attempt)
 
     async def _await_turn(self, last_try: float) -> None:
         async with self._door:

@@ -1,0 +1,1 @@
+"""Asks a candidate for its answer to a case."""

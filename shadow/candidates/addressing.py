@@ -1,0 +1,82 @@
+"""Gives a request the candidate's own path, model and credentials, in place of production's."""
+
+import os
+import re
+from dataclasses import replace
+
+from sampler.hosts import expects_client_host
+from sampler.messages import Headers, Request
+from shadow.candidates.replay_rules import json_body, with_json_body
+from shadow.core.skips import Skip, SkipReason
+from shadow.evaluator.settings import CandidateSettings
+
+_NOT_FORWARDED = frozenset(
+    {"host", "connection", "expect", "transfer-encoding", "content-length", "content-md5", "content-digest"}
+    # Production's account. The proxy has removed the secrets among these already.
+    | {"authorization", "cookie", "x-api-key", "api-key", "openai-organization", "openai-project"}
+    | {"anthropic-workspace-id", "anthropic-organization-id", "chatgpt-account-id", "x-goog-user-project"}
+    # A backend that both sides share would reply with production's stored answer.
+    | {"idempotency-key", "x-idempotency-key"}
+)
+_NAMES_A_PERSON = re.compile(r"e-?mail|phone|user-?name|(full|first|last|display|principal)-?name")
+_IDENTIFIES_A_USER = re.compile(
+    r"user(?!-agent)|customer|account|principal|subject|tenant|session|(real|client|connecting)-ip|^forwarded$"
+)
+_ADDRESS = re.compile(r"[\w.+-]@[\w-]+\.[A-Za-z]{2}")
+
+
+def addressed(request: Request, settings: CandidateSettings, extra_headers: Headers = ()) -> Request:
+    """`extra_headers` replace captured headers of the same name. Raises Skip."""
+    anthropic = request.target.partition("?")[0].endswith("/v1/messages")
+    if settings.path:
+        _, mark, query = request.target.partition("?")
+        request = replace(request, target=settings.path + ("" if "?" in settings.path else mark + query))
+    if settings.model and isinstance(body := json_body(request), dict):
+        request = with_json_body(request, body | {"model": settings.model})
+    added = (*own_headers(settings, anthropic=anthropic).items(), *extra_headers)
+    dropped = _NOT_FORWARDED | {name.lower() for name, _ in added}
+    kept = tuple((name, value) for name, value in request.headers if name.lower() not in dropped)
+    return replace(request, headers=kept + added)
+
+
+def without_user_headers(request: Request, settings: CandidateSettings) -> Request:
+    """Takes out what a model provider need not know about the user, from a request in a provider's format.
+
+    An agent of the team's own may speak that format too, and need a user's id. So ids are kept for a
+    candidate that shows no sign of being a provider.
+    """
+    is_provider = bool(settings.model or settings.api_key_env) or not expects_client_host(settings.url)
+    wanted = {name.lower() for name in settings.forward_headers}
+
+    def is_private(name: str, value: str) -> bool:
+        if _NAMES_A_PERSON.search(name) or (name != "user-agent" and _ADDRESS.search(value)):
+            return True
+        return is_provider and _IDENTIFIES_A_USER.search(name) is not None
+
+    kept = [
+        (name, value)
+        for name, value in request.headers
+        if name.lower() in wanted or not is_private(name.lower(), value)
+    ]
+    return replace(request, headers=tuple(kept))
+
+
+def own_headers(settings: CandidateSettings, *, anthropic: bool) -> dict[str, str]:
+    headers = {}
+    if settings.api_key_env:
+        key = _secret(settings.api_key_env, settings)
+        headers = {"x-api-key": key} if anthropic else {"authorization": f"Bearer {key}"}
+    headers |= {name.lower(): value for name, value in settings.headers.items()}
+    headers |= {name.lower(): _secret(variable, settings) for name, variable in settings.headers_env.items()}
+    return headers | {"X-Shadow": "1"}
+
+
+def _secret(variable: str, settings: CandidateSettings) -> str:
+    value = os.environ.get(variable, "").strip()
+    if not value or not value.isprintable():
+        raise Skip(
+            SkipReason.CANDIDATE_SETUP,
+            f"candidate {settings.name}: {variable} is not set to one line of text. "
+            "Set it in the evaluator's environment.",
+        )
+    return value

@@ -1,0 +1,113 @@
+"""Tells a side's own failures from those of its set-up, its provider's limits and our replay."""
+
+import re
+
+from judges.refusals import is_filter_error
+from sampler.messages import Ending, Response, Sample
+from shadow.core.skips import Skip, SkipReason
+from shadow.evaluator.settings import CandidateSettings
+from shadow.formats.bodies import header
+from shadow.formats.reader import error_text
+
+_THROTTLED = (429, 529)
+_REJECTED = (401, 403, 404)
+# This many in a row, from a candidate that used to answer, mean that a key expired or a route moved.
+_REJECTIONS_IN_A_ROW = 5
+_UNPAID = re.compile(
+    r"insufficient[_ ](quota|balance|credit|funds)|credit balance|billing[_ ](error|hard_limit|not_active)"
+    r"|(balance|credits?) (is |are )?(too low|exhausted)|budget (has been )?exceeded",
+    re.IGNORECASE,
+)
+_ACCOUNT_STATE = re.compile(
+    r"encrypted[_ ]content|item with id .{1,200} not found|invalid .signature. in .thinking", re.IGNORECASE
+)
+_MISSES_A_CREDENTIAL = re.compile(r"key|token|secret|password|auth|credential", re.IGNORECASE)
+
+
+def production_skip(response: Response) -> Skip | None:
+    """Says why production's response leaves nothing to compare with, or None."""
+    status = response.status
+    # The candidate's throttling and outages are retried, so production's must not count against production.
+    if response.ending is Ending.UNREACHABLE or status in _THROTTLED or _is_unpaid(response):
+        return Skip(SkipReason.PRODUCTION_UNAVAILABLE, f"production was unavailable, with HTTP {status}.")
+    # The candidate would get our credentials, and so answer a caller whom production turned away.
+    if status in (401, 403) and not is_filter_error(error_text(response)):
+        return Skip(SkipReason.CALLER_REJECTED, f"production refused the caller with HTTP {status}.")
+    return None
+
+
+def may_be_overload(response: Response) -> bool:
+    return response.ending is not Ending.COMPLETE or response.status >= 500 or response.status in _THROTTLED
+
+
+class Blame:
+    """Reads one candidate's responses, in order."""
+
+    def __init__(self, settings: CandidateSettings) -> None:
+        self._settings = settings
+        # It starts full: until one request succeeds, a rejection is the set-up's fault.
+        self._rejections = _REJECTIONS_IN_A_ROW
+
+    def unavailable(self, response: Response) -> Skip | None:
+        """Says why the agent behind the URL cannot have run, or None."""
+        if response.ending is Ending.UNREACHABLE:
+            return self.unreachable()
+        if _is_unpaid(response):
+            return self._skip(
+                SkipReason.CANDIDATE_SETUP, "its provider's account is out of credit. Top it up."
+            )
+        if response.status in _THROTTLED:
+            problem = f"it keeps answering HTTP {response.status}. Set max_per_minute, or raise its quota."
+            return self._skip(SkipReason.CANDIDATE_THROTTLED, problem, _retry_after(response))
+        return None
+
+    def rejection(self, response: Response, sample: Sample | None) -> Skip | None:
+        """Says why a rejected replay is not the candidate's fault, or None."""
+        status = response.status
+        if 200 <= status < 300:
+            self._rejections = 0
+        # A status that production gave too is down to the request, and both sides are charged with it.
+        if not 400 <= status < 500 or (sample and sample.response.status == status):
+            return None
+        said = error_text(response)
+        if is_filter_error(said):
+            return None
+        if _ACCOUNT_STATE.search(said):
+            return self._skip(SkipReason.SERVER_STATE, "the request holds state of production's account.")
+        if sample and sample.credentials_removed and _MISSES_A_CREDENTIAL.search(said):
+            problem = (
+                "it needs a credential that was removed from the request's body. Give it one of its own."
+            )
+            return self._skip(SkipReason.CREDENTIALS, problem)
+        if status not in _REJECTED:
+            return None
+        self._rejections += 1
+        return self.misconfigured(status) if self._rejections >= _REJECTIONS_IN_A_ROW else None
+
+    def unreachable(self) -> Skip:
+        problem = f"nothing answers at {self._settings.url}. Start it, or check the url and its certificate."
+        return self._skip(SkipReason.CANDIDATE_UNREACHABLE, problem)
+
+    def misconfigured(self, status: int) -> Skip:
+        fix = "Check its api_key_env, headers_env and forward_headers. Production's keys are never replayed."
+        if status == 404:
+            fix = (
+                "Check its model, path and url. The request's whole path, /v1 included, is added to the url."
+            )
+        return self._skip(SkipReason.CANDIDATE_SETUP, f"it rejects requests with HTTP {status}. {fix}")
+
+    def _skip(self, reason: SkipReason, problem: str, retry_after: float = 0) -> Skip:
+        return Skip(reason, f"candidate {self._settings.name}: {problem}", retry_after)
+
+
+def _is_unpaid(response: Response) -> bool:
+    if response.status in (400, 403, 429):
+        return _UNPAID.search(error_text(response)) is not None
+    return response.status == 402
+
+
+def _retry_after(response: Response) -> float:
+    try:
+        return float(header(response.headers, "retry-after"))
+    except ValueError:
+        return 0.0

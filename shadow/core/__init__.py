@@ -1,0 +1,1 @@
+"""Names and plumbing that every other package uses."""

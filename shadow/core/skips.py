@@ -1,0 +1,114 @@
+"""Why a sample gave no pair, and what that means for a verdict."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from enum import Enum, StrEnum, auto
+
+from sampler.messages import Drop
+from stats.verdict import Circumstances
+
+
+class SkipReason(StrEnum):
+    """The reasons that arise after the queue. The proxy's own are `Drop`. Both are stored by their values."""
+
+    BUDGET = auto()
+    CALLER_REJECTED = auto()
+    PRODUCTION_UNAVAILABLE = auto()
+
+    SERVER_STATE = auto()
+    HOSTED_TOOLS = auto()
+    CREDENTIALS = auto()
+    TOO_LARGE = auto()
+
+    UNKNOWN_FORMAT = auto()
+    UNKNOWN_ENCODING = auto()
+    UNREADABLE_REQUEST = auto()
+    PATH_MISMATCH = auto()
+
+    TOO_OLD = auto()
+    DEAD_LETTER = auto()
+    RECORDING_INCOMPLETE = auto()
+    GATEWAY_FAULT = auto()
+    PROXY_KILLED = auto()
+    EXPIRED = auto()
+
+    CANDIDATE_UNREACHABLE = auto()
+    CANDIDATE_THROTTLED = auto()
+    CANDIDATE_BUSY = auto()
+    CANDIDATE_SETUP = auto()
+    CANDIDATE_UNREADABLE = auto()
+    CANDIDATE_UNTIED = auto()
+
+    @property
+    def may_pass(self) -> bool:
+        """Whether asking the candidate again later could give an answer."""
+        return self in _PASSING
+
+
+class Skip(Exception):
+    """No answer can be had for a reason that says nothing of its quality. The message gives the fix."""
+
+    def __init__(self, reason: SkipReason, message: str = "", retry_after: float = 0) -> None:
+        super().__init__(message)
+        self.reason = reason
+        self.message = message
+        self.retry_after = retry_after
+
+
+class Cause(Enum):
+    # Left out at random, or there was nothing to compare with. This hides nothing.
+    FREE = auto()
+    # Left out for what the request is, so requests of that kind are never compared.
+    REQUEST_KIND = auto()
+    # Lost to a fault of Shadow's, whatever the candidate would have done.
+    SHADOW = auto()
+    # The candidate was asked, and no answer could be had.
+    CANDIDATE = auto()
+
+
+_PASSING = frozenset(
+    {SkipReason.CANDIDATE_UNREACHABLE, SkipReason.CANDIDATE_THROTTLED, SkipReason.CANDIDATE_BUSY}
+    | {SkipReason.CANDIDATE_SETUP, SkipReason.GATEWAY_FAULT}
+)
+_FREE: frozenset[str] = frozenset(
+    {Drop.CEILING, Drop.CLIENT_LEFT, Drop.REQUEST_INCOMPLETE}
+    | {SkipReason.BUDGET, SkipReason.CALLER_REJECTED, SkipReason.PRODUCTION_UNAVAILABLE}
+)
+_NOT_REPLAYED: frozenset[str] = frozenset(
+    {Drop.TOO_LARGE, Drop.OPEN_TOO_LONG}
+    | {SkipReason.SERVER_STATE, SkipReason.HOSTED_TOOLS, SkipReason.CREDENTIALS}
+)
+_NOT_READ: frozenset[str] = frozenset(
+    {
+        SkipReason.UNKNOWN_FORMAT,
+        SkipReason.UNKNOWN_ENCODING,
+        SkipReason.UNREADABLE_REQUEST,
+        SkipReason.PATH_MISMATCH,
+    }
+)
+
+# What a setting or a rule chose to leave out. Every other reason is a fault, and may page.
+CHOSEN_SKIPS = _FREE | _NOT_REPLAYED
+
+
+def cause_of(reason: str) -> Cause:
+    if reason in _FREE:
+        return Cause.FREE
+    if reason in _NOT_REPLAYED or reason in _NOT_READ:
+        return Cause.REQUEST_KIND
+    return Cause.CANDIDATE if reason.startswith("candidate_") else Cause.SHADOW
+
+
+def with_skips(circumstances: Circumstances, counts: Mapping[str, int]) -> Circumstances:
+    """Sorts the samples that gave no pair, counted by reason, into what the gate is told about them."""
+
+    def caused_by(*causes: Cause) -> dict[str, int]:
+        return {reason: count for reason, count in counts.items() if count and cause_of(reason) in causes}
+
+    return replace(
+        circumstances,
+        skips=caused_by(Cause.FREE, Cause.REQUEST_KIND),
+        uncompared=caused_by(Cause.REQUEST_KIND),
+        lost=caused_by(Cause.SHADOW),
+        candidate_losses=caused_by(Cause.CANDIDATE),
+    )

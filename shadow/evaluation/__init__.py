@@ -1,0 +1,1 @@
+"""The one path on which answers are asked for, redacted and scored."""

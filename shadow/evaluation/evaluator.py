@@ -1,0 +1,132 @@
+"""Asks candidates and scores their answers, alike for live traffic, `compare`, `replay` and suites.
+
+Graders read the raw text, since one that forbids keys or cards could never trip on redacted text. Judges are
+a third party, and read only the redacted. Nothing that leaves this module is raw.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Protocol, TypeVar
+
+from judges.graders import add_up
+from judges.panel import Panel
+from judges.scorecard import Grade
+from judges.transcript import Answer, Task
+from shadow.candidates.case import Candidate, Case
+from shadow.core.skips import Skip
+from shadow.evaluation.results import Evaluation, ScoredPair
+from shadow.redaction.redactor import Redaction, Redactor
+from shadow.transcripts import Transcript
+
+T = TypeVar("T")
+
+# By candidate's name.
+Answers = Mapping[str, Answer | Skip]
+
+_LONGEST_DETAIL = 2_000
+
+
+class OutagePolicy(Protocol):
+    """Runs a call to the judges, and decides what happens while they are all down."""
+
+    def __call__(self, ask_judges: Callable[[], Awaitable[T]], /) -> Awaitable[T]: ...
+
+
+def _fail(ask_judges: Callable[[], Awaitable[T]], /) -> Awaitable[T]:
+    return ask_judges()
+
+
+class Evaluator:
+    """Asking and scoring are two calls, because only the asking must keep a session's order."""
+
+    def __init__(self, panel: Panel, redactor: Redactor, on_outage: OutagePolicy = _fail) -> None:
+        self.panel = panel
+        self.redactor = redactor
+        self._on_outage = on_outage
+
+    async def ask(self, case: Case, candidates: Mapping[str, Candidate]) -> Answers:
+        answers = await asyncio.gather(*(candidate.answer(case) for candidate in candidates.values()))
+        return dict(zip(candidates, answers, strict=True))
+
+    async def score(
+        self,
+        case: Case,
+        answers: Answers,
+        extra: Sequence[Grade] = (),
+        *,
+        redaction: Redaction | None = None,
+        scored_production: Transcript | None = None,
+    ) -> Evaluation:
+        """Grades, redacts and judges production's answer and the candidates'.
+
+        `extra` are grades that the caller gave the candidates' answers. For an answer that comes late, pass
+        the `redaction` and the `scored_production` of the first time. By default this raises
+        JudgesUnavailable while every judge is down.
+        """
+        answered = {name: answer for name, answer in answers.items() if isinstance(answer, Answer)}
+        sides = [await self._grade(case, case.production, ())] if case.production else []
+        for answer in answered.values():
+            sides.append(await self._grade(case, answer, extra))
+        sides = await asyncio.to_thread(_redact, case.task, sides, redaction or self.redactor.begin())
+        known = [scored_production] if scored_production else []
+        sides = known + await asyncio.gather(*(self._judge(case, side) for side in sides[len(known) :]))
+
+        production = sides[0] if case.production else None
+        candidates = sides[1:] if case.production else sides
+        wins = await self._wins(case, production, candidates)
+        pairs = {}
+        for (name, raw), candidate, win in zip(answered.items(), candidates, wins, strict=True):
+            pairs[name] = ScoredPair(production, candidate, _is_same_answer(case.production, raw), win)
+        skips = {name: skip for name, skip in answers.items() if isinstance(skip, Skip)}
+        return Evaluation(case.labels(), production, pairs, skips)
+
+    async def _grade(self, case: Case, answer: Answer, extra: Sequence[Grade]) -> Transcript:
+        graded = await self.panel.grade(case.task, answer, reference=case.production)
+        return Transcript(case.task, answer, add_up([*extra, *graded.grades]))
+
+    async def _judge(self, case: Case, side: Transcript) -> Transcript:
+        # Answers that are judged under one key meet the same judges.
+        ask_judges = partial(self.panel.judge, side.task, side.answer, side.scorecard, key=case.id)
+        return replace(side, scorecard=await self._on_outage(ask_judges))
+
+    async def _wins(
+        self, case: Case, production: Transcript | None, candidates: Sequence[Transcript]
+    ) -> Sequence[float | None]:
+        if production and candidates:
+            answers = [side.answer for side in (production, *candidates)]
+            preference = await self._on_outage(
+                partial(self.panel.compare, production.task, answers, key=case.id)
+            )
+            if preference:
+                return preference.wins
+        return [None] * len(candidates)
+
+
+def _is_same_answer(production: Answer | None, candidate: Answer) -> bool:
+    def content(answer: Answer) -> list[object]:
+        calls = [(call.name, call.arguments) for call in answer.tool_calls]
+        steps = [(step.call.name, step.call.arguments, step.result) for step in answer.steps]
+        return [answer.outcome, answer.text, calls, steps]
+
+    return production is not None and content(production) == content(candidate)
+
+
+def _redact(task: Task, sides: Sequence[Transcript], redaction: Redaction) -> list[Transcript]:
+    redacted_task = redaction.task(task)
+    redacted = []
+    for side in sides:
+        answer = redaction.answer(side.answer)
+        grades = tuple(redact_grade(grade, redaction) for grade in side.scorecard.grades)
+        redacted.append(Transcript(redacted_task, answer, replace(side.scorecard, grades=grades)))
+    return redacted
+
+
+def redact_grade(grade: Grade, redaction: Redaction) -> Grade:
+    """Redacts a grade's detail and only then shortens it, since half a secret would not be recognised."""
+    detail = redaction.text(grade.detail)
+    if len(detail) > _LONGEST_DETAIL:
+        half = _LONGEST_DETAIL // 2
+        detail = f"{detail[:half]} [...] {detail[-half:]}"
+    return replace(grade, detail=detail)

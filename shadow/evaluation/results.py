@@ -1,0 +1,91 @@
+"""What became of one case: its scored answers, their metrics, and the rows that hold those."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from shadow.candidates.case import Labels
+from shadow.core.metrics import measure
+from shadow.core.skips import Cause, Skip, cause_of
+from shadow.formats.prices import in_one_measure
+from shadow.transcripts import Transcript
+from stats.store.rows import PairRow, moment
+
+
+@dataclass(frozen=True, slots=True)
+class ScoredPair:
+    """Both sides' redacted and scored answers. A suite that has no baseline has no production."""
+
+    production: Transcript | None
+    candidate: Transcript
+    identical: bool = False
+    win: float | None = None
+
+    def row(self, comparison: str, labels: Labels) -> PairRow:
+        """The pair's numbers, as the store keeps them and the gate reads them."""
+        production, candidate = self.production, self.candidate
+        row = _row_with_production(comparison, labels, production)
+        production_metrics, candidate_metrics = dict(row.production_metrics), _metrics(candidate)
+        unscored = candidate.scorecard.unscored
+        if production:
+            production_amounts, candidate_amounts = in_one_measure(production.answer, candidate.answer)
+            production_metrics |= production_amounts
+            candidate_metrics |= candidate_amounts
+            unscored = unscored or production.scorecard.unscored
+        if self.identical:
+            candidate_metrics["identical"] = 1.0
+        if self.win is not None:
+            candidate_metrics["win"] = self.win
+        return replace(
+            row,
+            production_metrics=production_metrics,
+            candidate_outcome=candidate.answer.outcome,
+            candidate_metrics=candidate_metrics,
+            candidate_issues=candidate.scorecard.categories,
+            candidate_review=candidate.scorecard.review,
+            hard_fails=candidate.scorecard.hard_fails,
+            unscored=unscored or "",
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Evaluation:
+    """Each candidate, by its name, has either a pair or a skip."""
+
+    labels: Labels
+    production: Transcript | None = None
+    pairs: Mapping[str, ScoredPair] = field(default_factory=dict)
+    skips: Mapping[str, Skip] = field(default_factory=dict)
+
+    def pair_row(self, candidate: str, comparison: str = "") -> PairRow:
+        if candidate in self.pairs:
+            return self.pairs[candidate].row(comparison, self.labels)
+        reason = self.skips[candidate].reason
+        # The candidate's losses keep their place among the pairs, with production's numbers.
+        production = self.production if cause_of(reason) is Cause.CANDIDATE else None
+        return replace(_row_with_production(comparison, self.labels, production), skipped=reason)
+
+
+def _row_with_production(comparison: str, labels: Labels, production: Transcript | None) -> PairRow:
+    row = PairRow(
+        comparison,
+        moment(labels.captured_at),
+        labels.id,
+        session=labels.session,
+        thread=labels.thread,
+        slices=labels.slices,
+    )
+    if production is None:
+        return row
+    return replace(
+        row,
+        production_outcome=production.answer.outcome,
+        production_metrics=_metrics(production),
+        production_issues=production.scorecard.categories,
+    )
+
+
+def _metrics(side: Transcript) -> dict[str, float]:
+    metrics = measure(side.answer, side.scorecard)
+    if all(grade.credit is not None for grade in side.scorecard.grades):
+        metrics["graded"] = 1.0
+    return metrics

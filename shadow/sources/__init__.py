@@ -1,0 +1,1 @@
+"""Turns samples, exports and files into cases."""

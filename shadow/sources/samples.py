@@ -1,0 +1,55 @@
+"""Reads the samples that come from the queue as cases."""
+
+import hashlib
+from dataclasses import replace
+
+from sampler.messages import Sample
+from sampler.salt import Salt
+from shadow.candidates.case import Case
+from shadow.formats.prices import Prices
+from shadow.formats.reader import Reader
+from shadow.redaction.redactor import Redactor
+from shadow.sources.slices import slices_of
+from shadow.sources.threads import thread_of
+from shadow.tools.recording import Recording
+from stats.settings import GateSettings
+
+_DIGEST_LENGTH = 16
+
+
+class SampleReader:
+    def __init__(
+        self, reader: Reader, prices: Prices, redactor: Redactor, gate: GateSettings, salt: Salt
+    ) -> None:
+        self._reader, self._prices, self._redactor = reader, prices, redactor
+        self._gate, self._salt = gate, salt
+        # Under one key, a redacted value has the same placeholder in every sample, so its slice still groups.
+        self._slice_key = salt.digest("slices", "").encode()
+
+    def case(self, sample: Sample, recording: Recording) -> Case:
+        """Raises Skip where the sample cannot be read. It may take a while on a large one."""
+        task = self._reader.task(sample.request)
+        production = self._reader.answer(sample.request, sample.response)
+        production = self._prices.priced(
+            replace(production, steps=tuple(entry.step for entry in recording)), task
+        )
+        session, thread = self._salt.session_of(sample) or "", ""
+        if not session:
+            request = f"{sample.request.target} {hashlib.blake2b(sample.request.body).hexdigest()}"
+            thread = thread_of(task, production, request, self._digest).encode()
+        slices = slices_of(sample, task, production, self._gate, self._redactor.begin(self._slice_key))
+        return Case(
+            sample.id,
+            task,
+            production,
+            sample.request,
+            sample.captured_at,
+            session,
+            thread,
+            slices,
+            recording,
+            sample,
+        )
+
+    def _digest(self, text: str) -> str:
+        return self._salt.digest("thread", text)[:_DIGEST_LENGTH]

@@ -1,0 +1,40 @@
+"""Works out where a request stands in its conversation, for traffic that has no session key."""
+
+from collections.abc import Callable, Sequence
+from itertools import groupby
+
+from judges.transcript import Answer, Task, Turn
+from stats.conversations import Thread
+
+
+def thread_of(task: Task, production: Answer, request: str, digest: Callable[[str], str]) -> Thread:
+    """`request` is whatever is the same for a repeat and only for one, such as the body."""
+    # A system prompt may hold the time, and so differ from one turn to the next.
+    turns = [turn for turn in task.turns if turn.role != "system"]
+    # What was said to the agent and what it replied, alternately. Each may be several messages.
+    blocks = [list(block) for _, block in groupby(turns, key=lambda turn: turn.role == "assistant")]
+    if blocks and blocks[0][0].role == "assistant":
+        del blocks[0]
+    reply = [Turn("assistant", production.text, production.tool_calls)]
+    exchange = digest(_spelled_out([*blocks[-1:], reply]))
+    if len(blocks) < 3:
+        return Thread(digest(request), "", "", exchange, len(turns))
+    previous = digest(_spelled_out(blocks[-3:-1]))
+    return Thread(digest(request), digest(_spelled_out(_opening(blocks))), previous, exchange, len(turns))
+
+
+def _opening(blocks: list[list[Turn]]) -> list[list[Turn]]:
+    """Runs through the second user message. In a tool loop that has none, it runs through the first reply."""
+    for position in range(2, len(blocks), 2):
+        if any(turn.role == "user" for turn in blocks[position]):
+            return blocks[: position + 1]
+    return blocks[:2]
+
+
+def _spelled_out(blocks: Sequence[Sequence[Turn]]) -> str:
+    """Leaves out white space, since clients trim and rejoin the replies that they send back."""
+    parts = []
+    for block in blocks:
+        parts.append("".join("".join(turn.text.split()) for turn in block))
+        parts += [f"{call.name} {call.id}" for turn in block for call in turn.tool_calls]
+    return "\n".join(parts)

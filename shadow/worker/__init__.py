@@ -1,0 +1,1 @@
+"""Takes samples from the queue, evaluates them and stores the results."""

@@ -1,0 +1,214 @@
+"""Takes messages from the queue, and acknowledges each once its result is in the store."""
+
+import asyncio
+import gc
+import time
+import uuid
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from weakref import WeakValueDictionary
+
+import structlog
+
+from judges.catalog import load_litellm
+from sampler.messages import Heartbeat, Sample
+from sampler.queue import DeadLetter, Delivery, Queue, QueueUnavailable, open_retry_queue
+from sampler.salt import wait_for_salt
+from shadow.config import Config
+from shadow.core.skips import Skip, SkipReason
+from shadow.evaluation.results import Evaluation
+from shadow.tools.coverage import EVALUATOR_INTERVAL
+from shadow.tools.gateway import Gateway
+from shadow.worker import telemetry
+from shadow.worker.budget import Budget
+from shadow.worker.heartbeats import HeartbeatRecorder
+from shadow.worker.pipeline import Pipeline
+from shadow.worker.result_writer import ResultWriter
+from shadow.worker.retries import Retries
+from shadow.worker.rows import candidate_rows, production_rows, sample_row
+from stats.store.client import Store
+from stats.store.engine import StoreError
+from stats.store.rows import SampleRow, moment
+
+log = structlog.get_logger()
+
+
+class Worker:
+    """Building one raises UserError if the config's judges or graders cannot be used."""
+
+    def __init__(self, config: Config, queue: Queue, store: Store, gateway: Gateway | None = None) -> None:
+        config.build_panel()
+        self._config, self._queue, self._store, self._gateway = config, queue, store, gateway
+        self._boot_id = uuid.uuid4().hex
+        self._writer = ResultWriter(store)
+        self._heartbeats = HeartbeatRecorder(self._writer)
+        self._budget = Budget(config.budget, self._boot_id, config.gate.session_idle)
+        self._connections = AsyncExitStack()
+        self._started = False
+        self._session_locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._registered: set[str] = set()
+        self._warned: set[str] = set()
+
+    async def run(self) -> None:
+        """Runs until it is cancelled. What is in flight then is not acknowledged, and is delivered again."""
+        try:
+            async with self._connections, asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._writer.run())
+                tasks.create_task(self._budget.share(self._store, self._writer))
+                tasks.create_task(self._send_heartbeats(self._queue))
+                if self._gateway:
+                    tasks.create_task(self._gateway.run())
+                    tasks.create_task(self._send_heartbeats(self._gateway.queue))
+                await self._start()
+                concurrency = self._config.evaluator.concurrency
+                tasks.create_task(self._retries.run(concurrency))
+                await self._queue.consume(
+                    self._receive, concurrency=concurrency, on_dead_letter=self._record_dead_letter
+                )
+        finally:
+            with suppress(StoreError):
+                await self._store.insert(self._budget.take_rows())
+
+    async def reload(self, config: Config) -> None:
+        """Takes up a new config. Samples in flight finish under the one that they began with."""
+        if self._started:
+            await self._use(config)
+        self._config = config
+        if self._gateway:
+            self._gateway.reload(config)
+
+    async def _start(self) -> None:
+        config = self._config
+        self._salt = await wait_for_salt(config.queue, config.data_dir)
+        queue = await self._connections.enter_async_context(open_retry_queue(config.queue, config.data_dir))
+        self._retries = Retries(
+            queue, self._store, self._writer, self._budget, self._gateway, lambda: self._pipeline
+        )
+        self._started = True
+        await self._use(self._config)
+        await asyncio.to_thread(load_litellm)
+        # Otherwise every full collection walks all of litellm, and stalls the replays being timed.
+        gc.freeze()
+        log.info("evaluating", candidates=[candidate.name for candidate in config.candidates])
+
+    async def _use(self, config: Config) -> None:
+        pipeline = Pipeline(
+            config, self._budget, self._salt, self._gateway.replays if self._gateway else None
+        )
+        await self._connections.enter_async_context(pipeline.connected())
+        self._pipeline, self._budget.settings, self._registered = pipeline, config.budget, set()
+        await self._register(pipeline, config.production.version)
+
+    async def _receive(self, delivery: Delivery) -> None:
+        match delivery.message:
+            case Sample() as sample:
+                with structlog.contextvars.bound_contextvars(sample=sample.id):
+                    await self._finish(sample, delivery, self._pipeline)
+            case Heartbeat() as heartbeat:
+                await self._heartbeats.record(heartbeat, delivery)
+
+    async def _finish(self, sample: Sample, delivery: Delivery, pipeline: Pipeline) -> None:
+        dropped = ""
+        try:
+            evaluation = await self._evaluate(sample, delivery, pipeline)
+        except Skip as skip:
+            if skip.message:
+                log.warning("unreadable", reason=skip.reason, error=skip.message)
+            evaluation, dropped = pipeline.give_up(sample, skip.reason), skip.reason
+        if evaluation is None:
+            log.info("already_stored")
+            return
+        comparisons = pipeline.comparison_ids(sample)
+        entry = sample_row(sample, evaluation, pipeline.panel.fingerprint, dropped)
+        rows = [entry, *production_rows(evaluation), *candidate_rows(evaluation, comparisons)]
+        if evaluation.production:
+            rows.append(await pipeline.request_options(sample))
+        await self._register(pipeline, sample.production_version)
+        await self._writer.write([*rows, *self._budget.take_rows()])
+        await self._retries.schedule(
+            sample, {comparisons[name]: skip for name, skip in evaluation.skips.items()}
+        )
+        if entry.dropped:
+            telemetry.DROPPED.labels(entry.dropped).inc()
+            log.info("dropped", reason=entry.dropped)
+        else:
+            telemetry.STAGES.labels("stored").inc()
+            log.info("stored")
+
+    async def _evaluate(self, sample: Sample, delivery: Delivery, pipeline: Pipeline) -> Evaluation | None:
+        """Returns None for a sample that is stored already. Raises Skip for one that cannot be scored."""
+        async with AsyncExitStack() as in_flight:
+            async with self._in_session_order(sample, delivery):
+                in_flight.enter_context(telemetry.IN_FLIGHT.track_inprogress())
+                if await self._writer.has(sample):
+                    return None
+                async with _until_too_old(sample, pipeline.config):
+                    recording = await self._gateway.recording(sample) if self._gateway else ()
+                if recording is None:
+                    raise Skip(SkipReason.RECORDING_INCOMPLETE)
+                if not await in_flight.enter_async_context(self._budget.admit(sample)):
+                    raise Skip(SkipReason.BUDGET)
+                case = await pipeline.read(sample, recording)
+                answers = await pipeline.ask(case)
+            self._warn_once(pipeline, (case.production.model if case.production else None) or case.task.model)
+            async with _until_too_old(sample, pipeline.config):
+                evaluation = await pipeline.score(case, answers)
+        telemetry.STAGES.labels("judged").inc()
+        return evaluation
+
+    @asynccontextmanager
+    async def _in_session_order(self, sample: Sample, delivery: Delivery) -> AsyncIterator[None]:
+        """Keeps a session's turns in order: handlers start in the queue's order, and a lock is fair."""
+        is_first = sample.key not in self._session_locks
+        lock = self._session_locks.setdefault(sample.key, asyncio.Lock())
+        async with AsyncExitStack() as held:
+            if is_first:
+                await held.enter_async_context(lock)
+            else:
+                # One session's queued turns must not take every slot.
+                await delivery.wait_aside(held.enter_async_context(lock))
+            yield
+
+    async def _register(self, pipeline: Pipeline, production_version: str) -> None:
+        # A straggler from before a reload must not make its comparison the current one again.
+        if pipeline is self._pipeline:
+            comparisons = pipeline.comparisons(production_version).values()
+            new = [comparison for comparison in comparisons if comparison.id not in self._registered]
+            await self._writer.write([comparison.row() for comparison in new])
+            self._registered.update(comparison.id for comparison in new)
+
+    def _warn_once(self, pipeline: Pipeline, agent_model: str | None) -> None:
+        for warning in set(pipeline.panel.warnings(agent_model)) - self._warned:
+            self._warned.add(warning)
+            log.warning("panel_warning", warning=warning)
+
+    async def _record_dead_letter(self, letter: DeadLetter) -> None:
+        name = letter.sample_id or letter.id
+        # An unreadable message has no capture time to key it by, so a second failure would count again.
+        if not await self._store.columns("known_samples", ids=[name]):
+            row = SampleRow(moment(letter.captured_at or letter.failed_at), name, SkipReason.DEAD_LETTER)
+            await self._writer.write([row])
+        telemetry.DROPPED.labels(SkipReason.DEAD_LETTER).inc()
+
+    async def _send_heartbeats(self, queue: Queue) -> None:
+        """Heartbeats wait in the queue like any message. Their age when they come out is the backlog."""
+        while True:
+            now = time.time()
+            try:
+                await queue.send([Heartbeat(self._boot_id, "evaluator", sent_at=now, watermark=now)])
+            except QueueUnavailable as error:
+                log.warning("waiting_for_service", error=str(error))
+            await asyncio.sleep(EVALUATOR_INTERVAL)
+
+
+@asynccontextmanager
+async def _until_too_old(sample: Sample, config: Config) -> AsyncIterator[None]:
+    """Raises Skip once the sample reaches `evaluator.max_age`."""
+    seconds_left = sample.captured_at + config.evaluator.max_age - time.time()
+    if seconds_left <= 0:
+        raise Skip(SkipReason.TOO_OLD)
+    try:
+        async with asyncio.timeout(seconds_left):
+            yield
+    except TimeoutError:
+        raise Skip(SkipReason.TOO_OLD) from None

@@ -1,0 +1,153 @@
+"""The stages of a live sample under one config: read, ask, score. A reload builds another pipeline."""
+
+import asyncio
+from collections.abc import AsyncIterator, Collection, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
+
+import structlog
+
+from judges import JudgesUnavailable
+from judges.scorecard import Usage
+from judges.transcript import Answer
+from sampler.messages import Sample
+from sampler.salt import Salt
+from shadow import envelope
+from shadow.candidates.case import Case, Labels
+from shadow.candidates.http import HttpCandidate
+from shadow.comparison import Comparison, define
+from shadow.config import Config
+from shadow.core.retry import SharedRetry
+from shadow.core.skips import Skip, SkipReason
+from shadow.evaluation.evaluator import Answers, Evaluator
+from shadow.evaluation.results import Evaluation
+from shadow.formats.prices import Prices
+from shadow.formats.reader import Reader
+from shadow.redaction.redactor import Redaction, Redactor
+from shadow.sources.samples import SampleReader
+from shadow.tools.recording import Recording
+from shadow.tools.replays import Replays
+from shadow.transcripts import Transcript
+from shadow.worker import telemetry
+from shadow.worker.budget import Budget
+from stats.store.rows import EnvelopeRow, moment
+
+log = structlog.get_logger()
+
+_JUDGES_PAUSE = 5
+# Production's scores wait for the candidates, so a candidate gets only this long to come back, and this
+# long for its turn. After that the sample goes to the retry queue.
+_RETRY_AT_ONCE_FOR, _LONGEST_WAIT = 2, 30
+
+
+@dataclass(frozen=True, slots=True)
+class _LiveCandidate:
+    """A candidate whose calls are charged to the budget, and are given up early on a first try."""
+
+    http: HttpCandidate
+    budget: Budget
+    is_first_try: bool
+
+    async def answer(self, case: Case) -> Answer | Skip:
+        settings = self.http.settings
+        if not self.is_first_try:
+            answer = await self.http.answer(case, retry_for=0)
+        elif settings.allow_server_state:
+            # It must get a conversation's turns in order, so none can be left for later.
+            answer = await self.http.answer(case)
+        else:
+            retry_for = min(settings.retry_for, _RETRY_AT_ONCE_FOR)
+            answer = await self.http.answer(case, retry_for=retry_for, longest_wait=_LONGEST_WAIT)
+        if isinstance(answer, Skip):
+            log.warning(
+                "candidate_skipped", candidate=settings.name, reason=answer.reason, error=answer.message
+            )
+        else:
+            self.budget.charge("candidate", settings.name, _usage(answer), not answer.outcome.failed)
+        return answer
+
+
+def _usage(answer: Answer) -> Usage:
+    """An agent that reports no usage is not free."""
+    if answer.has_usage or answer.estimate is None:
+        return Usage(1, (answer.input_tokens or 0) + (answer.output_tokens or 0), answer.cost)
+    return Usage(1, answer.estimate.tokens, answer.cost or answer.estimate.cost)
+
+
+class Pipeline:
+    def __init__(self, config: Config, budget: Budget, salt: Salt, replays: Replays | None = None) -> None:
+        self.config = config
+        self.panel = config.build_panel(on_call=partial(budget.charge, "judge"))
+        self._budget, self._salt = budget, salt
+        reader, prices, self._redactor = (
+            Reader(config.formats),
+            Prices(config.prices),
+            Redactor(config.redaction),
+        )
+        self._samples = SampleReader(reader, prices, self._redactor, config.gate, salt)
+        self._evaluator = Evaluator(
+            self.panel, self._redactor, SharedRetry(JudgesUnavailable, _JUDGES_PAUSE).run
+        )
+        self._candidates = {
+            settings.name: HttpCandidate(settings, reader, prices, replays) for settings in config.candidates
+        }
+        self._comparisons: dict[str, dict[str, Comparison]] = {}
+
+    @asynccontextmanager
+    async def connected(self) -> AsyncIterator[None]:
+        async with AsyncExitStack() as stack:
+            for candidate in self._candidates.values():
+                await stack.enter_async_context(candidate)
+            yield
+
+    def comparisons(self, production_version: str) -> Mapping[str, Comparison]:
+        """Each candidate's comparison, by the candidate's name."""
+        if production_version not in self._comparisons:
+            self._comparisons[production_version] = {
+                candidate.name: define(self.config, self.panel, candidate, production_version)
+                for candidate in self.config.candidates
+            }
+        return self._comparisons[production_version]
+
+    def comparison_ids(self, sample: Sample) -> dict[str, str]:
+        return {
+            name: comparison.id for name, comparison in self.comparisons(sample.production_version).items()
+        }
+
+    def give_up(self, sample: Sample, reason: SkipReason) -> Evaluation:
+        labels = Labels(sample.id, sample.captured_at, self._salt.session_of(sample) or "")
+        return Evaluation(labels, skips=dict.fromkeys(self._candidates, Skip(reason)))
+
+    async def read(self, sample: Sample, recording: Recording) -> Case:
+        """Raises Skip where the sample cannot be read."""
+        return await asyncio.to_thread(self._samples.case, sample, recording)
+
+    async def ask(self, case: Case, again: Collection[str] = ()) -> Answers:
+        """Asks every candidate, or only those that are to be asked `again`."""
+        candidates = {
+            name: _LiveCandidate(self._candidates[name], self._budget, is_first_try=not again)
+            for name in again or self._candidates
+        }
+        answers = await self._evaluator.ask(case, candidates)
+        if any(isinstance(answer, Answer) for answer in answers.values()):
+            telemetry.STAGES.labels("replayed").inc()
+        return answers
+
+    async def score(
+        self, case: Case, answers: Answers, scored_production: Transcript | None = None
+    ) -> Evaluation:
+        """Waits for as long as all judges are down."""
+        redaction = self._redaction(case.id)
+        return await self._evaluator.score(
+            case, answers, redaction=redaction, scored_production=scored_production
+        )
+
+    async def request_options(self, sample: Sample) -> EnvelopeRow:
+        redaction = self._redaction(sample.id)
+        kept = await asyncio.to_thread(envelope.keep, sample.request, self.config.formats, redaction)
+        return kept.row(moment(sample.captured_at), sample.id, self.config.store.transcript_days)
+
+    def _redaction(self, sample_id: str) -> Redaction:
+        """Gives a sample the same placeholders each time, so that a late answer matches the stored task."""
+        return self._redactor.begin(self._salt.digest("placeholders", sample_id).encode())
