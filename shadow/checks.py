@@ -133,10 +133,10 @@ async def _judges(config: Config, panel: Panel) -> list[Check]:
             Check("judges", not config.candidates, "There is no judge or grader, so nothing can be promoted.")
         ]
     problems = dict(await panel.check())
-    return [_judge(settings, problems[settings.name]) for settings in config.judges]
+    return [judge_check(settings, problems[settings.name]) for settings in config.judges]
 
 
-def _judge(settings: JudgeSettings, problem: str | None) -> Check:
+def judge_check(settings: JudgeSettings, problem: str | None) -> Check:
     name, detail = f"judge {settings.name}", problem or "scored a test answer"
     retires = retirement_date(settings.model)
     if retires is None:

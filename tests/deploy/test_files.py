@@ -211,3 +211,13 @@ def test_every_rule_says_what_it_means_and_what_to_do():
 def test_rule_on_losses_leaves_out_just_what_the_gate_does():
     (rule,) = (each for each in rules() if each["alert"] == "ShadowSamplesLost")
     assert set(re.search(r'reason!~"(.*?)"', rule["expr"])[1].split("|")) == CHOSEN_SKIPS
+
+
+def test_argo_gives_a_rollout_longer_than_its_analysis_can_take():
+    (metric,) = read("rollouts/argo/analysis-template.yaml")["spec"]["metrics"]
+    analysis = metric["count"] * int(metric["interval"].removesuffix("m")) * 60
+    assert kustomize("rollouts/argo")["Rollout", "agent"]["spec"]["progressDeadlineSeconds"] > analysis
+
+
+def test_keda_can_resolve_the_broker_from_a_namespace_of_its_own(config_in):
+    assert ".svc." in config_in("shadow-evaluator").queue.kafka

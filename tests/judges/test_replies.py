@@ -9,9 +9,10 @@ from pathlib import Path
 import pytest
 from aiohttp import web
 
-from judges import JudgesUnavailable, Panel, Task, Turn
+from judges import JudgeSettings, JudgesUnavailable, Panel, Task, Turn
 from judges.catalog import load_litellm, retirement_date
 from judges.provider import CallFailed, complete
+from shadow.checks import judge_check
 from tests.judges.scripted import ANSWER, TASK, error, scored
 
 FIVES = scored()
@@ -142,3 +143,9 @@ def test_every_model_that_the_docs_name_is_listed_and_not_retired():
     for model in named:
         assert model in table or model.partition("/")[2] in table, model
         assert retirement_date(model) is None or retirement_date(model) > date(2027, 6, 30), model
+
+
+@pytest.mark.parametrize(("api_base", "ok"), [(None, False), ("http://127.0.0.1:9/v1", True)])
+def test_check_names_a_retired_model_and_fails_it_unless_it_may_be_an_alias(api_base, ok):
+    check = judge_check(JudgeSettings(model="openai/gpt-5", api_base=api_base), problem=None)
+    assert (check.ok, "as retired since" in check.detail) == (ok, True)

@@ -170,3 +170,11 @@ def test_plan_reads_the_variance_from_recorded_pairs(folder):
 def test_plan_names_the_flag_that_is_wrong(flag):
     with pytest.raises(UserError, match=flag.partition("=")[0]):
         shadow("plan", flag)
+
+
+@pytest.mark.parametrize(("metric", "bad", "good"), [("hard_fail", "1", ""), ("safety", "1", "5")])
+def test_a_metric_on_the_candidates_side_alone_holds(compare, metric, bad, good):
+    header = f"{SCORES},production_{metric},candidate_{metric}"
+    verdict = compare(header, [f"5,5,,{bad}", *[f"5,5,,{good}"] * 4] * 120)
+    assert [hold["code"] for hold in verdict["holds"]] == ["one_sided"]
+    assert compare(header, [f"5,5,{good},{good}"] * 600)["verdict"] == "promote"
