@@ -12,8 +12,8 @@ from aiohttp import web
 
 from sampler import codec
 from sampler.codec import Packed, Wire
+from sampler.counters import Counters
 from sampler.headers import RawHeaders
-from sampler.ledger import Ledger
 from sampler.messages import Drop, Ending, Sample
 from sampler.sampling import Ceiling, Policy, digest
 from sampler.sanitizer import Sanitizer
@@ -35,11 +35,11 @@ class Sampler:
     """The relay's observer. It hands each finished sample to `deliver`, and counts every other outcome."""
 
     def __init__(
-        self, deliver: Callable[[Packed], None], sanitizer: Sanitizer, ledger: Ledger, ceiling: Ceiling
+        self, deliver: Callable[[Packed], None], sanitizer: Sanitizer, counters: Counters, ceiling: Ceiling
     ) -> None:
         self.deliver = deliver
         self.sanitizer = sanitizer
-        self.ledger = ledger
+        self.counters = counters
         self.ceiling = ceiling
         # Oldest first.
         self.open: dict[Capture, None] = {}
@@ -62,7 +62,7 @@ class Sampler:
         self._prefix = urlsplit(production.url or "").path.rstrip("/").encode()
 
     def watch(self, request: web.BaseRequest, target: bytes, headers: RawHeaders) -> "Capture | None":
-        self.ledger.count("seen")
+        self.counters.count("seen")
         policy, settings, method = self.policy, self.policy.settings, request.method
         key = request.headers.get(settings.session_header) if settings.session_header else None
         session = digest(key) if key else None
@@ -84,10 +84,10 @@ class Sampler:
 
     def admit(self, session: str | None) -> bool:
         """Count a request that the rate took, and say whether the ceiling has room for it."""
-        self.ledger.count("sampled")
+        self.counters.count("sampled")
         if self._per_minute is None or self.ceiling.admits(session, self._per_minute, time.monotonic()):
             return True
-        self.ledger.count(Drop.CEILING)
+        self.counters.count(Drop.CEILING)
         return False
 
     def finish(self, capture: "Capture", size: int) -> None:
@@ -195,7 +195,7 @@ class Capture:
 
     def drop(self, reason: Drop) -> None:
         if self._decide():
-            self._sampler.ledger.count(reason)
+            self._sampler.counters.count(reason)
         self._release()
 
     def _packed(self) -> Packed:

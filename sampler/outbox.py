@@ -13,7 +13,7 @@ import structlog
 
 from sampler import codec
 from sampler.codec import Encoded, Packed
-from sampler.ledger import Ledger
+from sampler.counters import Counters
 from sampler.messages import Drop, Heartbeat
 from sampler.queue import Queue, QueueUnavailable
 from sampler.settings import MIB
@@ -33,7 +33,7 @@ class Outbox:
     """A buffer bounded in bytes, with one sender. Heartbeats follow the samples that they vouch for."""
 
     queue: Queue
-    ledger: Ledger
+    counters: Counters
     # The capture time of the oldest sample that is yet to be `put`.
     oldest_open: Callable[[], float | None]
     max_size: int = 64 * MIB
@@ -56,7 +56,7 @@ class Outbox:
     def put(self, sample: Packed) -> None:
         size = sample.size + _OVERHEAD
         if self._size + size > self.max_size:
-            self.ledger.count(Drop.BUFFER_FULL)
+            self.counters.count(Drop.BUFFER_FULL)
             return
         if not self._encoder or self._encoder.done():
             self._encoder = asyncio.create_task(self._encode())
@@ -64,8 +64,8 @@ class Outbox:
         self._size += size
 
     def publish_gauges(self) -> None:
-        self.ledger.set("buffer_bytes", self._size)
-        self.ledger.set("buffer_samples", len(self._packed) + len(self._encoded))
+        self.counters.set("buffer_bytes", self._size)
+        self.counters.set("buffer_samples", len(self._packed) + len(self._encoded))
 
     def start(self) -> None:
         self._sender = asyncio.create_task(self._keep_sending())
@@ -80,7 +80,7 @@ class Outbox:
             self._encoder.cancel()
         if lost := len(self._packed) + len(self._encoded):
             log.warning("samples lost at shutdown: the queue did not take them", count=lost)
-            self.ledger.count(Drop.SHUTDOWN, lost)
+            self.counters.count(Drop.SHUTDOWN, lost)
             self._packed.clear()
             self._encoded.clear()
             self._size = 0
@@ -105,15 +105,15 @@ class Outbox:
                     await self.queue.send([self._heartbeat()])
                     self._next_heartbeat = time.monotonic() + self.heartbeat_interval
             except Exception as error:
-                if not self.ledger["queue_failing"]:
+                if not self.counters["queue_failing"]:
                     unexpected = not isinstance(error, QueueUnavailable)
                     log.warning("queue unavailable; buffering samples", error=str(error), exc_info=unexpected)
-                self.ledger.set("queue_failing", 1)
+                self.counters.set("queue_failing", 1)
                 await asyncio.sleep(0.5)
             else:
-                if self.ledger["queue_failing"]:
+                if self.counters["queue_failing"]:
                     log.info("queue available again")
-                    self.ledger.set("queue_failing", 0)
+                    self.counters.set("queue_failing", 0)
                 if sent < _BATCH_SIZE:
                     await self._linger()
 
@@ -131,9 +131,9 @@ class Outbox:
         for _ in batch:
             self._encoded.popleft()
         self._size -= total
-        self.ledger.count("queued", len(batch) - len(refused))
+        self.counters.count("queued", len(batch) - len(refused))
         for reason in refused:
-            self.ledger.count(reason)
+            self.counters.count(reason)
         return total
 
     def _heartbeat(self, final: bool = False) -> Heartbeat:
@@ -144,14 +144,14 @@ class Outbox:
             role=self.role,
             sent_at=now,
             watermark=min([self.oldest_open() or now, *(sample.captured_at for sample in waiting)]),
-            seen=self.ledger["seen"],
-            sampled=self.ledger["sampled"],
-            queued=self.ledger["queued"],
-            dropped=self.ledger.dropped(),
+            seen=self.counters["seen"],
+            sampled=self.counters["sampled"],
+            queued=self.counters["queued"],
+            dropped=self.counters.dropped(),
             production_version=self.production_version,
             final=final,
             started_at=self._started_at,
-            untied=self.ledger["untied"],
+            untied=self.counters["untied"],
         )
 
 

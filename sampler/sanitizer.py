@@ -15,10 +15,10 @@ import structlog
 from sampler import codec, compression
 from sampler.body_credentials import Removal, Scanner
 from sampler.codec import Encoded, Packed, Wire
+from sampler.counters import Counters
 from sampler.credentials import Scrubber
 from sampler.echoes import Echoes
 from sampler.headers import RawHeaders
-from sampler.ledger import Ledger
 from sampler.messages import Drop, Headers, RecordedCall, Request, Response, Sample
 from sampler.salt import Salt
 
@@ -33,8 +33,8 @@ _OUTDATED_BY_A_CHANGE = frozenset({"content-encoding", "content-length", "conten
 
 
 class Sanitizer:
-    def __init__(self, ledger: Ledger, load_salt: Callable[[], Awaitable[Salt]]) -> None:
-        self._ledger = ledger
+    def __init__(self, counters: Counters, load_salt: Callable[[], Awaitable[Salt]]) -> None:
+        self._counters = counters
         self._load_salt = load_salt
         # Loaded when the first session is sampled.
         self.salt: Salt | None = None
@@ -85,10 +85,10 @@ class Sanitizer:
         try:
             return [await asyncio.to_thread(self._sanitized, message, echoes)]
         except compression.TooLarge:
-            self._ledger.count(Drop.TOO_LARGE)
+            self._counters.count(Drop.TOO_LARGE)
         except Exception as error:  # One message must not hold up those behind it.
             log.error("sample dropped: it could not be checked for credentials", error=type(error).__name__)
-            self._ledger.count(Drop.UNCHECKED)
+            self._counters.count(Drop.UNCHECKED)
         return []
 
     def _sanitized(self, packed: Packed, echoes: Echoes) -> Packed:

@@ -8,8 +8,8 @@ from collections.abc import Awaitable, Callable
 from aiohttp import web
 
 from sampler.capture import Capture, Sampler
+from sampler.counters import Counters
 from sampler.headers import RawHeaders
-from sampler.ledger import Ledger
 from sampler.outbox import Outbox
 from sampler.queue import Queue
 from sampler.relay import Relay
@@ -28,19 +28,19 @@ class Sidecar:
         proxy: ProxySettings,
         sampling: SamplingSettings,
         queue: Queue,
-        ledger: Ledger,
+        counters: Counters,
         ceiling: Ceiling,
         recorder: Recorder | None = None,
         *,
         load_salt: Callable[[], Awaitable[Salt]],
     ) -> None:
         self._queue = queue
-        self._ledger = ledger
-        self._sanitizer = Sanitizer(ledger, load_salt)
+        self._counters = counters
+        self._sanitizer = Sanitizer(counters, load_salt)
         self._outbox = Outbox(
-            queue, ledger, lambda: self._sampler.oldest_open(), encode=self._sanitizer.encode
+            queue, counters, lambda: self._sampler.oldest_open(), encode=self._sanitizer.encode
         )
-        self._sampler: Sampler = Sampler(self._outbox.put, self._sanitizer, ledger, ceiling)
+        self._sampler: Sampler = Sampler(self._outbox.put, self._sanitizer, counters, ceiling)
         self._recorder = recorder
         if recorder:
             recorder.outbox.encode = self._sanitizer.encode
@@ -82,6 +82,6 @@ class Sidecar:
 
     def publish_gauges(self) -> None:
         """Those that change too often to be written each time."""
-        self._ledger.set("open_requests", self.relay.open_requests)
-        self._ledger.set("capture_bytes", self._sampler.held)
+        self._counters.set("open_requests", self.relay.open_requests)
+        self._counters.set("capture_bytes", self._sampler.held)
         self._outbox.publish_gauges()

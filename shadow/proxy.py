@@ -17,7 +17,7 @@ import uvloop
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
-from sampler.ledger import Totals
+from sampler.counters import Totals
 from sampler.queue import open_queue, open_tool_queue
 from sampler.salt import wait_for_salt
 from sampler.sampling import Ceiling
@@ -139,10 +139,10 @@ class _Proxy:
         config = self.config
         async with AsyncExitStack() as queues:
             queue = await queues.enter_async_context(open_queue(config.queue, config.data_dir))
-            ledger, recorder, totals = self._totals.ledger(index), None, [self._totals]
+            counters, recorder, totals = self._totals.counters(index), None, [self._totals]
             if self._tools:
                 calls = await queues.enter_async_context(open_tool_queue(config.queue, config.data_dir))
-                recorder = Recorder(calls, self._call_totals.ledger(index))
+                recorder = Recorder(calls, self._call_totals.counters(index))
                 recorder.configure(config.tools, config.proxy, config.sampling)
                 await recorder.start(self._tools)
                 totals.append(self._call_totals)
@@ -151,7 +151,7 @@ class _Proxy:
                 config.proxy,
                 config.sampling,
                 queue,
-                ledger,
+                counters,
                 self._ceiling,
                 recorder,
                 load_salt=partial(wait_for_salt, config.queue, config.data_dir),

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from stats.measures import Measure
 from stats.observations import Pairs
+from stats.sequential import SequentialTest
 from stats.settings import GateSettings
 from stats.slices import find_groups, slice_tests
-from stats.trial import Trial
 from stats.verdict import Circumstances
 
 # A candidate within its margins is found to be worse with a chance of at most alpha in this many units.
@@ -34,7 +34,7 @@ def find_decay(pairs: Pairs, settings: GateSettings, ignored: Collection[str]) -
     and the slices' keys to pass over.
     """
     unlimited = settings.model_copy(update={"unit_budget": len(pairs) + 1, "cycle": None})
-    trial = Trial.of(pairs, unlimited, Circumstances())
+    trial = SequentialTest.of(pairs, unlimited, Circumstances())
     settled = set(ignored)
     for metric, margin in trial.margins.items():
         decay = (

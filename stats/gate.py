@@ -9,9 +9,9 @@ from stats import holds, reasons
 from stats.decay import find_decay
 from stats.measures import flagged, reports
 from stats.observations import Pairs
+from stats.sequential import SequentialTest
 from stats.settings import GateSettings
 from stats.slices import SliceTest, compare_slices, figures, find_groups, metric_of, slice_tests
-from stats.trial import Trial
 from stats.verdict import Circumstances, Decision, Hold, Metric, Point, Span, State, Verdict
 
 APPROVABLE = ("correctness", "completeness", "quality", "efficiency", "success", "cost", "latency")
@@ -29,12 +29,12 @@ def decide(pairs: Pairs, settings: GateSettings, circumstances: Circumstances = 
     Where they are only the start of a comparison, the watermark must be no later than the first left out.
     """
     pairs = _with_every_loss(pairs, circumstances)
-    trial = Trial.of(pairs, settings, circumstances)
+    trial = SequentialTest.of(pairs, settings, circumstances)
     metrics = {name: trial.metric(name) for name in trial.measures}
     # A slice's margin is wide enough for any time of day, so its test does not wait for a cycle to end.
     uncut = trial
     if settings.cycle:
-        uncut = Trial.of(pairs, settings.model_copy(update={"cycle": None}), circumstances)
+        uncut = SequentialTest.of(pairs, settings.model_copy(update={"cycle": None}), circumstances)
     groups = find_groups(uncut, circumstances.production_slices)
     tests = list(slice_tests(uncut, groups))
 
@@ -101,7 +101,7 @@ def history(
     pairs: Pairs, settings: GateSettings, circumstances: Circumstances, metric: str, points: int = 40
 ) -> list[Point]:
     """A metric's difference and interval at evenly spaced units, up to the last. Empty if not measured."""
-    trial = Trial.of(pairs, settings, circumstances)
+    trial = SequentialTest.of(pairs, settings, circumstances)
     if metric not in trial.measures:
         return []
     counts = np.ceil(np.arange(1, points + 1) * len(trial.units) / points).astype(int)
@@ -130,7 +130,10 @@ def _count_samples(pairs: Pairs, circumstances: Circumstances) -> tuple[int, int
 
 
 def _blocks(
-    trial: Trial, metrics: Mapping[str, Metric], tests: Sequence[SliceTest], circumstances: Circumstances
+    trial: SequentialTest,
+    metrics: Mapping[str, Metric],
+    tests: Sequence[SliceTest],
+    circumstances: Circumstances,
 ) -> dict[str, str]:
     """Why each metric, slice and zero-tolerance grader blocks, now or by an earlier verdict."""
     blocks = dict(circumstances.latched)
@@ -155,7 +158,10 @@ def _blocks(
 
 
 def _decay_holds(
-    trial: Trial, circumstances: Circumstances, metrics: Mapping[str, Metric], approved: Collection[str]
+    trial: SequentialTest,
+    circumstances: Circumstances,
+    metrics: Mapping[str, Metric],
+    approved: Collection[str],
 ) -> list[Hold]:
     """The holds on metrics that have passed, and have since got worse."""
     if circumstances.unordered or not any(metric.state is State.PASSED for metric in metrics.values()):
@@ -173,7 +179,7 @@ def _passes(metrics: Mapping[str, Metric]) -> list[str]:
     ]
 
 
-def _cautions(trial: Trial, circumstances: Circumstances) -> Iterator[str]:
+def _cautions(trial: SequentialTest, circumstances: Circumstances) -> Iterator[str]:
     """Yields what a promotion would not cover, though it holds nothing back."""
     pairs, settings, rows = trial.pairs, trial.settings, trial.units.rows
     for name in settings.gated:
@@ -187,12 +193,12 @@ def _cautions(trial: Trial, circumstances: Circumstances) -> Iterator[str]:
         yield reasons.dominated(circumstances.dominated_by)
 
 
-def _span(trial: Trial) -> Span | None:
+def _span(trial: SequentialTest) -> Span | None:
     times = trial.pairs.captured_at[trial.units.rows]
     return Span(float(times[0]), float(times[-1])) if len(times) else None
 
 
-def _win_rate(trial: Trial) -> float | None:
+def _win_rate(trial: SequentialTest) -> float | None:
     if "win" not in trial.pairs.candidate:
         return None
     wins = trial.units.means(trial.pairs.candidate["win"][trial.units.rows])

@@ -22,8 +22,8 @@ from stats.reasons import (
     title,
 )
 from stats.scales import is_quality, scale_of
+from stats.sequential import SequentialTest
 from stats.slices import MAJOR_SHARE, Group, SliceTest, figures
-from stats.trial import Trial
 from stats.verdict import Circumstances, Hold, Metric, State
 
 # The share of the sample that may be of kinds of request that are never compared.
@@ -48,7 +48,7 @@ def budget_spent(units: int) -> Hold:
     )
 
 
-def on_the_sample(trial: Trial, circumstances: Circumstances, taken: int) -> Iterator[Hold]:
+def on_the_sample(trial: SequentialTest, circumstances: Circumstances, taken: int) -> Iterator[Hold]:
     """Yields the holds for traffic that was not seen. `taken` counts the pairs and all the losses."""
     settings = trial.settings
     if not len(trial.units):
@@ -92,13 +92,13 @@ def on_the_sample(trial: Trial, circumstances: Circumstances, taken: int) -> Ite
         )
 
 
-def on_rivals(trial: Trial, circumstances: Circumstances) -> Iterator[Hold]:
+def on_rivals(trial: SequentialTest, circumstances: Circumstances) -> Iterator[Hold]:
     if circumstances.dominated_by and not trial.settings.promote_dominated:
         remedy = "Promote that version instead, or set gate.promote_dominated."
         yield Hold("dominated", f"{dominated(circumstances.dominated_by)} {remedy}")
 
 
-def on_unmeasured(trial: Trial, circumstances: Circumstances) -> Iterator[Hold]:
+def on_unmeasured(trial: SequentialTest, circumstances: Circumstances) -> Iterator[Hold]:
     """Yields the holds for gated metrics that no pair has on both sides."""
     if not len(trial.units):
         return
@@ -126,7 +126,9 @@ def on_unmeasured(trial: Trial, circumstances: Circumstances) -> Iterator[Hold]:
         )
 
 
-def on_unknowns(trial: Trial, circumstances: Circumstances, metrics: Mapping[str, Metric]) -> Iterator[Hold]:
+def on_unknowns(
+    trial: SequentialTest, circumstances: Circumstances, metrics: Mapping[str, Metric]
+) -> Iterator[Hold]:
     """Yields the holds for losses and unscored pairs, where they are what keeps a metric from passing."""
     undecided = [name for name, metric in metrics.items() if metric.state is State.UNDECIDED]
     held = [name for name in undecided if trial.held_by_unknowns(name)]
@@ -158,7 +160,9 @@ def on_metrics(metrics: Mapping[str, Metric]) -> Iterator[Hold]:
             yield Hold("undecided", standing(name, metric) + remedy)
 
 
-def on_repeats(trial: Trial, circumstances: Circumstances, metrics: Mapping[str, Metric]) -> Iterator[Hold]:
+def on_repeats(
+    trial: SequentialTest, circumstances: Circumstances, metrics: Mapping[str, Metric]
+) -> Iterator[Hold]:
     """Yields the holds for a request that is sent again and again, be it a health check or a popular one."""
     first_rows = trial.units.rows[np.unique(trial.units.owners, return_index=True)[1]]
     labels = map(str, trial.pairs.sessions[first_rows].tolist())
@@ -173,7 +177,9 @@ def on_repeats(trial: Trial, circumstances: Circumstances, metrics: Mapping[str,
     if trial.pairs.repeats_apart is None:
         return
     # Counting repeats once takes weight from a popular request, on which the candidate may be at its worst.
-    apart = Trial.of(replace(trial.pairs, sessions=trial.pairs.repeats_apart), trial.settings, circumstances)
+    apart = SequentialTest.of(
+        replace(trial.pairs, sessions=trial.pairs.repeats_apart), trial.settings, circumstances
+    )
     passed = [name for name, metric in metrics.items() if metric.state is State.PASSED]
     if doubtful := [title(name) for name in passed if name in apart.margins and not apart.passes(name)[-1]]:
         yield Hold(
@@ -215,12 +221,12 @@ def on_decay(decay: Decay) -> Hold:
     )
 
 
-def _answered(trial: Trial) -> np.ndarray:
+def _answered(trial: SequentialTest) -> np.ndarray:
     candidate, rows = trial.pairs.candidate, trial.units.rows
     return ~flagged(candidate, "lost", rows) & ~flagged(candidate, "error", rows)
 
 
-def _hiding_reporters(trial: Trial, name: str) -> list[str]:
+def _hiding_reporters(trial: SequentialTest, name: str) -> list[str]:
     """The sides that report a metric that is not measured, if leaving it out could hide a fall."""
     pairs, rows, scale = trial.pairs, trial.units.rows, scale_of(name)
     sources = ["cost", "tokens"] if name == "cost" else [name]
@@ -239,7 +245,7 @@ def _hiding_reporters(trial: Trial, name: str) -> list[str]:
     return reporters
 
 
-def _never_scored(trial: Trial, circumstances: Circumstances) -> list[str]:
+def _never_scored(trial: SequentialTest, circumstances: Circumstances) -> list[str]:
     """The gated dimensions that judges were asked for, and gave on neither side of answers that differ."""
     pairs, rows = trial.pairs, trial.units.rows
     if not (_answered(trial) & ~flagged(pairs.candidate, "identical", rows)).any():

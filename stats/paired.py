@@ -19,7 +19,7 @@ _BATCHES, _DRAWS = 40, 250
 
 
 @dataclass(frozen=True, slots=True)
-class Result:
+class PairedResult:
     """On the scale of `stats.verdict.Metric`."""
 
     production: float
@@ -30,7 +30,7 @@ class Result:
     state: State
 
 
-def paired_test(pairs: Pairs, settings: GateSettings) -> dict[str, Result]:
+def paired_test(pairs: Pairs, settings: GateSettings) -> dict[str, PairedResult]:
     """Each metric against its margin, under the gate's rules. Give a task's trials one session."""
     measures = measure_all(pairs, closed_units(pairs, settings), settings, unordered=True)
     block_alpha = settings.alpha / max(len(measures.keys() & settings.gated.keys()), 1)
@@ -40,7 +40,7 @@ def paired_test(pairs: Pairs, settings: GateSettings) -> dict[str, Result]:
     }
 
 
-def _test(measure: Measure, margin: float | None, alpha: float, block_alpha: float) -> Result:
+def _test(measure: Measure, margin: float | None, alpha: float, block_alpha: float) -> PairedResult:
     shown, sign = measure.shown(), measure.scale.worsening
     best, worst = (-shown.bound, 1.0), (shown.bound, 1.0)
     if shown.known.relative:
@@ -57,7 +57,7 @@ def _test(measure: Measure, margin: float | None, alpha: float, block_alpha: flo
     else:
         state = State.PASSED if most < margin else State.UNDECIDED
     low, high = sorted((sign * least, sign * most))
-    return Result(*shown.means(), shown.difference, (low, high), margin, state)
+    return PairedResult(*shown.means(), shown.difference, (low, high), margin, state)
 
 
 def _quantile(contrast: Contrast, imagined: tuple[float, float], level: float) -> float:

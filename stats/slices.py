@@ -9,8 +9,8 @@ import numpy as np
 from stats.measures import Measure
 from stats.observations import Flags, Floats
 from stats.scales import is_quality
+from stats.sequential import SLICES_SHARE, SequentialTest
 from stats.settings import BUILT_IN_SLICES
-from stats.trial import SLICES_SHARE, Trial
 from stats.units import Indices, Units
 from stats.verdict import Slice, SliceMetric
 from stats.views import View
@@ -59,7 +59,7 @@ class Group:
 class SliceTest:
     """One gated measure of quality in one slice."""
 
-    trial: Trial
+    trial: SequentialTest
     group: Group
     metric: str
     measure: Measure
@@ -106,7 +106,7 @@ class SliceTest:
         return np.bincount(self.group.owners, minlength=len(self.trial.units)).cumsum()
 
 
-def find_groups(trial: Trial, production_shares: ProductionShares) -> list[Group]:
+def find_groups(trial: SequentialTest, production_shares: ProductionShares) -> list[Group]:
     """Each slice's commonest values, and those that are common in production, which may have no pairs."""
     configured = [*BUILT_IN_SLICES, *trial.settings.slices]
     names = dict.fromkeys([*trial.pairs.slices, *(name for name in configured if name in production_shares)])
@@ -129,7 +129,7 @@ def find_groups(trial: Trial, production_shares: ProductionShares) -> list[Group
     return groups
 
 
-def slice_tests(trial: Trial, groups: list[Group]) -> Iterator[SliceTest]:
+def slice_tests(trial: SequentialTest, groups: list[Group]) -> Iterator[SliceTest]:
     """Yields a test of each gated measure of quality in each group that has pairs."""
     metrics = [name for name in trial.margins if is_quality(name)]
     groups = _distinct(groups)
@@ -143,7 +143,7 @@ def slice_tests(trial: Trial, groups: list[Group]) -> Iterator[SliceTest]:
             yield SliceTest(trial, group, metric, measure, margin, alpha, group.place in admitted)
 
 
-def compare_slices(trial: Trial, groups: list[Group]) -> tuple[Slice, ...]:
+def compare_slices(trial: SequentialTest, groups: list[Group]) -> tuple[Slice, ...]:
     """The gated metrics in the groups that a verdict lists, with one error rate for all their findings."""
     listed = [group for group in groups if group.listed]
     alpha = trial.settings.alpha / max(2 * len(listed) * len(trial.margins), 1)

@@ -12,9 +12,9 @@ from loadtest.simulate import models
 from loadtest.simulate.models import costs, flags, pairs, safety, scores
 from stats.gate import decide
 from stats.observations import Flags, Pairs
+from stats.sequential import SequentialTest
 from stats.settings import DEFAULT_MARGINS, GateSettings
 from stats.slices import find_groups, slice_tests
-from stats.trial import Trial
 from stats.verdict import Circumstances, Decision
 
 PAIRS = 10_000
@@ -48,7 +48,7 @@ class Run:
 
         One pass over the gate's evidence stands for a call of `decide` at each look.
         """
-        trial = Trial.of(self.pairs, self.settings, Circumstances())
+        trial = SequentialTest.of(self.pairs, self.settings, Circumstances())
         blocked = np.logical_or.accumulate(np.any([trial.blocks(name) for name in trial.margins], axis=0))
         passed = np.all([trial.passes(name) for name in trial.margins], axis=0)
         for test in slice_tests(trial, find_groups(trial, {})):
@@ -64,9 +64,9 @@ class Run:
             promoted = promoted if verdict.verdict is Decision.PROMOTE else None
         return promoted, _first(blocked & looks)
 
-    def _passes_with_repeats_apart(self, merged: Trial) -> Flags:
+    def _passes_with_repeats_apart(self, merged: SequentialTest) -> Flags:
         """After each of the merged units, whether the same pairs pass with no repeats merged."""
-        apart = Trial.of(
+        apart = SequentialTest.of(
             replace(self.pairs, sessions=self.pairs.repeats_apart), self.settings, Circumstances()
         )
         passed = np.all([apart.passes(name) for name in apart.margins], axis=0)

@@ -14,9 +14,9 @@ from prometheus_client.core import CounterMetricFamily, Metric
 
 from sampler import codec
 from sampler.codec import Wire
+from sampler.counters import Counters, Totals
 from sampler.credentials import Scrubber
 from sampler.headers import RawHeaders
-from sampler.ledger import Ledger, Totals
 from sampler.messages import Drop, Ending, RecordedCall, Request, Response
 from sampler.outbox import Outbox
 from sampler.queue import Queue
@@ -45,9 +45,9 @@ class CallTotals(Totals):
 class Recorder:
     """One worker's relays, one for each tool server, and their outbox."""
 
-    def __init__(self, queue: Queue, ledger: Ledger) -> None:
-        self.ledger = ledger
-        self.outbox = Outbox(queue, ledger, self._oldest_open, role="recorder")
+    def __init__(self, queue: Queue, counters: Counters) -> None:
+        self.counters = counters
+        self.outbox = Outbox(queue, counters, self._oldest_open, role="recorder")
         # Oldest first.
         self.open: dict[_Tap, None] = {}
         self.held = 0
@@ -84,14 +84,14 @@ class Recorder:
 
     def admit(self, server: str, sample: str | None) -> bool:
         """Count a call, and say whether it is to be recorded."""
-        self.ledger.count("seen")
+        self.counters.count("seen")
         if sample is None:
-            self.ledger.count("untied")
+            self.counters.count("untied")
             if (now := time.monotonic()) > self._quiet_until:
                 self._quiet_until = now + _WARN_EVERY
                 log.warning("untied tool call: have production pass on its baggage header", tools=server)
         elif sample != baggage.UNSAMPLED:
-            self.ledger.count("sampled")
+            self.counters.count("sampled")
             return True
         return False
 
@@ -192,7 +192,7 @@ class _Tap:
         if self._sample:
             self._send(None, None)
         else:
-            self._recorder.ledger.count(reason)
+            self._recorder.counters.count(reason)
         self._release()
 
     def _send(self, request: Request | None, response: Response | None) -> None:

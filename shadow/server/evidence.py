@@ -39,7 +39,7 @@ _NEVER_REPLAYED = [
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class GateEvent:
     """One line of a comparison's record."""
 
     action: Literal["block", "approve", "restart"]
@@ -49,13 +49,13 @@ class Entry:
     by: str = ""
 
 
-RECORD = Journal("comparison", Entry)
+RECORD = Journal("comparison", GateEvent)
 
 
 @dataclass(frozen=True, slots=True)
 class Evidence:
     comparison: Comparison
-    record: tuple[Entry, ...]
+    record: tuple[GateEvent, ...]
     # The last restart. Nothing captured before it counts.
     since: datetime
     pairs: Pairs
@@ -148,7 +148,7 @@ async def gather(
     return Evidence(comparison, record, since, pairs, circumstances, steps, untied, fresh_until)
 
 
-def _with_record(circumstances: Circumstances, entries: list[Entry]) -> Circumstances:
+def _with_record(circumstances: Circumstances, entries: list[GateEvent]) -> Circumstances:
     latched = {entry.metric: entry.reason for entry in entries if entry.action == "block"}
     approvals = [
         Approval(entry.metric, entry.by, entry.reason, entry.at)

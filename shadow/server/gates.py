@@ -10,7 +10,7 @@ from shadow.comparison import Comparison
 from shadow.config import Config
 from shadow.errors import Refusal
 from shadow.server import watermark
-from shadow.server.evidence import RECORD, Entry, Evidence, gather
+from shadow.server.evidence import RECORD, Evidence, GateEvent, gather
 from shadow.server.losses import reconcile
 from shadow.server.versions import Versions
 from shadow.tools.tally import Steps
@@ -32,7 +32,7 @@ class Report(Verdict):
     production_version: str | None = None
     comparison: str | None = None
     judges: tuple[str, ...] = ()
-    record: tuple[Entry, ...] = ()
+    record: tuple[GateEvent, ...] = ()
     # Null where no tool call has passed the gateway.
     steps: Steps | None = None
 
@@ -117,13 +117,15 @@ class Gates:
                 409, f"{name} is blocked on {barred[0]}, which nobody can approve. Fix the candidate."
             )
         for metric in blocks:
-            await RECORD.append(self._store, comparison.id, Entry("approve", time.time(), reason, metric, by))
+            await RECORD.append(
+                self._store, comparison.id, GateEvent("approve", time.time(), reason, metric, by)
+            )
         return (await self._reassess(comparison)).report
 
     async def restart(self, name: str, version: str | None, by: str, reason: str) -> Report:
         comparison = await self._running(name, version)
         async with self._locks[comparison.id]:
-            await RECORD.append(self._store, comparison.id, Entry("restart", time.time(), reason, by=by))
+            await RECORD.append(self._store, comparison.id, GateEvent("restart", time.time(), reason, by=by))
         return (await self._reassess(comparison)).report
 
     async def _running(self, name: str, version: str | None) -> Comparison:
@@ -149,7 +151,9 @@ class Gates:
             verdict = await asyncio.to_thread(decide, evidence.pairs, comparison.gate, circumstances)
             for metric in verdict.blocks.keys() - circumstances.latched.keys():
                 await RECORD.append(
-                    self._store, comparison.id, Entry("block", time.time(), verdict.blocks[metric], metric)
+                    self._store,
+                    comparison.id,
+                    GateEvent("block", time.time(), verdict.blocks[metric], metric),
                 )
             assessment = Assessment(evidence, _report(evidence, verdict), time.monotonic() - began)
             self._assessments[comparison.id] = assessment

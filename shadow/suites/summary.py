@@ -10,7 +10,7 @@ import numpy as np
 from shadow.suites.runs import Header, Run, Trial
 from shadow.suites.suite import Kind, Purpose
 from stats.observations import Pairs
-from stats.paired import Result, paired_test
+from stats.paired import PairedResult, paired_test
 from stats.pass_rates import PassRates, pass_rates
 from stats.reasons import counted
 from stats.scales import SCALES, is_quality, scale_of
@@ -36,7 +36,7 @@ class Against:
     run: str
     label: str
     tasks: int
-    metrics: Mapping[str, Result]
+    metrics: Mapping[str, PairedResult]
     left_out: tuple[str, ...] = ()
     # Each setting that differs, as it was and as it is.
     changes: Mapping[str, tuple[str | None, str | None]] = field(default_factory=dict)

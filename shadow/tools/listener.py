@@ -26,9 +26,9 @@ from shadow.sockets import bind
 from shadow.tools import calls, recording, results
 from shadow.tools.calls import Call
 from shadow.tools.hints import Hints
-from shadow.tools.recording import Entry
+from shadow.tools.recording import RecordedStep
 from shadow.tools.replays import Replay, Replays, Taken
-from shadow.tools.results import Result
+from shadow.tools.results import ToolResult
 
 log = structlog.get_logger()
 
@@ -100,7 +100,7 @@ class Listener:
         await asyncio.sleep(arrived + latency - time.time())
         return self._respond(call, result)
 
-    async def _answer(self, call: Call, identity: str, replay: Replay) -> tuple[Result, Step, float]:
+    async def _answer(self, call: Call, identity: str, replay: Replay) -> tuple[ToolResult, Step, float]:
         settings, mcp = self.settings, bool(call.method)
         hinted: frozenset[str] = frozenset()
         if mcp and call.rebuilt and settings.trust_read_only_hints:
@@ -114,11 +114,11 @@ class Listener:
         made, tool = recording.shown(ToolCall(call.name, call.arguments)), declared(call.name)
         if origin is not Origin.REUSED and call.rebuilt and tool.effect == "read":
             if live := results.from_response(await self._send(call.rebuilt), mcp=mcp):
-                entry = Entry(made, live)
+                entry = RecordedStep(made, live)
             elif entry:
                 origin = Origin.REUSED
             else:
-                entry = Entry(made, recording.no_answer(mcp=mcp))
+                entry = RecordedStep(made, recording.no_answer(mcp=mcp))
         if entry:
             return entry.result, Step(made, entry.result.text, origin), entry.latency
         if tool.stand_in is None:
@@ -127,10 +127,10 @@ class Listener:
             result = results.stand_in(tool.stand_in, mcp=mcp)
         return result, Step(made, result.text, origin, stand_in=True), 0
 
-    async def _pass_on(self, call: Call) -> Result:
+    async def _pass_on(self, call: Call) -> ToolResult:
         """An MCP message that calls no tool."""
         if call.rebuilt is None:
-            return Result(200, outcome={"error": {"code": _METHOD_NOT_FOUND, "message": _REFUSAL}})
+            return ToolResult(200, outcome={"error": {"code": _METHOD_NOT_FOUND, "message": _REFUSAL}})
         return results.from_response(await self._send(call.rebuilt), mcp=False) or recording.no_answer(
             mcp=False
         )
@@ -141,7 +141,7 @@ class Listener:
         except ValueError:
             raise web.HTTPBadRequest(text="A header cannot be sent on.\n") from None
 
-    def _respond(self, call: Call, result: Result) -> web.Response:
+    def _respond(self, call: Call, result: ToolResult) -> web.Response:
         if result.outcome is not None:
             outcome = dict(result.outcome)
             if "result" in outcome:

@@ -10,18 +10,18 @@ from sampler.messages import RecordedCall
 from sampler.tools.settings import CallSettings, ToolSettings
 from shadow.formats import values
 from shadow.tools import calls, results
-from shadow.tools.results import Result
+from shadow.tools.results import ToolResult
 
 # The client signs in or opens a session, and calls again. The tool has not run.
 _TURNED_AWAY = (HTTPStatus.UNAUTHORIZED, HTTPStatus.NOT_FOUND)
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class RecordedStep:
     """One of production's calls. Without a `server` it counts as made to each."""
 
     call: ToolCall
-    result: Result
+    result: ToolResult
     server: str | None = None
     latency: float = 0.0
     # False for a request that may have done more than its name says.
@@ -32,7 +32,7 @@ class Entry:
         return Step(shown(self.call), self.result.text)
 
 
-Recording = Sequence[Entry]
+Recording = Sequence[RecordedStep]
 
 
 def from_messages(messages: Iterable[RecordedCall], tools: Mapping[str, ToolSettings]) -> Recording | None:
@@ -46,14 +46,16 @@ def from_messages(messages: Iterable[RecordedCall], tools: Mapping[str, ToolSett
         if call.is_step and not (mcp and response.status in _TURNED_AWAY):
             result = results.from_response(response, mcp=mcp) or no_answer(mcp=mcp)
             made = ToolCall(call.name, call.arguments)
-            entries.append(Entry(made, result, message.server, response.latency, call.rebuilt is not None))
+            entries.append(
+                RecordedStep(made, result, message.server, response.latency, call.rebuilt is not None)
+            )
     return entries
 
 
 def from_steps(steps: Iterable[Step]) -> Recording:
     """The recording that a stored answer still holds."""
     return [
-        Entry(step.call, results.from_text(step.result, mcp=not re.match(r"[A-Z]+ /", step.call.name)))
+        RecordedStep(step.call, results.from_text(step.result, mcp=not re.match(r"[A-Z]+ /", step.call.name)))
         for step in steps
     ]
 
@@ -63,7 +65,7 @@ def shown(call: ToolCall) -> ToolCall:
     return ToolCall(values.string(call.name), values.storable(call.arguments))
 
 
-def no_answer(*, mcp: bool) -> Result:
+def no_answer(*, mcp: bool) -> ToolResult:
     return results.failure(HTTPStatus.BAD_GATEWAY, "The tool server gave no answer.", mcp=mcp)
 
 
@@ -73,7 +75,7 @@ def choose(
     recording: Recording,
     settings: ToolSettings,
     declared: Callable[[str], CallSettings],
-) -> tuple[Origin, Entry | None]:
+) -> tuple[Origin, RecordedStep | None]:
     """How a call counts after `repeats` like it, and production's matching call, if there is one."""
 
     def reads(name: str, understood: bool) -> bool:

@@ -18,7 +18,7 @@ _STATUS = re.compile(r"HTTP ([2-5]\d\d): ")
 
 
 @dataclass(frozen=True, slots=True)
-class Result:
+class ToolResult:
     """`body` is decoded. An MCP reply has `outcome` instead: its `result` or `error`, under that key."""
 
     status: int
@@ -38,7 +38,7 @@ class Result:
         return text if self.status == 200 and not _STATUS.match(text) else f"HTTP {self.status}: {text}"
 
 
-def from_response(response: Response, *, mcp: bool) -> Result | None:
+def from_response(response: Response, *, mcp: bool) -> ToolResult | None:
     """None where no whole result came."""
     headers = tuple((name, value) for name, value in response.headers if name.lower() not in _NOT_KEPT)
     try:
@@ -48,27 +48,29 @@ def from_response(response: Response, *, mcp: bool) -> Result | None:
         return None
     for message in [bodies.parse(bodies.decode(body))] if events is None else [each.data for each in events]:
         if outcome := {key: value for key, value in fields(message).items() if key in ("result", "error")}:
-            return Result(response.status, outcome=outcome)
+            return ToolResult(response.status, outcome=outcome)
     whole = response.ending is Ending.COMPLETE and not (mcp and response.status == HTTPStatus.OK)
-    return Result(response.status, headers, body) if whole else None
+    return ToolResult(response.status, headers, body) if whole else None
 
 
-def from_text(text: str, *, mcp: bool) -> Result:
+def from_text(text: str, *, mcp: bool) -> ToolResult:
     status = _STATUS.match(text)
     if mcp and not status:
-        return Result(200, outcome=_mcp_outcome(text))
+        return ToolResult(200, outcome=_mcp_outcome(text))
     body = text[status.end() :] if status else text
     kind = "text/plain; charset=utf-8" if bodies.parse(body) == body else "application/json"
-    return Result(int(status[1]) if status else 200, (("Content-Type", kind),), body.encode(errors="replace"))
+    return ToolResult(
+        int(status[1]) if status else 200, (("Content-Type", kind),), body.encode(errors="replace")
+    )
 
 
-def stand_in(value: JsonValue, *, mcp: bool) -> Result:
+def stand_in(value: JsonValue, *, mcp: bool) -> ToolResult:
     return from_text(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False), mcp=mcp)
 
 
-def failure(status: HTTPStatus, message: str, *, mcp: bool) -> Result:
+def failure(status: HTTPStatus, message: str, *, mcp: bool) -> ToolResult:
     if mcp:
-        return Result(
+        return ToolResult(
             200, outcome={"result": {"content": [{"type": "text", "text": message}], "isError": True}}
         )
     return from_text(f"HTTP {status.value}: {json.dumps({'error': message})}", mcp=False)

@@ -9,7 +9,7 @@ from inspect import isawaitable
 from types import SimpleNamespace
 
 from sampler import codec
-from sampler.ledger import Totals
+from sampler.counters import Totals
 from sampler.messages import Heartbeat, Request, Response, Sample
 from sampler.queue import QueueUnavailable
 from sampler.salt import Salt
@@ -130,9 +130,9 @@ class Front:
             proxy=ProxySettings(**{"drain_timeout": 0.2, "flush_timeout": 0.5} | proxy),
             sampling=SamplingSettings(**{"rate": 1} | sampling),
         )
-        self.ledger = self.totals.ledger()
+        self.counters = self.totals.counters()
         self.sidecar = Sidecar(
-            *vars(self.settings).values(), self.queue, self.ledger, Ceiling(), load_salt=load_salt
+            *vars(self.settings).values(), self.queue, self.counters, Ceiling(), load_salt=load_salt
         )
         self.listener = socket.create_server(("127.0.0.1", 0))
         self.port = self.listener.getsockname()[1]
@@ -161,7 +161,7 @@ class Front:
 
 @asynccontextmanager
 async def proxied(talk=None, *, ssl=None, prefix="", production=None, proxy=None, **sampling):
-    """A sidecar in front of `talk`. On the way out, its ledger must add up."""
+    """A sidecar in front of `talk`. On the way out, its counters must add up."""
     async with server(talk or answering(), ssl) as url:
         front = Front(url + prefix, production or {}, proxy or {}, sampling)
         await front.sidecar.start(front.listener)
@@ -172,6 +172,6 @@ async def proxied(talk=None, *, ssl=None, prefix="", production=None, proxy=None
                 writer.close()
             if not front.sidecar.relay.draining:
                 await front.sidecar.stop()
-        assert front.ledger["sampled"] == len(front.sent(Sample)) + sum(front.ledger.dropped().values())
+        assert front.counters["sampled"] == len(front.sent(Sample)) + sum(front.counters.dropped().values())
         front.sidecar.publish_gauges()
         assert front.totals["capture_bytes"] == front.totals["buffer_bytes"] == 0

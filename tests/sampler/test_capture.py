@@ -137,7 +137,7 @@ async def test_rate_and_ceiling_take_or_skip_whole_sessions(key, limit):
     assert 0 < len(set(sessions)) < 12
     assert {sessions.count(session) for session in sessions} == {3}
     assert set(sessions) <= {SALT.session(digest(str(user))) for user in range(20)}
-    assert front.ledger["seen"] == 60
+    assert front.counters["seen"] == 60
 
 
 def test_the_ceiling_refills_and_makes_new_sessions_pay_for_long_ones():
@@ -169,7 +169,7 @@ async def test_what_does_not_fit_is_served_and_counted(limit, reason):
         assert (await front.ask(post(b"x" * 500_000)))[1] == b"ok"
         await front.ask(post(b"small"))
     assert len(requests[0][1]) == 500_000
-    assert (front.ledger.dropped(), front.ledger["queued"]) == ({reason: 1}, 1)
+    assert (front.counters.dropped(), front.counters["queued"]) == ({reason: 1}, 1)
 
 
 @pytest.mark.parametrize(
@@ -205,7 +205,7 @@ async def test_clients_are_served_while_the_queue_is_away_and_the_buffer_follows
         await until(lambda: not gauge(front, "capture_bytes"))
         assert 0 < gauge(front, "buffer_bytes") <= 50_000
         front.queue.state = "up"
-        await front.samples(20 - front.ledger.dropped()["buffer_full"])
+        await front.samples(20 - front.counters.dropped()["buffer_full"])
 
 
 async def test_samples_wait_compressed_so_that_the_buffer_outlasts_a_longer_outage():
@@ -251,12 +251,12 @@ async def test_an_endless_exchange_holds_the_watermark_only_so_long():
     release = asyncio.Event()
     async with proxied(held_open(release), proxy={"max_sample_age": 0.2}) as front:
         slow = asyncio.create_task(front.ask(post(b"slow")))
-        await until(lambda: front.ledger["sampled"])
+        await until(lambda: front.counters["sampled"])
         opened = time.time()
         await until(lambda: any(beat.watermark > opened for beat in front.sent(Heartbeat)))
         release.set()
         assert (await slow)[1] == b"ok"
-    assert front.ledger.dropped() == {"open_too_long": 1}
+    assert front.counters.dropped() == {"open_too_long": 1}
 
 
 async def test_shutdown_keeps_its_deadlines_and_counts_what_it_loses():
@@ -264,6 +264,6 @@ async def test_shutdown_keeps_its_deadlines_and_counts_what_it_loses():
         front.queue.state = "frozen"
         await front.ask(post())
         await front.open(post(b"slow"))
-        await until(lambda: front.ledger["sampled"] == 2)
+        await until(lambda: front.counters["sampled"] == 2)
         await asyncio.wait_for(front.sidecar.stop(), 10)
-    assert front.ledger.dropped() == {"shutdown": 2}
+    assert front.counters.dropped() == {"shutdown": 2}

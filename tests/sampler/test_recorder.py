@@ -10,7 +10,7 @@ import pytest
 from aiohttp import web
 
 from sampler import codec
-from sampler.ledger import Totals
+from sampler.counters import Totals
 from sampler.messages import Heartbeat, RecordedCall, Sample
 from sampler.sampling import Ceiling
 from sampler.settings import ProductionSettings, ProxySettings, SamplingSettings
@@ -53,7 +53,7 @@ class Rig:
         )
         production = ProductionSettings(url=await serve(self._production))
         proxy, sampling = ProxySettings(flush_timeout=0.3, **limits), SamplingSettings(rate=rate)
-        recorder = Recorder(self.calls, self.totals.ledger())
+        recorder = Recorder(self.calls, self.totals.counters())
         recorder.configure([tools], proxy, sampling)
         await recorder.start({"shop": back})
         self.sidecar = Sidecar(
@@ -61,7 +61,7 @@ class Rig:
             proxy,
             sampling,
             self.samples,
-            Totals().ledger(),
+            Totals().counters(),
             Ceiling(),
             recorder,
             load_salt=load_salt,

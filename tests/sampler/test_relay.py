@@ -175,7 +175,7 @@ async def test_a_client_that_leaves_cancels_the_upstream_call():
         await asked.wait()
         writer.close()
         await until(hung_up.is_set)
-        assert front.ledger.dropped() == {"client_left": 1}
+        assert front.counters.dropped() == {"client_left": 1}
 
 
 @pytest.mark.parametrize(
@@ -305,7 +305,7 @@ async def test_an_answer_before_the_end_of_the_upload_is_passed_on():
         head, _ = await front.ask(post(b"x" * 1000)[:-500])
         assert head.startswith(b"HTTP/1.1 413 ")
         assert b"Connection: close" in head
-        assert await until(front.ledger.dropped) == {"request_incomplete": 1}
+        assert await until(front.counters.dropped) == {"request_incomplete": 1}
 
 
 async def test_a_slow_reader_slows_production_instead_of_filling_memory():
@@ -393,7 +393,7 @@ async def test_a_client_that_stalls_is_disconnected_and_production_is_not_blamed
     async with proxied(proxy=limits, production={"idle_timeout": 0.05}) as front:
         reader, _ = await front.open(start)
         assert await reader.read() == b""
-    assert front.ledger["queued"] == 0
+    assert front.counters["queued"] == 0
 
 
 async def test_https_production_must_have_a_trusted_certificate(monkeypatch, tmp_path):
@@ -427,7 +427,7 @@ async def test_websockets_pass_with_their_subprotocol_and_close_code_and_are_not
             assert await peer.receive_bytes() == large
             assert (await peer.receive()).data == 4001
             await until(lambda: not front.sidecar.relay.open_requests)
-    assert front.ledger["sampled"] == 0
+    assert front.counters["sampled"] == 0
 
 
 async def test_a_refused_websocket_handshake_is_an_ordinary_response():

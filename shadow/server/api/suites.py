@@ -11,7 +11,7 @@ from shadow.errors import Refusal
 from shadow.server.api.labels import Accepted
 from shadow.server.backend import Backend
 from shadow.server.endpoints import Endpoints, Input
-from shadow.server.evidence import RECORD, Entry
+from shadow.server.evidence import RECORD, GateEvent
 from shadow.server.guard import Access
 from shadow.suites import drafts, files, stored
 from shadow.suites.audit import Common
@@ -105,7 +105,9 @@ async def add_run(backend: Backend, given: Finished) -> Accepted:
     store, summary, name = backend.store, given.summary, given.summary.run.id
     await _require_no_live_comparison(backend, name)
     if summary.verdict is Decision.BLOCK:
-        await RECORD.append(store, name, Entry("block", time.time(), " ".join(summary.reasons), "success"))
+        await RECORD.append(
+            store, name, GateEvent("block", time.time(), " ".join(summary.reasons), "success")
+        )
     await RUNS.append(store, name, summary)
     await store.insert([stored.comparison(summary, given.gate).row()])
     return Accepted(1)

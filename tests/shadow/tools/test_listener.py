@@ -287,8 +287,8 @@ async def test_read_only_hints_count_only_for_those_who_opt_in(rig, mode, truste
 )
 def test_a_stored_step_gives_its_result_back(outcome):
     steps = [
-        Step(ToolCall("refund", {}), results.Result(200, outcome=outcome).text),
-        Step(ToolCall("GET /x", {}), results.Result(201, body=json.dumps(outcome).encode()).text),
+        Step(ToolCall("refund", {}), results.ToolResult(200, outcome=outcome).text),
+        Step(ToolCall("GET /x", {}), results.ToolResult(201, body=json.dumps(outcome).encode()).text),
     ]
     mcp, plain = (entry.result for entry in recording.from_steps(steps))
     assert mcp.outcome == outcome

@@ -19,7 +19,7 @@ GAUGES = {
 _COLUMNS = {name: index for index, name in enumerate([*STAGES, "untied", *Drop, *GAUGES])}
 
 
-class Ledger:
+class Counters:
     """One worker's row. A worker that replaces another adds to its totals, but reads only its own."""
 
     def __init__(self, row: memoryview) -> None:
@@ -47,8 +47,8 @@ class Totals(Collector):
     def __init__(self, workers: int = 1) -> None:
         self._cells = memoryview(mmap.mmap(-1, 8 * len(_COLUMNS) * workers)).cast("q")
 
-    def ledger(self, worker: int = 0) -> Ledger:
-        return Ledger(self._cells[worker * len(_COLUMNS) : (worker + 1) * len(_COLUMNS)])
+    def counters(self, worker: int = 0) -> Counters:
+        return Counters(self._cells[worker * len(_COLUMNS) : (worker + 1) * len(_COLUMNS)])
 
     def __getitem__(self, name: str) -> int:
         return sum(self._cells[_COLUMNS[name] :: len(_COLUMNS)])

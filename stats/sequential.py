@@ -16,7 +16,7 @@ SLICES_SHARE = 0.2
 
 
 @dataclass(frozen=True, slots=True)
-class Trial:
+class SequentialTest:
     pairs: Pairs
     settings: GateSettings
     units: Units
@@ -27,7 +27,7 @@ class Trial:
     unordered: bool
 
     @classmethod
-    def of(cls, pairs: Pairs, settings: GateSettings, circumstances: Circumstances) -> "Trial":
+    def of(cls, pairs: Pairs, settings: GateSettings, circumstances: Circumstances) -> "SequentialTest":
         units = closed_units(pairs, settings, circumstances.watermark)
         out_of_budget = len(units) >= settings.unit_budget
         if circumstances.unordered:
