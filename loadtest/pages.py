@@ -19,12 +19,12 @@ import aiohttp
 from clickhouse_connect.driver import Client
 
 from shadow.alerts.incident import INCIDENTS, Example, Incident, Signal
-from shadow.comparison import Comparison, define
 from shadow.config import Config
-from shadow.listening import listening
+from shadow.core.listening import listening
 from shadow.server.app import build_app
 from shadow.server.backend import Backend
 from shadow.server.guard import Guard
+from shadow.storage.comparisons import Comparison, define
 from stats.store.client import Store, open_store
 from stats.store.engine import connector
 from stats.store.migrate import migrate

@@ -10,8 +10,8 @@ from pathlib import Path
 import phonenumbers
 from phonenumbers import PhoneNumberFormat, PhoneNumberType
 
-from shadow.redaction.redactor import Redactor
-from shadow.redaction.settings import RedactionSettings
+from shadow.config.redaction import RedactionSettings
+from shadow.formats.redaction.redactor import Redactor
 
 REDACTOR = Redactor(RedactionSettings())
 SPELLINGS = {

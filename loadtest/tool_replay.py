@@ -24,7 +24,7 @@ from sampler.messages import Request, Response, Sample
 from sampler.queue import open_tool_queue
 from sampler.tools.recorder import CallTotals, Recorder
 from shadow.config import Config
-from shadow.listening import listening
+from shadow.core.listening import listening
 from shadow.tools.gateway import open_gateway
 from shadow.tools.replays import Replay
 from stats.store.client import open_store

@@ -13,7 +13,7 @@ import pytest
 import requests
 import tomli_w
 
-from shadow.listening import listening
+from shadow.core.listening import listening
 from tests.waiting import answers, eventually, free_port
 
 

@@ -7,7 +7,8 @@ import pytest
 import typer.main
 from pydantic import BaseModel
 
-from shadow import cli, config
+from shadow import cli
+from shadow.config import model
 from tests.absent import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -18,7 +19,7 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_config_examples_load(page, tmp_path):
     for example in re.findall(r"```toml\n(.*?)```", page.read_text(), re.DOTALL):
         (tmp_path / "example.toml").write_text(example)
-        assert config.load(tmp_path / "example.toml").model_fields_set
+        assert model.load(tmp_path / "example.toml").model_fields_set
 
 
 @each_page
@@ -53,4 +54,4 @@ def keys(annotation):
 
 def test_every_config_key_is_documented():
     words = set(re.findall(r"\w+", "".join(page.read_text() for page in PAGES)))
-    assert keys(config.Config) - words == set()
+    assert keys(model.Config) - words == set()

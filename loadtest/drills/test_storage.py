@@ -11,10 +11,10 @@ from contextlib import suppress
 import pytest
 import requests
 
+from shadow.storage.series import read_pairs
 from stats.store.client import open_store
 from stats.store.engine import StoreError
 from stats.store.rows import PairRow, moment
-from stats.store.series import read_pairs
 from stats.store.settings import StoreSettings
 from tests.absent import skip
 from tests.waiting import eventually

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from shadow import transcripts
 from shadow.alerts.incident import Example, Incident, Issue
-from shadow.alerts.watches import THUMBS
+from shadow.alerts.monitors import THUMBS
+from shadow.storage import transcripts
 from stats.baseline import ELSEWHERE
 from stats.settings import DriftSettings
 from stats.store.client import Store

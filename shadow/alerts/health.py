@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from shadow.alerts.incident import Signal
-from shadow.alerts.settings import PipelineLimits
 from shadow.config import Config
+from shadow.config.alerts import PipelineLimits
 from shadow.core.skips import CHOSEN_SKIPS, Cause, SkipReason, cause_of
-from shadow.server.losses import never_arrived, reconcile
-from shadow.server.watermark import Watermark
-from shadow.spend import Spend, spend_since, today, total
+from shadow.gate.losses import never_arrived, reconcile
+from shadow.gate.watermark import Watermark
+from shadow.storage.spend import Spend, spend_since, today, total
 from stats.reasons import counted, duration
 from stats.store.client import Store
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from shadow.alerts.settings import Severity
-from stats.store.events import Journal
+from shadow.config.alerts import Severity
+from shadow.storage.events import Journal
 from stats.store.rows import PRODUCTION
 
 State = Literal["firing", "acknowledged", "silenced", "resolved"]

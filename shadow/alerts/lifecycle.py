@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from typing import get_args
 
 from shadow.alerts.incident import Incident, Scope, Signal, State
-from shadow.alerts.settings import AlertSettings, Severity
+from shadow.config.alerts import AlertSettings, Severity
 from stats.scales import is_quality
 
 # Whatever else goes wrong in the pipeline during one of these is most likely its effect.

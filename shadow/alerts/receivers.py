@@ -1,4 +1,4 @@
-"""One attempt to reach a receiver. Retries are the courier's."""
+"""One attempt to reach a receiver. Retries are the notifier's."""
 
 import asyncio
 import logging
@@ -9,9 +9,9 @@ from datetime import UTC, datetime
 import aiohttp
 from pydantic import JsonValue
 
-from shadow.alerts import pages
-from shadow.alerts.pages import Page
-from shadow.alerts.settings import Address, Receiver
+from shadow.alerts import payloads
+from shadow.alerts.payloads import Notification
+from shadow.config.alerts import Address, Receiver
 
 _PAGERDUTY = "https://events.pagerduty.com/v2/enqueue"
 _TIMEOUT = 10
@@ -21,26 +21,26 @@ class Undelivered(Exception):
     """Its message is safe to log, which a library's is not: that may quote the URL."""
 
 
-async def send(receiver: Receiver, page: Page, *, again: bool = False) -> None:
+async def send(receiver: Receiver, page: Notification, *, again: bool = False) -> None:
     """`again` repeats a state that the receiver already has."""
     url, incident = _url(receiver), page.incident
     headers = {"Authorization": f"Bearer {_secret(receiver.token_env)}"} if receiver.token_env else {}
     match receiver.kind:
         case "webhook":
-            await _request("POST", url, pages.webhook(page), headers)
+            await _request("POST", url, payloads.webhook(page), headers)
         case "slack":
-            await _request("POST", url, pages.slack(page), headers)
+            await _request("POST", url, payloads.slack(page), headers)
         case "pagerduty":
             await _request(
-                "POST", url or _PAGERDUTY, pages.pagerduty(page, _secret(receiver.key_env)), headers
+                "POST", url or _PAGERDUTY, payloads.pagerduty(page, _secret(receiver.key_env)), headers
             )
         case "alertmanager":
             api = url.rstrip("/").removesuffix("/api/v2/alerts") + "/api/v2"
             if incident.state == "silenced" and incident.silenced and not again:
                 await _request(
-                    "POST", f"{api}/silences", pages.alertmanager_silence(page, incident.silenced), headers
+                    "POST", f"{api}/silences", payloads.alertmanager_silence(page, incident.silenced), headers
                 )
-            await _request("POST", f"{api}/alerts", pages.alertmanager(page, datetime.now(UTC)), headers)
+            await _request("POST", f"{api}/alerts", payloads.alertmanager(page, datetime.now(UTC)), headers)
         case "apprise":
             await asyncio.to_thread(_apprise, url, page)
 
@@ -87,7 +87,7 @@ async def _request(method: str, url: str, body: JsonValue, headers: Mapping[str,
         raise Undelivered(f"HTTP {status}")
 
 
-def _apprise(url: str, page: Page) -> None:
+def _apprise(url: str, page: Notification) -> None:
     import apprise
 
     # Its warnings quote parts of the URL.

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from shadow.alerts.incident import Signal
-from shadow.alerts.settings import Rule
+from shadow.config.alerts import Rule
+from shadow.core.errors import UserError
 from shadow.core.metrics import MEASURED
-from shadow.errors import UserError
-from shadow.server.watermark import BEGINNING
+from shadow.gate.watermark import BEGINNING
 from stats.reasons import counted, duration
 from stats.store.client import Store
 

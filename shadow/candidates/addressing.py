@@ -7,8 +7,8 @@ from dataclasses import replace
 from sampler.hosts import expects_client_host
 from sampler.messages import Headers, Request
 from shadow.candidates.replay_rules import json_body, with_json_body
+from shadow.config.candidates import CandidateSettings
 from shadow.core.skips import Skip, SkipReason
-from shadow.evaluator.settings import CandidateSettings
 
 _NOT_FORWARDED = frozenset(
     {"host", "connection", "expect", "transfer-encoding", "content-length", "content-md5", "content-digest"}

@@ -4,8 +4,8 @@ import re
 
 from judges.refusals import is_filter_error
 from sampler.messages import Ending, Response, Sample
+from shadow.config.candidates import CandidateSettings
 from shadow.core.skips import Skip, SkipReason
-from shadow.evaluator.settings import CandidateSettings
 from shadow.formats.bodies import header
 from shadow.formats.reader import error_text
 

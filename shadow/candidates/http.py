@@ -20,8 +20,8 @@ from shadow.candidates.case import Case
 from shadow.candidates.pacing import Pacer, Turn
 from shadow.candidates.replay_rules import make_safe
 from shadow.candidates.timed_client import open_timed_client
+from shadow.config.candidates import CandidateSettings
 from shadow.core.skips import Skip, SkipReason
-from shadow.evaluator.settings import CandidateSettings
 from shadow.formats.bodies import header
 from shadow.formats.prices import Prices
 from shadow.formats.reader import Reader

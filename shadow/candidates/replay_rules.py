@@ -8,8 +8,8 @@ from urllib.parse import unquote_plus
 from pydantic import JsonValue
 
 from sampler.messages import Request
+from shadow.config.candidates import CandidateSettings
 from shadow.core.skips import Skip, SkipReason
-from shadow.evaluator.settings import CandidateSettings
 from shadow.formats import bodies
 from shadow.formats.server_side import hosted_tools, remove_account_state, server_state
 from shadow.formats.values import fields, objects

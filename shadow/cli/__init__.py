@@ -6,8 +6,8 @@ from importlib import import_module
 
 import typer
 
-from shadow import logs
-from shadow.errors import UserError
+from shadow.core import logs
+from shadow.core.errors import UserError
 
 # Each name is a module of this package, which holds a function of that name or a Typer `app`.
 _COMMANDS = {

@@ -9,8 +9,9 @@ from urllib.parse import quote
 import typer
 from rich.table import Table
 
-from shadow.cli.options import AsJson, ConfigPath, out, print_json
-from shadow.errors import UserError
+from shadow.cli.options import AsJson, ConfigPath
+from shadow.core.errors import UserError
+from shadow.reports.console import out, print_json
 
 if TYPE_CHECKING:
     from shadow.alerts.incident import Incident
@@ -100,8 +101,8 @@ def _path(incident: str) -> str:
 
 
 def _ask(config: Path | None, path: str, **body: str) -> dict[str, Any]:
-    from shadow.client import connect
     from shadow.config import load
+    from shadow.runtime.client import connect
 
     async def ask() -> dict[str, Any]:
         async with connect(load(config)) as api:
@@ -119,14 +120,14 @@ def _incident(answer: object) -> "Incident":
 
 
 def _report(answer: object, as_json: bool, config: Path | None) -> None:
-    from shadow.alerts.pages import Page
+    from shadow.alerts.payloads import Notification
     from shadow.config import load
 
     if as_json:
         print_json(answer)
         return
     incident = _incident(answer)
-    page = Page(incident, load(config).server.url)
+    page = Notification(incident, load(config).server.url)
     lines = [page.headline, *page.text.split("\n")]
     if acknowledged := incident.acknowledged:
         lines.append(f"{acknowledged.by} acknowledged it at {acknowledged.at:%Y-%m-%d %H:%M} UTC.")

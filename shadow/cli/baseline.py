@@ -8,8 +8,9 @@ import typer
 from rich.table import Table
 
 from shadow.alerts.baselines import Baselines, MetricBaseline
-from shadow.cli.options import AsJson, ConfigPath, out, print_json
-from shadow.errors import UserError
+from shadow.cli.options import AsJson, ConfigPath
+from shadow.core.errors import UserError
+from shadow.reports.console import out, print_json
 from stats.scales import scale_of
 
 
@@ -25,8 +26,8 @@ def baseline(
     config: ConfigPath = None,
 ) -> None:
     """Show what production is held to and how soon a drop would page, or replace that."""
-    from shadow.client import connect
     from shadow.config import load
+    from shadow.runtime.client import connect
 
     if replace and not reason:
         raise UserError("--replace goes on record. Add --reason TEXT.")

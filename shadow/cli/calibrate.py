@@ -12,8 +12,9 @@ from rich import box
 from rich.progress import Progress
 from rich.table import Table
 
-from shadow.cli.options import AsJson, ConfigPath, err, out, print_json
-from shadow.errors import UserError
+from shadow.cli.options import AsJson, ConfigPath
+from shadow.core.errors import UserError
+from shadow.reports.console import err, out, print_json
 
 if TYPE_CHECKING:
     from judges.calibration.agreement import Agreement
@@ -48,9 +49,9 @@ def calibrate(
     """Measure the judges against people's labels, and fit their weights. Exit 1 if agreement has fallen."""
     from judges.calibration import report as reports
     from judges.scorecard import Usage
-    from shadow import calibration
     from shadow.config import load
-    from shadow.gold import read_gold
+    from shadow.labels import calibration
+    from shadow.labels.label_file import read_gold
 
     settings = load(config)
     if not settings.judges:

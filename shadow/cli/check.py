@@ -2,7 +2,8 @@ import asyncio
 
 import typer
 
-from shadow.cli.options import AsJson, ConfigPath, err, out, print_json
+from shadow.cli.options import AsJson, ConfigPath
+from shadow.reports.console import err, out, print_json
 
 
 def check(as_json: AsJson = False, config: ConfigPath = None) -> None:
@@ -13,7 +14,7 @@ def check(as_json: AsJson = False, config: ConfigPath = None) -> None:
 
     settings = load(config)
     with err.status("Checking"):
-        from shadow.checks import check_all
+        from shadow.runtime.checks import check_all
 
         checks = asyncio.run(check_all(settings))
     if as_json:

@@ -3,8 +3,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from shadow.cli.options import AsJson, ConfigPath, err, print_json
-from shadow.errors import UserError
+from shadow.cli.options import AsJson, ConfigPath
+from shadow.core.errors import UserError
+from shadow.reports.console import err, print_json
 
 if TYPE_CHECKING:
     from stats.settings import GateSettings
@@ -25,9 +26,9 @@ def compare(
     from rich.progress import Progress
 
     from judges.settings import JudgeSettings
-    from shadow.cli.verdicts import exit_status, print_verdict
-    from shadow.compare import compare_file
     from shadow.config import load
+    from shadow.gate.compare import compare_file
+    from shadow.reports.terminal import exit_status, print_verdict
 
     if not all(judge or ()):
         raise UserError("--judge: it is empty. Name a model, such as openai/gpt-6-sol.")
@@ -46,7 +47,7 @@ def compare(
 def _gate(gate: "GateSettings", margins: list[str]) -> "GateSettings":
     from pydantic import ValidationError
 
-    from shadow.tables import column_name
+    from shadow.core.file_rows import column_name
 
     for margin in margins:
         metric, _, value = margin.partition("=")

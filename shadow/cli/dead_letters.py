@@ -9,8 +9,9 @@ import typer
 from rich.table import Table
 
 from sampler.queue import DeadLetter, Queue, QueueUnavailable, open_queue
-from shadow.cli.options import AsJson, ConfigPath, out, print_json
-from shadow.errors import UserError
+from shadow.cli.options import AsJson, ConfigPath
+from shadow.core.errors import UserError
+from shadow.reports.console import out, print_json
 
 app = typer.Typer(help="List and resend messages that the evaluator set aside.", no_args_is_help=True)
 

@@ -11,12 +11,13 @@ from urllib.parse import quote
 import typer
 
 from sampler.private import private_opener
-from shadow.cli.options import ConfigPath, err
+from shadow.cli.options import ConfigPath
 from shadow.config import load
-from shadow.errors import UserError
+from shadow.core.errors import UserError
+from shadow.reports.console import err
 
 if TYPE_CHECKING:
-    from shadow.client import Api
+    from shadow.runtime.client import Api
 
 CandidateName = Annotated[str | None, typer.Argument(help="The candidate, if there are several.")]
 ComparisonId = Annotated[str | None, typer.Option(metavar="ID", help="An earlier comparison, by its id.")]
@@ -43,8 +44,8 @@ def export(
     config: ConfigPath = None,
 ) -> None:
     """Write pairs, newest first, in the columns that `shadow compare` reads."""
-    from shadow.client import connect
-    from shadow.dashboard.exports import Export
+    from shadow.reports.exports import Export
+    from shadow.runtime.client import connect
     from shadow.server.api.pairs import Page
 
     settings = load(config)
@@ -72,7 +73,7 @@ def export(
 
 async def comparison_path(api: "Api", name: str | None, comparison: str | None) -> str:
     """The route of the comparison with this id, or else of the candidate's current one."""
-    from shadow.server.gates import Report
+    from shadow.gate.gates import Report
 
     if comparison is None:
         report = await api.get(Report, f"{await api.candidate(name)}/gate")

@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from shadow.cli.options import AsJson, ConfigPath, out, print_json
+from shadow.cli.options import AsJson, ConfigPath
 from shadow.config import load
+from shadow.reports.console import out, print_json
 
 
 def forget(
@@ -15,7 +16,7 @@ def forget(
     config: ConfigPath = None,
 ) -> None:
     """Delete the stored text of a session or a sample. This cannot be undone."""
-    from shadow.client import connect
+    from shadow.runtime.client import connect
     from shadow.server.api.forget import Forgotten
     from shadow.suites.forgetting import forget_in_files
     from stats.reasons import counted

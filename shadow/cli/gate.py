@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from shadow.cli.options import AsJson, ConfigPath, err, print_json
-from shadow.errors import UserError
+from shadow.cli.options import AsJson, ConfigPath
+from shadow.core.errors import UserError
+from shadow.reports.console import err, print_json
 
 if TYPE_CHECKING:
     from shadow.config import Config
@@ -31,9 +32,9 @@ def gate(
 
     from pydantic import TypeAdapter
 
-    from shadow.cli.verdicts import exit_status, print_verdict
     from shadow.config import load
-    from shadow.tools.tally import Steps
+    from shadow.reports.terminal import exit_status, print_verdict
+    from shadow.storage.step_tally import Steps
     from stats.verdict import Verdict
 
     if approve and restart:
@@ -55,7 +56,7 @@ def gate(
 
 
 async def _put_on_record(config: "Config", name: str | None, action: str, signature: dict[str, Any]) -> None:
-    from shadow.client import connect
+    from shadow.runtime.client import connect
 
     async with connect(config) as api:
         await api.post(dict[str, Any], f"{await api.candidate(name)}/{action}", **signature)
@@ -64,7 +65,7 @@ async def _put_on_record(config: "Config", name: str | None, action: str, signat
 async def _await_decision(
     config: "Config", name: str | None, version: str | None, patience: float
 ) -> dict[str, Any]:
-    from shadow.client import Unavailable, connect
+    from shadow.runtime.client import Unavailable, connect
 
     deadline = time.monotonic() + patience
     with err.status("Asking for the verdict") as progress:

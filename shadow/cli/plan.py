@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from shadow.cli.options import AsJson, ConfigPath, out, print_json
-from shadow.errors import UserError
+from shadow.cli.options import AsJson, ConfigPath
+from shadow.core.errors import UserError
+from shadow.reports.console import out, print_json
 
 if TYPE_CHECKING:
     from shadow.config import Config
@@ -88,15 +89,15 @@ def _pilot(config: "Config", stored: bool, candidate: str | None, file: Path | N
     if file:
         from rich.progress import Progress
 
-        from shadow.compare import read_file
-        from shadow.evaluation.verdict import as_pairs
-        from shadow.recorded import as_rows
+        from shadow.gate.batch import as_pairs
+        from shadow.gate.compare import read_file
+        from shadow.sources.pair_file import as_rows
 
         recorded, _ = read_file(file, config, Progress(disable=True))
         rows, _ = as_rows(recorded)
         return as_pairs(rows, config.gate)
     if stored or candidate:
-        from shadow.client import pilot
+        from shadow.runtime.client import pilot
 
         return pilot(config, candidate)
     return None

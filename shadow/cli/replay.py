@@ -4,13 +4,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from shadow.cli.options import AsJson, ConfigPath, Listen, err, print_json
-from shadow.errors import UserError
+from shadow.cli.options import AsJson, ConfigPath, Listen
+from shadow.core.errors import UserError
+from shadow.reports.console import err, print_json
 
 if TYPE_CHECKING:
     from shadow.config import Config
-    from shadow.evaluator.settings import CandidateSettings
-    from shadow.replay.cases import StoredSample
+    from shadow.config.candidates import CandidateSettings
+    from shadow.sources.stored_samples import StoredSample
 
 # Someone is waiting, so a mistyped URL should not take a minute to show.
 _PATIENCE = 5.0
@@ -41,10 +42,10 @@ def replay(
     from rich.progress import Progress
 
     from judges.settings import JudgeSettings
-    from shadow.cli.verdicts import exit_status, print_verdict
     from shadow.config import load
-    from shadow.replay.cases import exported
-    from shadow.replay.run import replay_samples
+    from shadow.gate.replay import replay_samples
+    from shadow.reports.terminal import exit_status, print_verdict
+    from shadow.sources.stored_samples import exported
     from shadow.tools import offline
 
     if not all(judge or ()):
@@ -69,15 +70,15 @@ def replay(
 
 
 async def _stored(config: "Config", limit: int, since: str | None) -> "list[StoredSample]":
-    from shadow.client import connect
-    from shadow.replay.cases import stored
+    from shadow.runtime.client import connect
+    from shadow.sources.stored_samples import stored
 
     async with connect(config) as api:
         return await stored(api, limit, since)
 
 
 def _candidate(config: "Config", named: str | None) -> "CandidateSettings":
-    from shadow.evaluator.settings import CandidateSettings
+    from shadow.config.candidates import CandidateSettings
 
     known = {each.name: each for each in config.candidates}
     if named is None and len(known) == 1:

@@ -8,8 +8,9 @@ from typing import Annotated, Literal
 import typer
 
 from shadow.cli.export import CandidateName, ComparisonId, Output, comparison_path, writing
-from shadow.cli.options import AsJson, ConfigPath, err, print_json
+from shadow.cli.options import AsJson, ConfigPath
 from shadow.config import load
+from shadow.reports.console import err, print_json
 
 
 def report(
@@ -27,8 +28,8 @@ def report(
     config: ConfigPath = None,
 ) -> None:
     """Write one self-contained HTML file, or Markdown for a pull request."""
-    from shadow.client import connect
-    from shadow.dashboard.rendering import render
+    from shadow.reports.rendering import render
+    from shadow.runtime.client import connect
     from shadow.server.api.comparisons import ComparisonView
 
     async def fetch() -> ComparisonView:

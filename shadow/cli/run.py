@@ -6,8 +6,9 @@ from typing import Annotated
 
 import typer
 
-from shadow.cli.options import ConfigPath, err
-from shadow.errors import UserError
+from shadow.cli.options import ConfigPath
+from shadow.core.errors import UserError
+from shadow.reports.console import err
 
 
 def run(
@@ -32,7 +33,7 @@ def run(
 ) -> None:
     """Run the proxy, the evaluator and the server on this machine."""
     from shadow.config import load
-    from shadow.supervisor import Child, supervise
+    from shadow.runtime.supervisor import Child, supervise
 
     if candidate_version and not candidate:
         raise UserError(
@@ -50,7 +51,7 @@ def run(
     }
     os.environ.update({name: value for name, value in overrides.items() if value})
     if not proxy:
-        from shadow import services
+        from shadow.runtime import services
 
         return services.run(lambda: load(config), evaluate=True, serve=True)
 

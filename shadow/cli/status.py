@@ -1,15 +1,16 @@
 import asyncio
 from typing import Any
 
-from shadow.cli.options import AsJson, ConfigPath, out, print_json
+from shadow.cli.options import AsJson, ConfigPath
+from shadow.reports.console import out, print_json
 
 
 def status(as_json: AsJson = False, config: ConfigPath = None) -> None:
     """Show where every sample is, from seen to stored."""
     from rich.table import Table
 
-    from shadow.client import connect
     from shadow.config import load
+    from shadow.runtime.client import connect
 
     async def fetch() -> dict[str, Any]:
         async with connect(load(config)) as api:

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from shadow.cli.options import AsJson, ConfigPath, Listen, err, out, print_json
-from shadow.errors import UserError
+from shadow.cli.options import AsJson, ConfigPath, Listen
+from shadow.core.errors import UserError
+from shadow.reports.console import err, out, print_json
 
 if TYPE_CHECKING:
     from shadow.suites.runner import Runner
@@ -40,12 +41,13 @@ def run(
     config: ConfigPath = None,
 ) -> None:
     """Run every task against an agent. Exit 0 promote, 1 block, 3 undecided."""
-    from shadow.cli.verdicts import exit_status
     from shadow.config import load
-    from shadow.suites import files, reports, runs, stored
+    from shadow.reports import suite_files
+    from shadow.reports.suite_terminal import print_run
+    from shadow.reports.terminal import exit_status
+    from shadow.suites import files, runs, stored
     from shadow.suites.runner import Choices, Runner
     from shadow.suites.summary import summarise
-    from shadow.suites.terminal import print_run
     from shadow.tools import offline
     from stats.verdict import Verdict
 
@@ -70,9 +72,9 @@ def run(
     if keep:
         _write(keep, path.read_text("utf-8"))
     if junit:
-        _write(junit, reports.junit(done, summary))
+        _write(junit, suite_files.junit(done, summary))
     if markdown:
-        _write(markdown, reports.markdown(done, summary))
+        _write(markdown, suite_files.markdown(done, summary))
     raise typer.Exit(exit_status(Verdict(summary.verdict)))
 
 
@@ -91,7 +93,7 @@ def score(
     if as_json:
         print_json(rates)
     else:
-        from shadow.suites.terminal import print_rates
+        from shadow.reports.suite_terminal import print_rates
 
         print_rates(rates)
 
@@ -142,12 +144,12 @@ def audit(
     config: ConfigPath = None,
 ) -> None:
     """Find the tasks that are flaky, broken, idle, repeated or missing."""
-    from shadow.client import Unavailable
     from shadow.config import load
+    from shadow.reports.suite_terminal import print_audit
+    from shadow.runtime.client import Unavailable
     from shadow.suites import audit as auditing
     from shadow.suites import files, live, runs
     from shadow.suites.summary import tally
-    from shadow.suites.terminal import print_audit
 
     settings, suite = load(config), files.load(file)
     past: list[auditing.Past] = [(each.header, tally(each)) for each in map(runs.read, run or ())]

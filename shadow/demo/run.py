@@ -12,16 +12,16 @@ from typing import Any
 import aiohttp
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from shadow.cli.options import err, out
-from shadow.cli.verdicts import print_verdict
-from shadow.client import Api, Unavailable
+from shadow.core.errors import UserError
 from shadow.demo import traffic
 from shadow.demo.customers import requests
 from shadow.demo.stage import Stage, set_stage
-from shadow.errors import UserError
 from shadow.formats.values import fields
+from shadow.gate.gates import Report
+from shadow.reports.console import err, out
+from shadow.reports.terminal import print_verdict
+from shadow.runtime.client import Api, Unavailable
 from shadow.server.api.pairs import Page
-from shadow.server.gates import Report
 from stats.reasons import counted
 from stats.verdict import Decision
 

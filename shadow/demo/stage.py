@@ -14,11 +14,11 @@ from string import Template
 
 from aiohttp import web
 
+from shadow.core.listening import listening
 from shadow.demo.agents import KINDS, agent_app
 from shadow.demo.customers import PRICES
 from shadow.demo.judge import PERSONALITIES, judge_app
 from shadow.demo.shop import shop_app
-from shadow.listening import listening
 
 
 @dataclass(frozen=True, slots=True)

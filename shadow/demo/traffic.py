@@ -8,10 +8,10 @@ from typing import Any
 
 from pydantic import JsonValue
 
-from shadow.client import Api
 from shadow.demo.customers import requests
 from shadow.demo.shop import Policy
 from shadow.demo.stage import Stage
+from shadow.runtime.client import Api
 
 Body = dict[str, JsonValue]
 

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from judges import JudgesUnavailable
 from shadow.candidates.case import Candidate, Case
-from shadow.errors import UserError
+from shadow.core.errors import UserError
 from shadow.evaluation.evaluator import Evaluator
 from shadow.evaluation.results import Evaluation
 

@@ -17,8 +17,8 @@ from judges.transcript import Answer, Task
 from shadow.candidates.case import Candidate, Case
 from shadow.core.skips import Skip
 from shadow.evaluation.results import Evaluation, ScoredPair
-from shadow.redaction.redactor import Redaction, Redactor
-from shadow.transcripts import Transcript
+from shadow.formats.redaction.redactor import Redaction, Redactor
+from shadow.storage.transcripts import Transcript
 
 T = TypeVar("T")
 

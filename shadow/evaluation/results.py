@@ -7,7 +7,7 @@ from shadow.candidates.case import Labels
 from shadow.core.metrics import measure
 from shadow.core.skips import Cause, Skip, cause_of
 from shadow.formats.prices import in_one_measure
-from shadow.transcripts import Transcript
+from shadow.storage.transcripts import Transcript
 from stats.store.rows import PairRow, moment
 
 

@@ -6,11 +6,11 @@ import jmespath
 from pydantic import JsonValue
 
 from judges.transcript import Answer, Task, Turn
+from shadow.config.formats import FormatSettings
 from shadow.core.skips import Skip, SkipReason
 from shadow.formats import openai_chat, values
 from shadow.formats.bodies import Event
 from shadow.formats.finishes import Finish
-from shadow.formats.settings import FormatSettings
 from shadow.formats.values import fields, objects, string
 
 

@@ -12,11 +12,11 @@ from pydantic import JsonValue
 from judges.refusals import is_filter_error
 from judges.transcript import Answer, Outcome, Task
 from sampler.messages import Ending, Request, Response
+from shadow.config.formats import FormatSettings
 from shadow.core.skips import Skip, SkipReason
 from shadow.formats import anthropic_messages, bodies, openai_chat, openai_responses, values
 from shadow.formats.bodies import Event, Malformed
 from shadow.formats.configured import ConfiguredFormat
-from shadow.formats.settings import FormatSettings
 
 MAX_ERROR_LENGTH = 2000
 # What judges and people are shown of a filtered answer. It is the same whichever provider filtered it.

@@ -4,8 +4,7 @@ import structlog
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from shadow.dashboard import pages, signin
-from shadow.errors import Refusal
+from shadow.core.errors import Refusal
 from shadow.server import flagger, openapi, probes
 from shadow.server.api import (
     alerts,
@@ -23,6 +22,7 @@ from shadow.server.api import (
     verdicts,
 )
 from shadow.server.backend import BACKEND, Backend
+from shadow.server.dashboard import pages, signin
 from shadow.server.endpoints import json_response
 from shadow.server.guard import GUARD, Access, Guard, requires
 from stats.store.engine import StoreError

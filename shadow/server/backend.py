@@ -3,9 +3,9 @@
 from aiohttp import web
 
 from shadow.alerts import rules
-from shadow.alerts.desk import Alerts
+from shadow.alerts.service import AlertService
 from shadow.config import Config
-from shadow.server.gates import Gates
+from shadow.gate.gates import Gates
 from stats.store.client import Store
 
 
@@ -13,7 +13,7 @@ class Backend:
     def __init__(self, config: Config, store: Store) -> None:
         self.store = store
         self.gates = Gates(store, config)
-        self.alerts = Alerts(store, self.gates, config)
+        self.alerts = AlertService(store, self.gates, config)
         self.reload(config)
 
     def reload(self, config: Config) -> None:

@@ -10,7 +10,7 @@ from aiohttp import web
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic_core import to_json
 
-from shadow.errors import Refusal
+from shadow.core.errors import Refusal
 from shadow.server.backend import BACKEND
 from shadow.server.guard import Access, requires
 

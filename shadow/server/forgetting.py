@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sampler.salt import Salt
 from sampler.sampling import digest
-from shadow.server.watermark import BEGINNING
+from shadow.gate.watermark import BEGINNING
 from shadow.suites.forgetting import forget_in_files, tasks_from
 from shadow.suites.stored import RUNS
 from stats.store.client import Store

@@ -13,11 +13,11 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from sampler.settings import split_listen
-from shadow.errors import Refusal, UserError
+from shadow.config.server import ServerSettings
+from shadow.core.errors import Refusal, UserError
 from shadow.server.backend import BACKEND
 from shadow.server.guesses import GuessLimit
 from shadow.server.passes import COOKIE, Passes
-from shadow.server.settings import ServerSettings
 
 H = TypeVar("H", bound=Handler)
 

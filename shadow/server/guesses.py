@@ -3,7 +3,7 @@
 import time
 from collections.abc import Hashable
 
-from shadow.errors import Refusal
+from shadow.core.errors import Refusal
 
 MOST_GUESSES, WINDOW_SECONDS = 10, 60
 _MOST_ADDRESSES = 10_000

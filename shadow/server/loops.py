@@ -33,8 +33,8 @@ async def run(backend: Backend) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(retry_forever(StoreError, backend.store.apply_retention))
             tasks.create_task(_repeat(lambda _: backend.gates.refresh(), sparing))
-            tasks.create_task(_repeat(alerts.look, sparing))
-            tasks.create_task(_repeat(alerts.tell, prompt))
+            tasks.create_task(_repeat(alerts.check, sparing))
+            tasks.create_task(_repeat(alerts.notify, prompt))
             tasks.create_task(_repeat(alerts.ping, prompt))
     finally:
         await alerts.close()

@@ -4,8 +4,8 @@ import hmac
 import secrets
 import time
 
+from shadow.storage.events import Journal
 from stats.store.client import Store
-from stats.store.events import Journal
 
 COOKIE = "shadow_pass"
 PASS_SECONDS = 14 * 86_400

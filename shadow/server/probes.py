@@ -13,8 +13,8 @@ from prometheus_client import (
     generate_latest,
 )
 
-from shadow.alerts.settings import Severity
-from shadow.server import status
+from shadow.config.alerts import Severity
+from shadow.gate import status
 from shadow.server.backend import BACKEND, Backend
 from shadow.server.guard import Access, requires
 from stats.verdict import Decision
@@ -97,4 +97,4 @@ async def _alerts(registry: CollectorRegistry, backend: Backend) -> None:
         "shadow_deliveries_failed", "Attempts to page that failed.", ["receiver"], registry=registry
     )
     for receiver in backend.config.alerts.receivers:
-        failed.labels(receiver.name).inc(backend.alerts.courier.failed[receiver.name])
+        failed.labels(receiver.name).inc(backend.alerts.notifier.failed[receiver.name])

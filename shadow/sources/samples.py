@@ -8,7 +8,7 @@ from sampler.salt import Salt
 from shadow.candidates.case import Case
 from shadow.formats.prices import Prices
 from shadow.formats.reader import Reader
-from shadow.redaction.redactor import Redactor
+from shadow.formats.redaction.redactor import Redactor
 from shadow.sources.slices import slices_of
 from shadow.sources.threads import thread_of
 from shadow.tools.recording import Recording

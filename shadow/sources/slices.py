@@ -7,7 +7,7 @@ import orjson
 
 from judges.transcript import Answer, Task
 from sampler.messages import Headers, Sample
-from shadow.redaction.redactor import Redaction
+from shadow.formats.redaction.redactor import Redaction
 from stats.settings import GateSettings
 
 _MAX_LENGTH = 200

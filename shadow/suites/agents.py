@@ -13,12 +13,12 @@ from judges.transcript import Answer, Outcome, Task
 from shadow.candidates.case import Case
 from shadow.candidates.http import HttpCandidate
 from shadow.config import Config
+from shadow.config.candidates import CandidateSettings
+from shadow.core.errors import UserError
 from shadow.core.skips import Skip
-from shadow.errors import UserError
-from shadow.evaluator.settings import CandidateSettings
+from shadow.formats import writer
 from shadow.formats.prices import Prices
 from shadow.formats.reader import Reader
-from shadow.suites import wire
 from shadow.suites.suite import Suite, SuiteTask
 from shadow.suites.workspace import Workspace
 from shadow.tools import offline, recording
@@ -74,7 +74,7 @@ class _Command:
         self._argv = argv
 
     async def reply(self, task: SuiteTask, asked: Task, space: Workspace, seconds: float) -> Answer:
-        space.messages.write_text(json.dumps(wire.messages(asked)))
+        space.messages.write_text(json.dumps(writer.messages(asked)))
         done = await space.run(self._argv, asked.turns[-1].text, seconds)
         answer = Answer(done.stdout.strip(), latency=done.seconds)
         if done.status != 0:
@@ -89,7 +89,9 @@ class _Server:
 
     async def reply(self, task: SuiteTask, asked: Task, space: Workspace, seconds: float) -> Answer:
         asked = replace(asked, model=self._candidate.settings.model or asked.model or self._settings.model)
-        request = wire.request(asked, task.route or self._settings.route, self._settings.body, self._formats)
+        request = writer.request(
+            asked, task.route or self._settings.route, self._settings.body, self._formats
+        )
         case = Case(space.trial, asked, None, request, recording=recording.from_steps(task.recorded))
         try:
             answer = await self._candidate.ask(case, space.limit)

@@ -10,8 +10,8 @@ from judges.scorecard import GraderKind
 from shadow.config import Config
 from shadow.evaluation.evaluator import redact_grade
 from shadow.suites import workspace
+from shadow.suites.duplicates import near_duplicates
 from shadow.suites.grading import Grading
-from shadow.suites.likeness import near_duplicates
 from shadow.suites.runner import blaming
 from shadow.suites.runs import Header
 from shadow.suites.suite import Kind, Purpose, Reference, Suite, SuiteTask

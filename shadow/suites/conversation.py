@@ -10,7 +10,7 @@ from pydantic import BaseModel, JsonValue
 
 from judges.models import Model
 from judges.transcript import Answer, Step, Task, ToolCall, Turn
-from shadow.errors import UserError
+from shadow.core.errors import UserError
 from shadow.suites.agents import Agent
 from shadow.suites.suite import SuiteTask, User
 from shadow.suites.workspace import Workspace

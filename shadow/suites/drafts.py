@@ -3,13 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from shadow import comparison as comparisons
-from shadow import transcripts
 from shadow.core.metrics import measure
-from shadow.suites.likeness import question
+from shadow.storage import comparisons, transcripts
+from shadow.storage.transcripts import Transcript
+from shadow.suites.duplicates import question
+from shadow.suites.grader_inference import assertion_against, telling_grader
 from shadow.suites.suite import Origin, Reference, SuiteTask
-from shadow.suites.telling import assertion_against, telling_grader
-from shadow.transcripts import Transcript
 from stats.store.client import Store
 from stats.store.rows import PRODUCTION, SampleRow
 

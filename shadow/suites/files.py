@@ -8,10 +8,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from shadow.errors import UserError
+from shadow.core.errors import UserError
+from shadow.core.file_rows import column_name, read_rows
 from shadow.suites import yaml_text
 from shadow.suites.suite import Suite, SuiteTask
-from shadow.tables import column_name, read_rows
 
 MAX_BYTES = 64 * 2**20
 _NEW = "version: 1\n"

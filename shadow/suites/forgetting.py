@@ -5,10 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from judges.transcript import Task, Turn
+from shadow.storage.transcripts import Transcript
 from shadow.suites import runs
 from shadow.suites.drafts import task_id_for
 from shadow.suites.runs import Header, Trial
-from shadow.transcripts import Transcript
 
 FORGOTTEN = "[forgotten]"
 

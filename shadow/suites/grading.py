@@ -12,15 +12,15 @@ from judges.settings import GraderSettings, JsonSchemaGrader, PythonGrader
 from judges.transcript import Answer
 from shadow.candidates.case import Case
 from shadow.config import Config
-from shadow.errors import UserError
+from shadow.core.errors import UserError
 from shadow.evaluation.evaluator import Evaluator
-from shadow.redaction.redactor import Redaction, Redactor
+from shadow.formats.redaction.redactor import Redaction, Redactor
+from shadow.storage.transcripts import Transcript
 from shadow.suites import outcomes
 from shadow.suites.assertions import Assertions
 from shadow.suites.outcomes import Snapshot
 from shadow.suites.suite import AssertionGrader, Kind, OutcomeGrader, SuiteTask, UntouchedGrader
 from shadow.suites.workspace import Workspace
-from shadow.transcripts import Transcript
 
 _AGENT = "agent"
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
-from shadow.client import connect
 from shadow.config import Config
+from shadow.runtime.client import connect
 from shadow.suites import files
 from shadow.suites.audit import Common, Past
 from shadow.suites.drafts import Drafts
-from shadow.suites.likeness import question
+from shadow.suites.duplicates import question
 from shadow.suites.suite import SuiteTask
 from shadow.suites.summary import Summary
 

@@ -11,8 +11,8 @@ from yarl import URL
 
 from judges.checks import PASS, Finding
 from sampler.messages import Ending, Request
+from shadow.core.errors import UserError
 from shadow.core.http import exchange, open_session
-from shadow.errors import UserError
 from shadow.suites.suite import FileGrader, OutcomeGrader, StateGrader, UntouchedGrader
 from shadow.suites.workspace import Workspace
 

@@ -11,9 +11,9 @@ from importlib.metadata import version as installed
 from pathlib import Path
 
 from shadow.config import Config
-from shadow.evaluator.settings import CandidateSettings
+from shadow.config.candidates import CandidateSettings
+from shadow.suites.duplicates import without_hashes
 from shadow.suites.grading import Grading
-from shadow.suites.likeness import without_hashes
 from shadow.suites.runs import FORMAT, Header, Planned
 from shadow.suites.suite import Suite, SuiteTask
 

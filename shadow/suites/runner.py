@@ -9,9 +9,9 @@ from pathlib import Path
 from judges.judge import JudgesUnavailable
 from judges.models import Model
 from shadow.config import Config
-from shadow.errors import UserError
+from shadow.core.errors import UserError
 from shadow.evaluation.batch import for_each
-from shadow.redaction.redactor import Redactor
+from shadow.formats.redaction.redactor import Redactor
 from shadow.suites import agents, provenance, runs, workspace
 from shadow.suites.agents import Agent
 from shadow.suites.conversation import converse

@@ -14,10 +14,10 @@ from typing import BinaryIO
 from pydantic import TypeAdapter, ValidationError
 
 from sampler.private import make_private_folder, private_opener
+from shadow.core.errors import UserError
 from shadow.core.metrics import measure
-from shadow.errors import UserError
+from shadow.storage.transcripts import Transcript
 from shadow.suites.suite import Kind, Purpose
-from shadow.transcripts import Transcript
 
 FORMAT = 1
 

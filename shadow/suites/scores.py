@@ -3,8 +3,8 @@
 from collections import defaultdict
 from pathlib import Path
 
-from shadow.errors import UserError
-from shadow.tables import read_rows
+from shadow.core.errors import UserError
+from shadow.core.file_rows import read_rows
 from stats.pass_rates import PassRates, pass_rates
 
 # A reward that was added up from parts may fall just short of its whole.

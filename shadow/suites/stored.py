@@ -13,15 +13,15 @@ from pydantic_core import to_jsonable_python
 from judges.scorecard import Scorecard
 from judges.transcript import Answer
 from shadow.candidates.case import Labels
-from shadow.client import connect
-from shadow.comparison import Comparison
 from shadow.config import Config
 from shadow.evaluation.results import ScoredPair
+from shadow.runtime.client import connect
+from shadow.storage.comparisons import Comparison
+from shadow.storage.events import Journal
+from shadow.storage.transcripts import Transcript
 from shadow.suites.runs import Run
 from shadow.suites.summary import Summary, shared_tasks
-from shadow.transcripts import Transcript
 from stats.settings import GateSettings
-from stats.store.events import Journal
 from stats.store.rows import PRODUCTION, Row
 
 RUNS = Journal("suite_run", Summary)

@@ -12,7 +12,7 @@ from judges.scorecard import GraderKind
 from judges.settings import GraderSettings, ModelSettings
 from judges.transcript import Answer, Outcome, Step, Task, Tool, ToolCall, Turn
 from sampler.settings import JsonPath, Seconds, Url
-from shadow.evaluator.settings import HeaderName, Name, Target, Variable
+from shadow.config.names import HeaderName, Name, Target, Variable
 from shadow.suites.fields import AnyCase, Command, InFolder, Line, Part, Text, Words, as_text
 
 MAX_TASKS = 10_000

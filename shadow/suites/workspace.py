@@ -12,7 +12,7 @@ from pathlib import Path
 
 import structlog
 
-from shadow.errors import UserError
+from shadow.core.errors import UserError
 from shadow.suites import processes
 from shadow.suites.processes import Finished
 from shadow.suites.suite import Suite, SuiteTask

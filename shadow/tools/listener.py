@@ -21,8 +21,8 @@ from sampler.settings import MIB
 from sampler.tools import baggage
 from sampler.tools.settings import CallSettings, ToolSettings
 from shadow.core.http import exchange, open_session
+from shadow.core.sockets import bind
 from shadow.formats.values import fields
-from shadow.sockets import bind
 from shadow.tools import calls, recording, results
 from shadow.tools.calls import Call
 from shadow.tools.hints import Hints

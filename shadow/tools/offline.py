@@ -5,7 +5,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from sampler.credentials import Scrubber
 from shadow.config import Config
-from shadow.errors import UserError
+from shadow.core.errors import UserError
 from shadow.tools.listener import Listener
 from shadow.tools.replays import InMemory, Replays
 

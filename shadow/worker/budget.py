@@ -10,9 +10,9 @@ from datetime import datetime
 
 from judges.scorecard import Usage
 from sampler.messages import Sample
+from shadow.config.limits import BudgetSettings
 from shadow.core.retry import retry_forever
-from shadow.evaluator.limits import BudgetSettings
-from shadow.spend import Spend, spend_since, today, total
+from shadow.storage.spend import Spend, spend_since, today, total
 from shadow.worker import telemetry
 from shadow.worker.result_writer import ResultWriter
 from stats.store.client import Store

@@ -13,22 +13,22 @@ from judges.scorecard import Usage
 from judges.transcript import Answer
 from sampler.messages import Sample
 from sampler.salt import Salt
-from shadow import envelope
 from shadow.candidates.case import Case, Labels
 from shadow.candidates.http import HttpCandidate
-from shadow.comparison import Comparison, define
 from shadow.config import Config
 from shadow.core.retry import SharedRetry
 from shadow.core.skips import Skip, SkipReason
 from shadow.evaluation.evaluator import Answers, Evaluator
 from shadow.evaluation.results import Evaluation
+from shadow.formats import request_options
 from shadow.formats.prices import Prices
 from shadow.formats.reader import Reader
-from shadow.redaction.redactor import Redaction, Redactor
+from shadow.formats.redaction.redactor import Redaction, Redactor
 from shadow.sources.samples import SampleReader
+from shadow.storage.comparisons import Comparison, define
+from shadow.storage.transcripts import Transcript
 from shadow.tools.recording import Recording
 from shadow.tools.replays import Replays
-from shadow.transcripts import Transcript
 from shadow.worker import telemetry
 from shadow.worker.budget import Budget
 from stats.store.rows import EnvelopeRow, moment
@@ -145,7 +145,7 @@ class Pipeline:
 
     async def request_options(self, sample: Sample) -> EnvelopeRow:
         redaction = self._redaction(sample.id)
-        kept = await asyncio.to_thread(envelope.keep, sample.request, self.config.formats, redaction)
+        kept = await asyncio.to_thread(request_options.keep, sample.request, self.config.formats, redaction)
         return kept.row(moment(sample.captured_at), sample.id, self.config.store.transcript_days)
 
     def _redaction(self, sample_id: str) -> Redaction:

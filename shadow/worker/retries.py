@@ -8,12 +8,12 @@ import structlog
 
 from sampler.messages import Retry, Sample
 from sampler.queue import DeadLetter, Delivery, Queue, QueueUnavailable
-from shadow import transcripts
 from shadow.core.retry import retry_forever
 from shadow.core.skips import Skip, SkipReason
 from shadow.evaluation.results import Evaluation
+from shadow.storage import transcripts
+from shadow.storage.transcripts import Transcript
 from shadow.tools.gateway import Gateway
-from shadow.transcripts import Transcript
 from shadow.worker.budget import Budget
 from shadow.worker.pipeline import Pipeline
 from shadow.worker.result_writer import ResultWriter

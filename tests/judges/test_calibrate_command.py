@@ -12,9 +12,9 @@ from judges import Answer, Scorecard, ToolCall, Turn
 from judges.scorecard import Confidence, Judgement
 from shadow import cli
 from shadow.config import load
-from shadow.errors import UserError
-from shadow.gold import read_gold
-from shadow.transcripts import Transcript
+from shadow.core.errors import UserError
+from shadow.labels.label_file import read_gold
+from shadow.storage.transcripts import Transcript
 from stats.store.client import open_store
 from stats.store.rows import SampleRow, TranscriptRow
 from tests.judges.scripted import DIMENSIONS, TASK, error, scored

@@ -12,7 +12,7 @@ from aiohttp import web
 from judges import JudgeSettings, JudgesUnavailable, Panel, Task, Turn
 from judges.catalog import load_litellm, retirement_date
 from judges.provider import CallFailed, complete
-from shadow.checks import judge_check
+from shadow.runtime.checks import judge_check
 from tests.judges.scripted import ANSWER, TASK, error, scored
 
 FIVES = scored()
@@ -132,7 +132,7 @@ async def test_vertex_without_its_library_names_the_extra(provider, monkeypatch)
 
 
 def test_every_model_that_the_docs_name_is_listed_and_not_retired():
-    files = [REPOSITORY / "README.md", REPOSITORY / "shadow/starter.toml"]
+    files = [REPOSITORY / "README.md", REPOSITORY / "shadow/config/starter.toml"]
     files += [
         path for folder in ("docs", "deploy", "examples") for path in (REPOSITORY / folder).rglob("*.*")
     ]

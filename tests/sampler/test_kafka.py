@@ -14,7 +14,7 @@ from sampler.queue import QueueUnavailable, open_queue
 from sampler.queue.settings import QueueSettings
 from sampler.queue.tokens import token_provider
 from sampler.salt import wait_for_salt
-from shadow.listening import listening
+from shadow.core.listening import listening
 from tests.kafka import PASSWORD, USER, free_ports
 from tests.sampler.consumers import consuming, emptied
 from tests.sampler.rig import sample, until

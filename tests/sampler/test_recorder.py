@@ -17,7 +17,7 @@ from sampler.settings import ProductionSettings, ProxySettings, SamplingSettings
 from sampler.sidecar import Sidecar
 from sampler.tools.recorder import CallTotals, Recorder
 from sampler.tools.settings import ToolSettings
-from shadow.listening import listening
+from shadow.core.listening import listening
 from tests.sampler.rig import ListQueue, load_salt, until
 
 ID = "cd" * 16

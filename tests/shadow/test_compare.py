@@ -6,7 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 from shadow import cli
-from shadow.errors import UserError
+from shadow.core.errors import UserError
 from tests.absent import need_data
 from tests.judges.scripted import error, scored, serving
 

@@ -1,7 +1,7 @@
 import pytest
 
-from shadow.errors import UserError
-from shadow.tables import read_rows
+from shadow.core.errors import UserError
+from shadow.core.file_rows import read_rows
 
 
 @pytest.fixture

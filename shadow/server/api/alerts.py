@@ -8,8 +8,8 @@ from pydantic import Field
 from sampler.settings import Seconds
 from shadow.alerts.baselines import Baselines
 from shadow.alerts.incident import Incident
-from shadow.alerts.settings import Severity
-from shadow.errors import Refusal
+from shadow.config.alerts import Severity
+from shadow.core.errors import Refusal
 from shadow.server.backend import Backend
 from shadow.server.endpoints import Endpoints, Input
 

@@ -4,13 +4,13 @@ import asyncio
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-from shadow.comparison import Comparison
-from shadow.errors import Refusal
+from shadow.core.errors import Refusal
+from shadow.gate.gates import Report
 from shadow.server.api import pairs
-from shadow.server.api.listing import Filters
 from shadow.server.backend import Backend
 from shadow.server.endpoints import Endpoints, Input
-from shadow.server.gates import Report
+from shadow.storage.comparisons import Comparison
+from shadow.storage.listing import Filters
 from stats.gate import approvable, history
 from stats.verdict import Decision, Point, State
 

@@ -2,11 +2,11 @@
 
 from pydantic import Field
 
-from shadow import envelope
-from shadow.envelope import Envelope
-from shadow.server.api.listing import Moment
+from shadow.formats import request_options
+from shadow.formats.request_options import RequestOptions
 from shadow.server.backend import Backend
 from shadow.server.endpoints import Endpoints, Input
+from shadow.storage.listing import Moment
 
 endpoints = Endpoints()
 
@@ -16,6 +16,6 @@ class Samples(Input):
 
 
 @endpoints.post("/envelopes")
-async def read_envelopes(backend: Backend, given: Samples) -> dict[str, Envelope]:
+async def read_envelopes(backend: Backend, given: Samples) -> dict[str, RequestOptions]:
     """Each request's redacted path and options, by sample. Those that have expired are absent."""
-    return await envelope.read(backend.store, given.samples)
+    return await request_options.read(backend.store, given.samples)

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from sampler.queue import QueueUnavailable
 from sampler.salt import load_salt
-from shadow.errors import Refusal
+from shadow.core.errors import Refusal
 from shadow.server.backend import Backend
 from shadow.server.endpoints import Endpoints, Input
 from shadow.server.forgetting import delete_text

@@ -8,9 +8,9 @@ from pydantic import Field
 
 from shadow.alerts.incident import Incident, Signal
 from shadow.server.api import pairs
-from shadow.server.api.listing import Key
 from shadow.server.backend import Backend
 from shadow.server.endpoints import Endpoints, Input
+from shadow.storage.listing import Key
 from stats.baseline import ELSEWHERE
 
 endpoints = Endpoints()

@@ -10,13 +10,13 @@ from statistics import fmean
 from judges.calibration.agreement import Agreement, Item, agreement
 from judges.settings import JudgeSettings
 from judges.voting import CONTROVERSY
-from shadow import labels
-from shadow.calibration import stored_item
+from shadow.labels.calibration import stored_item
 from shadow.server.api.pairs import scripted
 from shadow.server.api.trends import Weeks
 from shadow.server.backend import Backend
 from shadow.server.endpoints import Endpoints
-from shadow.spend import Spend, spend_since
+from shadow.storage import labels
+from shadow.storage.spend import Spend, spend_since
 from stats.store.rows import LabelRow
 
 endpoints = Endpoints()

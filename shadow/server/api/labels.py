@@ -7,11 +7,11 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from judges.calibration.labels import Label
-from shadow import labels
-from shadow.errors import Refusal
+from shadow.core.errors import Refusal
 from shadow.server.backend import Backend
 from shadow.server.endpoints import Endpoints, Input
 from shadow.server.guard import Access
+from shadow.storage import labels
 from stats.store.rows import FeedbackRow
 
 endpoints = Endpoints()

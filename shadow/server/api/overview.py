@@ -4,16 +4,16 @@ import asyncio
 from dataclasses import dataclass
 from typing import get_args
 
-from shadow import comparison as comparisons
 from shadow.alerts.incident import Incident
-from shadow.alerts.settings import Severity
-from shadow.comparison import Comparison
-from shadow.evaluator.limits import BudgetSettings
-from shadow.server import status
+from shadow.config.alerts import Severity
+from shadow.config.limits import BudgetSettings
+from shadow.gate import status
+from shadow.gate.gates import Report
 from shadow.server.api.pairs import scripted
 from shadow.server.backend import Backend
 from shadow.server.endpoints import Endpoints
-from shadow.server.gates import Report
+from shadow.storage import comparisons
+from shadow.storage.comparisons import Comparison
 
 endpoints = Endpoints()
 

@@ -6,14 +6,13 @@ from datetime import datetime
 
 from judges.scorecard import Scorecard
 from judges.transcript import Outcome, Step, Task, ToolCall
-from shadow import comparison as comparisons
-from shadow import transcripts
-from shadow.comparison import Comparison
-from shadow.errors import Refusal
-from shadow.server.api.listing import Filters, Key, find, milliseconds
+from shadow.core.errors import Refusal
 from shadow.server.backend import Backend
 from shadow.server.endpoints import Endpoints, Input
-from shadow.transcripts import Transcript
+from shadow.storage import comparisons, transcripts
+from shadow.storage.comparisons import Comparison
+from shadow.storage.listing import Filters, Key, find, milliseconds
+from shadow.storage.transcripts import Transcript
 from stats.store.client import Store
 from stats.store.rows import PRODUCTION, PairRow, SampleRow
 

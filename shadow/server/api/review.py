@@ -13,13 +13,13 @@ from judges.calibration.labels import Label, resolve
 from judges.rubric import Dimension
 from judges.transcript import Answer, Step, Task
 from judges.voting import draw
-from shadow import labels, transcripts
-from shadow.errors import Refusal
-from shadow.server.api.listing import kept_since, milliseconds
+from shadow.core.errors import Refusal
 from shadow.server.api.pairs import scripted
 from shadow.server.backend import Backend
 from shadow.server.endpoints import Endpoints, Input
-from shadow.transcripts import Transcript
+from shadow.storage import labels, transcripts
+from shadow.storage.listing import kept_since, milliseconds
+from shadow.storage.transcripts import Transcript
 from stats.store.client import Store
 from stats.store.rows import PRODUCTION, LabelRow, moment
 

@@ -6,13 +6,13 @@ from typing import Annotated
 
 from pydantic import AwareDatetime, ConfigDict, Field
 
-from shadow import comparison as comparisons
-from shadow.errors import Refusal
+from shadow.core.errors import Refusal
+from shadow.gate.evidence import RECORD, GateEvent
 from shadow.server.api.labels import Accepted
 from shadow.server.backend import Backend
 from shadow.server.endpoints import Endpoints, Input
-from shadow.server.evidence import RECORD, GateEvent
 from shadow.server.guard import Access
+from shadow.storage import comparisons
 from shadow.suites import drafts, files, stored
 from shadow.suites.audit import Common
 from shadow.suites.drafts import Chosen, Drafts

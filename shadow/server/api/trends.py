@@ -7,12 +7,12 @@ from statistics import fmean
 
 from pydantic import Field
 
-from shadow import comparison as comparisons
+from shadow.gate.versions import Version
 from shadow.server.api.pairs import scripted
 from shadow.server.backend import Backend
 from shadow.server.endpoints import Endpoints, Input
-from shadow.server.versions import Version
-from shadow.spend import today
+from shadow.storage import comparisons
+from shadow.storage.spend import today
 
 endpoints = Endpoints()
 

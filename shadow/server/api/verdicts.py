@@ -4,15 +4,15 @@ from dataclasses import dataclass, field
 
 from pydantic import Field
 
-from shadow import comparison as comparisons
-from shadow.comparison import Comparison
-from shadow.server import status
+from shadow.gate import status
+from shadow.gate.gates import Report
+from shadow.gate.versions import Version
 from shadow.server.api.comparisons import live
 from shadow.server.backend import Backend
 from shadow.server.endpoints import Endpoints, Input
-from shadow.server.gates import Report
 from shadow.server.guard import Access
-from shadow.server.versions import Version
+from shadow.storage import comparisons
+from shadow.storage.comparisons import Comparison
 
 endpoints = Endpoints()
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from aiohttp import web
 
 from shadow.config import Config
-from shadow.listening import listening
+from shadow.core.listening import listening
 from shadow.server.backend import Backend
 from stats.store.client import open_store
 from stats.store.rows import HeartbeatRow, SampleRow
@@ -90,8 +90,8 @@ class Rig:
             beats.append(HeartbeatRow(role="proxy", production_version="v1", **self.proxy, **common))
         if evaluator:
             await self.store.insert(beats)
-        await self.alerts.look(self.now)
-        await self.alerts.tell(self.now)
+        await self.alerts.check(self.now)
+        await self.alerts.notify(self.now)
 
     async def drop(self):
         """A warm-up, and then a fall in quality. Gives the incident."""

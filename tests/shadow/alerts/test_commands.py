@@ -9,8 +9,8 @@ from structlog.testing import capture_logs
 from typer.testing import CliRunner
 
 from shadow.cli import build
-from shadow.errors import UserError
-from shadow.listening import listening
+from shadow.core.errors import UserError
+from shadow.core.listening import listening
 from shadow.server.app import build_app
 from shadow.server.guard import Guard
 
@@ -18,7 +18,7 @@ from shadow.server.guard import Guard
 @pytest.fixture
 async def command(rig, tmp_path, monkeypatch):
     monkeypatch.setenv("COLUMNS", "200")
-    monkeypatch.setattr("shadow.logs.configure", lambda: None)
+    monkeypatch.setattr("shadow.core.logs.configure", lambda: None)
     async with listening(build_app(rig.backend, Guard({})), "127.0.0.1:0", "test") as url:
         config = tmp_path / "other.toml"
         config.write_text(tomli_w.dumps({"server": {"listen": url.removeprefix("http://")}}))

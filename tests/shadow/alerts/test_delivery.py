@@ -10,11 +10,11 @@ from structlog.testing import capture_logs
 from judges.scorecard import Scorecard
 from judges.transcript import Answer, Task, Turn
 from shadow.config import load
-from shadow.errors import UserError
-from shadow.listening import listening
+from shadow.core.errors import UserError
+from shadow.core.listening import listening
 from shadow.server.app import build_app
 from shadow.server.guard import Guard
-from shadow.transcripts import Transcript
+from shadow.storage.transcripts import Transcript
 from tests.shadow.alerts.rig import BAD, WARM_UP
 from tests.waiting import free_port
 
@@ -31,8 +31,8 @@ async def test_a_page_is_retried_across_a_crash_and_no_secret_is_logged_or_store
     rig.pager.status = 503
     with capture_logs() as logs:
         await rig.drop()
-        await rig.alerts.tell(rig.now)
-        assert rig.alerts.courier.failed == {"webhook": 1, "slack": 1, "apprise": 1}
+        await rig.alerts.notify(rig.now)
+        assert rig.alerts.notifier.failed == {"webhook": 1, "slack": 1, "apprise": 1}
         rig.pager.status = 200
         await rig.alerts.ping(rig.now)
         assert rig.pager.requests == []

@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from shadow.alerts import watcher
-from shadow.comparison import define
+from shadow.alerts import monitor
+from shadow.storage.comparisons import define
 from stats.store.rows import FeedbackRow, PairRow
 from tests.shadow.alerts.rig import BAD, GOOD, WARM_UP
 
@@ -120,7 +120,7 @@ async def test_a_fall_that_was_over_before_it_was_read_is_recorded_without_a_pag
 
 
 async def test_a_backlog_is_read_a_batch_at_a_time_and_an_endless_session_cannot_stall_it(rig, monkeypatch):
-    monkeypatch.setattr(watcher, "BATCH", 100)
+    monkeypatch.setattr(monitor, "BATCH", 100)
     rig.configure({"drift": {"warm_up_units": 1000}})
     await rig.traffic(150)
     await rig.tick()

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from shadow.errors import UserError
+from shadow.core.errors import UserError
 from shadow.server import loops
 from stats.store.rows import DropRow, SampleRow, SpendRow
 from tests.clickhouse import ClickHouse

@@ -10,10 +10,10 @@ import pytest
 from loadtest.simulate.pages import production
 from shadow.alerts import lifecycle
 from shadow.alerts.incident import Scope, Signal
-from shadow.alerts.settings import AlertSettings
-from shadow.alerts.watcher import Watcher
-from shadow.alerts.watches import Watches
+from shadow.alerts.monitor import DriftMonitor
+from shadow.alerts.monitors import DriftMonitors
 from shadow.config import Config
+from shadow.config.alerts import AlertSettings
 from stats.settings import DriftSettings, GateSettings
 from stats.store.client import open_store
 from stats.store.rows import FeedbackRow, SampleRow, moment
@@ -55,7 +55,7 @@ async def test_one_users_many_thumbs_count_once(store, session_of, pages):
         for number, at in enumerate(times)
     ]
     await store.insert([*ups, *downs, *samples])
-    _, thumbs = await Watches(store).advance(Config(drift={"warm_up_units": 100}), (), [], NOW, NOW)
+    _, thumbs = await DriftMonitors(store).advance(Config(drift={"warm_up_units": 100}), (), [], NOW, NOW)
     assert bool(thumbs.signals) == pages
 
 
@@ -69,8 +69,8 @@ async def test_drift_is_still_watched_after_a_clock_ran_fast(store):
             (traffic.captured_at >= since.timestamp()) & (traffic.captured_at < until.timestamp())
         )
 
-    watcher = await Watcher.resume(store, "production:1", Scope("production"), 0)
-    watcher.watch = replace(watcher.watch, cursor=now + 3600)
+    monitor = await DriftMonitor.resume(store, "production:1", Scope("production"), 0)
+    monitor.watch = replace(monitor.watch, cursor=now + 3600)
     for until in (now - 201, now):
-        await watcher.feed(read, moment(until), DriftSettings(warm_up_units=100), GateSettings(), 1)
-    assert [signal.metric for signal in watcher.signals] == ["correctness"]
+        await monitor.feed(read, moment(until), DriftSettings(warm_up_units=100), GateSettings(), 1)
+    assert [signal.metric for signal in monitor.signals] == ["correctness"]

@@ -9,8 +9,8 @@ import pytest
 import requests
 from jsonschema import Draft202012Validator
 
-from shadow.server.api import listing
 from shadow.server.app import ENDPOINTS
+from shadow.storage import listing
 from tests.absent import ROOT
 from tests.shadow.dashboard.world import SAMPLES
 

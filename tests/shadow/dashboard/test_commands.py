@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from judges.transcript import Answer, Task
 from shadow import cli
-from shadow.errors import UserError
+from shadow.core.errors import UserError
 from tests.shadow.dashboard.world import ARABIC, FORMULA, LONG, SAMPLES, SESSION
 
 

@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from judges.transcript import ToolCall
-from shadow.dashboard import charts
-from shadow.dashboard.differences import aligned, marked
-from shadow.dashboard.rendering import _amount, _markdown
+from shadow.reports import charts
+from shadow.reports.differences import aligned, marked
+from shadow.reports.rendering import _amount, _markdown
 from stats.verdict import State
 
 quick = settings(derandomize=True, max_examples=60, deadline=None)

@@ -4,7 +4,7 @@ import pytest
 import requests
 from playwright.sync_api import expect
 
-from shadow.dashboard.rendering import render
+from shadow.reports.rendering import render
 from shadow.server.api.comparisons import Chosen, read_comparison
 from shadow.suites import files
 from tests.shadow.dashboard.world import ARABIC, CHINESE, DIMENSIONS, LONG, MARKUP

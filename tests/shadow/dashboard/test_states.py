@@ -10,11 +10,11 @@ from playwright.sync_api import expect
 from judges.scorecard import Scorecard
 from judges.transcript import Answer, Task, Turn
 from shadow.alerts.incident import INCIDENTS, Incident
-from shadow.comparison import define
 from shadow.config import Config
 from shadow.server.guard import Access, Guard
+from shadow.storage.comparisons import define
+from shadow.storage.transcripts import Transcript
 from shadow.suites.stored import StoredTrial
-from shadow.transcripts import Transcript
 from stats.store.settings import StoreSettings
 from tests.shadow.dashboard.world import config_for, fill
 
@@ -46,7 +46,7 @@ def test_production_alone_can_be_browsed_and_reviewed_against_its_baseline(new_s
         page.get_by_role("link", name="order A000059").click()
         expect(page.get_by_text("Checked the amount")).to_be_visible()
         assert site.get("/review", by="Ana")["item"]
-        site.run(site.backend.alerts.look(datetime.now(UTC)))
+        site.run(site.backend.alerts.check(datetime.now(UTC)))
         pinned = [
             each["mean"]
             for each in site.get("/baseline")["metrics"]

@@ -13,14 +13,14 @@ from sampler.sampling import digest
 from shadow.alerts.incident import INCIDENTS, Example, Incident, Signal
 from shadow.alerts.incident import Issue as IssueCount
 from shadow.candidates.case import Labels
-from shadow.comparison import define
 from shadow.config import Config
+from shadow.core.listening import listening
 from shadow.evaluation.results import Evaluation, ScoredPair
-from shadow.listening import listening
 from shadow.server.app import build_app
 from shadow.server.backend import Backend
 from shadow.server.guard import Guard
-from shadow.transcripts import Transcript
+from shadow.storage.comparisons import define
+from shadow.storage.transcripts import Transcript
 from shadow.worker.rows import candidate_rows, production_rows, sample_row
 from stats.store.client import open_store
 from stats.store.rows import FeedbackRow, HeartbeatRow, SpendRow, moment

@@ -16,15 +16,15 @@ from judges.settings import JudgeSettings, PanelSettings
 from judges.transcript import Answer, Step, ToolCall
 from sampler.messages import Request
 from shadow.candidates.http import Candidate
+from shadow.config.candidates import CandidateSettings
+from shadow.config.redaction import RedactionSettings
 from shadow.demo.agents import KINDS, agent_app
 from shadow.demo.customers import PRICES, Enquiry, requests
 from shadow.demo.judge import PERSONALITIES, judge_app
 from shadow.demo.shop import Policy, shop_app
-from shadow.evaluator.settings import CandidateSettings
 from shadow.formats.prices import Prices
 from shadow.formats.reader import Reader
-from shadow.redaction.redactor import Redactor
-from shadow.redaction.settings import RedactionSettings
+from shadow.formats.redaction.redactor import Redactor
 
 BODIES = requests(30, seed=1)
 

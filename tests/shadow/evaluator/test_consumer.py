@@ -11,12 +11,12 @@ from aiohttp import web
 
 from sampler.messages import Request, Response, Sample
 from sampler.queue import open_queue
-from shadow import transcripts
 from shadow.config import Config
+from shadow.core.listening import listening
 from shadow.demo import customers
 from shadow.demo.judge import judge_app
-from shadow.listening import listening
-from shadow.server import status
+from shadow.gate import status
+from shadow.storage import transcripts
 from shadow.worker.consumer import Worker
 from stats.store.client import open_store
 from stats.store.rows import PRODUCTION, moment

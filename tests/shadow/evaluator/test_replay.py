@@ -17,11 +17,11 @@ from judges.transcript import Answer, Task
 from sampler.messages import Request, Response, Sample
 from shadow.candidates.case import Case
 from shadow.candidates.http import HttpCandidate
+from shadow.config.candidates import CandidateSettings
+from shadow.config.formats import FormatSettings
 from shadow.core.skips import CHOSEN_SKIPS, Skip
-from shadow.evaluator.settings import CandidateSettings
 from shadow.formats.prices import Prices
 from shadow.formats.reader import Reader
-from shadow.formats.settings import FormatSettings
 from tests.sampler.rig import STREAM, chunked, read_message, server
 
 PLAIN = b'{ "model": "old",  "messages": [] }'

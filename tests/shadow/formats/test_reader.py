@@ -10,9 +10,9 @@ from pydantic import ValidationError
 from judges.transcript import Outcome, ToolCall, Turn
 from sampler.compression import MAX_DECOMPRESSED
 from sampler.messages import Ending
+from shadow.config.formats import FormatSettings
 from shadow.formats.bodies import MAX_LINES
 from shadow.formats.reader import Skip
-from shadow.formats.settings import FormatSettings
 from tests.shadow.formats.wire import (
     CHAT,
     MESSAGES,

@@ -8,8 +8,8 @@ from pydantic import TypeAdapter
 
 from judges.transcript import Answer, Task
 from sampler.messages import Request, Response
+from shadow.config.formats import FormatSettings
 from shadow.formats.reader import Reader
-from shadow.formats.settings import FormatSettings
 
 CHAT, RESPONSES, MESSAGES = "/v1/chat/completions", "/v1/responses", "/v1/messages"
 STREAM = (("Content-Type", "text/event-stream; charset=utf-8"),)

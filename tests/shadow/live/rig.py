@@ -13,7 +13,7 @@ from aiohttp import web
 from sampler.messages import Heartbeat, Request, Response, Sample
 from sampler.queue import open_queue
 from shadow.config import Config
-from shadow.listening import listening
+from shadow.core.listening import listening
 from shadow.server.backend import Backend
 from shadow.worker.consumer import Worker
 from stats.store.client import open_store

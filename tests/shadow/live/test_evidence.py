@@ -5,7 +5,7 @@ import time
 import pytest
 
 from shadow.config import Config
-from shadow.server import watermark
+from shadow.gate import watermark
 from tests.shadow.live.rig import IS_RIGHT, RIGHT, WRONG, Failure, questions, sample, twin
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 from datetime import UTC, datetime
 
 from sampler.messages import Heartbeat
-from shadow.server import status
+from shadow.gate import status
 from stats.store.rows import LabelRow
 from tests.sampler.rig import until
 from tests.shadow.live.rig import ENOUGH, RIGHT, WRONG, Failure, completion, questions, sample, twin

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from shadow.redaction.redactor import Redactor
-from shadow.redaction.settings import RedactionSettings
+from shadow.config.redaction import RedactionSettings
+from shadow.formats.redaction.redactor import Redactor
 
 # The sensitive part stands between guillemets.
 SENSITIVE = [

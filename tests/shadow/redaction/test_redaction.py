@@ -4,8 +4,8 @@ import pytest
 from pydantic import ValidationError
 
 from judges.transcript import Answer, Step, Task, Tool, ToolCall, Turn
-from shadow.redaction.redactor import Redactor
-from shadow.redaction.settings import RedactionSettings
+from shadow.config.redaction import RedactionSettings
+from shadow.formats.redaction.redactor import Redactor
 
 PLACEHOLDER = r"\[\w+:[0-9a-f]{8}\]"
 FILLER = "a1B2c3D4" * 3

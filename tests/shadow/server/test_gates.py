@@ -4,10 +4,10 @@ import time
 
 import pytest
 
-from shadow.comparison import define
 from shadow.config import Config
-from shadow.errors import Refusal
+from shadow.core.errors import Refusal
 from shadow.server.backend import Backend
+from shadow.storage.comparisons import define
 from stats.store.client import open_store
 from stats.store.rows import DropRow, HeartbeatRow, PairRow, SampleRow, moment
 

@@ -7,11 +7,11 @@ import aiohttp
 import pytest
 
 from shadow.config import Config
-from shadow.errors import UserError
+from shadow.config.server import ServerSettings
+from shadow.core.errors import UserError
 from shadow.server.app import build_app
 from shadow.server.guard import Access, Guard
 from shadow.server.passes import COOKIE, PASS_SECONDS, Passes
-from shadow.server.settings import ServerSettings
 from tests.shadow.dashboard.world import serving
 
 TOKENS = {Access.FULL: "main-secret", Access.READ: "read-secret", Access.FEEDBACK: "thumb-secret"}

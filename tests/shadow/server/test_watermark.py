@@ -1,4 +1,4 @@
-from shadow.server.watermark import watermark
+from shadow.gate.watermark import watermark
 from stats.store.rows import HeartbeatRow, moment
 
 EXPIRY = 120

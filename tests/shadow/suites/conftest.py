@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 from judges.catalog import load_litellm
 from shadow.cli.suite import app
-from shadow.errors import UserError
+from shadow.core.errors import UserError
 from shadow.suites import runs
 from tests.judges.scripted import serving
 

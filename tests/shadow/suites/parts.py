@@ -4,9 +4,9 @@ from datetime import UTC, datetime
 
 from judges.scorecard import Scorecard
 from judges.transcript import Answer, Task, Turn
+from shadow.storage.transcripts import Transcript
 from shadow.suites.runs import Header, Planned, Run, Trial
 from shadow.suites.suite import Kind, Purpose
-from shadow.transcripts import Transcript
 
 
 def sh(script):

@@ -4,8 +4,8 @@ from judges.transcript import Answer, Outcome, Task, ToolCall, Turn
 from shadow.config import Config
 from shadow.suites import files
 from shadow.suites.audit import Common, audit
+from shadow.suites.grader_inference import telling_grader
 from shadow.suites.summary import tally
-from shadow.suites.telling import telling_grader
 from tests.absent import ROOT
 from tests.shadow.suites.parts import made, says, sh
 

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import psutil
 import pytest
 
-from shadow.errors import UserError
+from shadow.core.errors import UserError
 from shadow.suites import processes, runs
 from tests.absent import ROOT
 from tests.shadow.suites.parts import says, sh

@@ -1,7 +1,7 @@
 import pytest
 
 from judges.transcript import Origin, Step, ToolCall
-from shadow.errors import UserError
+from shadow.core.errors import UserError
 from shadow.suites import files
 from shadow.suites.suite import SuiteTask
 

@@ -8,8 +8,8 @@ from aiohttp import web
 
 from judges.transcript import Task, Tool, ToolCall, Turn
 from shadow.core.http import open_session
+from shadow.formats import writer
 from shadow.formats.reader import Reader
-from shadow.suites import wire
 from tests.judges.scripted import error, scored
 from tests.shadow.suites.parts import entry, says
 from tests.waiting import free_port
@@ -32,7 +32,7 @@ def test_a_task_reads_back_from_the_request_that_it_became(route):
         Turn("tool", "Here.", tool_call_id="c1"),
     )
     task = Task(turns, (Tool("find", "Finds.", {"type": "object"}),), "m")
-    assert Reader().task(wire.request(task, route, {}, ())) == task
+    assert Reader().task(writer.request(task, route, {}, ())) == task
 
 
 def test_a_state_endpoint_is_believed_over_the_agent(bench, services, monkeypatch):

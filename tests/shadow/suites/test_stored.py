@@ -5,10 +5,10 @@ from typing import Any
 from judges.scorecard import Issue, Judgement, Scorecard
 from judges.transcript import Answer, Origin, Step, Task, ToolCall, Turn
 from shadow.alerts.incident import INCIDENTS, Example, Incident
-from shadow.client import connect
 from shadow.config import load
+from shadow.runtime.client import connect
+from shadow.storage.transcripts import Transcript
 from shadow.suites import files
-from shadow.transcripts import Transcript
 from stats.store.client import open_store
 from stats.store.rows import PRODUCTION, FeedbackRow, SampleRow
 from tests.shadow.suites.parts import says, sh

@@ -15,7 +15,7 @@ from judges.transcript import Step, ToolCall
 from sampler.credentials import Scrubber
 from sampler.messages import Ending, RecordedCall, Request, Response
 from sampler.tools.settings import ToolSettings
-from shadow.listening import listening
+from shadow.core.listening import listening
 from shadow.tools import recording, results
 from shadow.tools.listener import Listener
 from shadow.tools.replays import InMemory, Replay

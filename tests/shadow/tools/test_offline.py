@@ -7,10 +7,10 @@ from aiohttp import web
 from judges.transcript import Answer, Step, Task, ToolCall, Turn
 from shadow.config import Config
 from shadow.core.http import open_session
+from shadow.core.listening import listening
 from shadow.demo import chat
-from shadow.listening import listening
-from shadow.replay.cases import StoredSample
-from shadow.replay.run import replay_samples
+from shadow.gate.replay import replay_samples
+from shadow.sources.stored_samples import StoredSample
 from tests.waiting import free_port
 
 

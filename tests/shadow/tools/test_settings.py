@@ -8,12 +8,12 @@ import tomli_w
 from judges.transcript import Answer
 from sampler.messages import Request
 from shadow.config import Config, load
-from shadow.envelope import keep
-from shadow.errors import UserError
+from shadow.core.errors import UserError
 from shadow.formats.prices import Prices
 from shadow.formats.reader import Reader
-from shadow.redaction.redactor import Redactor
-from shadow.replay.cases import StoredSample, exported
+from shadow.formats.redaction.redactor import Redactor
+from shadow.formats.request_options import keep
+from shadow.sources.stored_samples import StoredSample, exported
 
 SHOP = {
     "name": "shop",

@@ -15,10 +15,10 @@ from sampler.tools.settings import ToolSettings
 from shadow.candidates.case import Case
 from shadow.candidates.http import HttpCandidate
 from shadow.config import Config
-from shadow.evaluator.settings import CandidateSettings
+from shadow.config.candidates import CandidateSettings
+from shadow.core.listening import listening
 from shadow.formats.prices import Prices
 from shadow.formats.reader import Reader
-from shadow.listening import listening
 from shadow.tools import recording
 from shadow.tools.coverage import Coverage, evaluators_coverage
 from shadow.tools.listener import Listener

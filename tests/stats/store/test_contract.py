@@ -7,14 +7,14 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import pytest
 
+from shadow.storage.events import Journal
+from shadow.storage.series import SeriesReader
 from stats.conversations import Linker
 from stats.settings import GateSettings
 from stats.store import rows
 from stats.store.client import open_store
 from stats.store.engine import StoreBusy, StoreError
-from stats.store.events import Journal
 from stats.store.rows import PairRow, TranscriptRow, moment
-from stats.store.series import SeriesReader
 from stats.store.settings import StoreSettings
 from tests.waiting import free_port
 

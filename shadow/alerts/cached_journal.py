@@ -1,0 +1,43 @@
+"""A journal's latest events in memory, so that paging goes on while the store is away."""
+
+import asyncio
+from typing import Generic, TypeVar
+
+from shadow.storage.events import Journal
+from stats.store.client import Store
+
+T = TypeVar("T")
+
+
+class CachedJournal(Generic[T]):
+    def __init__(self, store: Store, journal: Journal[T]) -> None:
+        self.latest: dict[str, T] = {}
+        self._store = store
+        self._journal = journal
+        self._loaded = False
+        self._unwritten: set[str] = set()
+        self._writing = asyncio.Lock()
+
+    async def load(self) -> None:
+        if not self._loaded:
+            stored = await self._journal.latest(self._store)
+            self.latest, self._loaded = stored | self.latest, True
+
+    def put(self, subject: str, event: T) -> None:
+        """Takes effect at once, and reaches the store with the next flush if it changes anything."""
+        if self.latest.get(subject) != event:
+            self.latest[subject] = event
+            self._unwritten.add(subject)
+
+    async def add(self, subject: str, event: T) -> None:
+        """Takes effect only once it is stored."""
+        await self._journal.append(self._store, subject, event)
+        self.latest[subject] = event
+
+    async def flush(self) -> None:
+        async with self._writing:
+            for subject in list(self._unwritten):
+                event = self.latest[subject]
+                await self._journal.append(self._store, subject, event)
+                if self.latest[subject] is event:
+                    self._unwritten.remove(subject)

@@ -1,0 +1,56 @@
+"""Each metric's baseline or warm-up, and how soon a drop in it would be paged."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from shadow.alerts.baselines import MetricBaseline
+from stats import baseline
+from stats.drift import Watch, expected_delay, pin
+from stats.scales import scale_of
+from stats.settings import DriftSettings
+
+_USUAL_DROPS = {"score": 0.3, "rate": 0.05, "amount": 1.0}
+_UNITS_TO_FORESEE = 20
+
+
+def detection_forecast(
+    watch: Watch, settings: DriftSettings, drops: Mapping[str, float], lag: float
+) -> Iterator[MetricBaseline]:
+    """`drops` is by metric, or by kind of scale. `lag` is how many seconds the results are behind."""
+    foreseen = _foreseen(watch, settings)
+    for metric in (*watch.baselines, *watch.warming):
+        scale = scale_of(metric)
+        drop = drops.get(metric) or drops.get(scale.kind) or _USUAL_DROPS[scale.kind]
+        delay = expected_delay(foreseen, metric, drop)
+        means = {
+            place: float(baseline.badness(np.array(own.mean), scale))
+            for place, own in watch.baselines.get(metric, {}).items()
+        }
+        yield MetricBaseline(
+            metric,
+            pinned=metric in watch.baselines,
+            units=watch.warm_up.get(metric, settings.warm_up_units),
+            mean=means.pop(baseline.EVERYWHERE, None),
+            slices=means,
+            drop=drop,
+            delay_units=delay,
+            delay_seconds=delay and delay / watch.units_per_second + lag,
+        )
+
+
+def _foreseen(watch: Watch, settings: DriftSettings) -> Watch:
+    """The watch as it will be if the rest of each warm-up is like its beginning."""
+    baselines = dict(watch.baselines)
+    metrics = len(watch.baselines) + len(watch.warming)
+    for metric, units in watch.warm_up.items():
+        if units >= _UNITS_TO_FORESEE:
+            growth = max(settings.warm_up_units / units, 1)
+            tally = {}
+            for place, own in watch.warming[metric].items():
+                whole = round(own.units * growth)
+                tally[place] = baseline.Moments(whole, own.total * growth, own.squares * growth)
+            if pinned := pin(metric, tally, metrics, settings):
+                baselines[metric] = pinned
+    return replace(watch, baselines=baselines)

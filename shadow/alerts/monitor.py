@@ -1,0 +1,94 @@
+"""One drift watch: fed a bounded batch at a time, and written down when that is worth it."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Self
+
+from pydantic import TypeAdapter
+
+from shadow.alerts.incident import Scope, Signal
+from shadow.core.clock import CLOCK_TOLERANCE
+from shadow.storage.events import Journal
+from stats.drift import Alarm, Watch, advance
+from stats.observations import Pairs
+from stats.settings import DriftSettings, GateSettings
+from stats.store.client import Store
+from stats.store.rows import EventRow, moment
+
+# Takes since, until and a limit.
+Read = Callable[[datetime, datetime, int], Awaitable[Pairs]]
+
+BATCH = 20_000
+# What a crash loses is read again from the store, so a checkpoint only has to keep that short.
+_CHECKPOINT_SECONDS, _CHECKPOINT_UNITS = 600, 100_000
+_KIND = "watch"
+_WATCHES, _JSON = Journal(_KIND, Watch), TypeAdapter(Watch)
+
+
+@dataclass(slots=True)
+class DriftMonitor:
+    store: Store
+    subject: str
+    scope: Scope
+    watch: Watch
+    _saved: Watch
+    _saved_at: float
+
+    @classmethod
+    async def resume(cls, store: Store, subject: str, scope: Scope, since: float) -> Self:
+        rows = await store.fetch(EventRow, "last_event", kind=_KIND, subject=subject)
+        watch = _JSON.validate_json(rows[0].body) if rows else Watch(cursor=since)
+        return cls(store, subject, scope, watch, watch, time.monotonic())
+
+    @property
+    def signals(self) -> list[Signal]:
+        """Those that fire, and those that ended in the last batch, which may have begun in it too."""
+        return [self._signal(alarm) for alarm in (*self.watch.firing, *self.watch.resolved)]
+
+    async def feed(
+        self, read: Read, until: datetime, settings: DriftSettings, gate: GateSettings, watches: int
+    ) -> None:
+        watch, horizon = self.watch, until.timestamp()
+        if watch.cursor > time.time() + CLOCK_TOLERANCE:
+            # A clock ran fast. Without this, nothing would be read until the time that it showed.
+            watch = self.watch = replace(watch, cursor=min(horizon, time.time()), open_sessions={})
+        if horizon <= watch.cursor:
+            return
+        pairs = await read(moment(watch.cursor), until, BATCH)
+        if len(pairs) == BATCH:
+            horizon = max(float(pairs.captured_at[-1]), watch.cursor + 0.001)
+        watch = await asyncio.to_thread(advance, watch, pairs, horizon, settings, gate, watches)
+
+        saved, overdue = self._saved, time.monotonic() - self._saved_at > _CHECKPOINT_SECONDS
+        # An alarm is stored before an incident can name it, so that no restart takes it back.
+        news = watch.resolved or watch.firing != saved.firing or watch.baselines != saved.baselines
+        if news or watch.units - saved.units >= (1 if overdue else _CHECKPOINT_UNITS):
+            await self._save(watch)
+        self.watch = watch
+
+    async def checkpoint(self) -> None:
+        if self.watch.units != self._saved.units:
+            await self._save(self.watch)
+
+    async def _save(self, watch: Watch) -> None:
+        await _WATCHES.append(self.store, self.subject, watch)
+        self._saved, self._saved_at = watch, time.monotonic()
+
+    def _signal(self, alarm: Alarm) -> Signal:
+        return Signal(
+            kind="drift",
+            source=self.subject,
+            metric=alarm.metric,
+            slice=alarm.slice,
+            expected=alarm.expected,
+            observed=alarm.observed,
+            units=alarm.units,
+            since=moment(alarm.since),
+            fired_at=moment(alarm.fired_at),
+            ended_at=None if alarm.resolved_at is None else moment(alarm.resolved_at),
+            severity="warning" if self.scope.comparison else "critical",
+            summary=alarm.summary,
+        )

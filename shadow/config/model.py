@@ -1,0 +1,103 @@
+"""The whole config: one field for each section."""
+
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from pydantic import model_validator
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
+
+from judges.prices import Price
+from judges.settings import GraderSettings, JudgeSettings, PanelSettings
+from sampler.queue.settings import QueueSettings
+from sampler.settings import ProductionSettings, ProxySettings, SamplingSettings
+from sampler.tools.settings import ToolSettings
+from shadow.config.alerts import AlertSettings
+from shadow.config.candidates import CandidateSettings
+from shadow.config.formats import FormatSettings
+from shadow.config.limits import BudgetSettings, EvaluatorSettings
+from shadow.config.redaction import RedactionSettings
+from shadow.config.server import ServerSettings
+from shadow.core.errors import UserError
+from stats.settings import DriftSettings, GateSettings
+from stats.store.settings import StoreSettings
+
+if TYPE_CHECKING:
+    from judges.panel import Panel
+
+
+class Config(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="SHADOW_", env_nested_delimiter="__", extra="forbid", frozen=True
+    )
+
+    data_dir: Path = Path(".shadow")
+    production: ProductionSettings = ProductionSettings()
+    candidates: tuple[CandidateSettings, ...] = ()
+    proxy: ProxySettings = ProxySettings()
+    sampling: SamplingSettings = SamplingSettings()
+    tools: tuple[ToolSettings, ...] = ()
+    queue: QueueSettings = QueueSettings()
+    evaluator: EvaluatorSettings = EvaluatorSettings()
+    formats: tuple[FormatSettings, ...] = ()
+    redaction: RedactionSettings = RedactionSettings()
+    prices: dict[str, Price] = {}
+    budget: BudgetSettings = BudgetSettings()
+    judges: tuple[JudgeSettings, ...] = ()
+    panel: PanelSettings = PanelSettings()
+    graders: tuple[GraderSettings, ...] = ()
+    store: StoreSettings = StoreSettings()
+    gate: GateSettings = GateSettings()
+    drift: DriftSettings = DriftSettings()
+    alerts: AlertSettings = AlertSettings()
+    server: ServerSettings = ServerSettings()
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        """The environment overrides the file, whose values arrive as arguments."""
+        return env_settings, init_settings
+
+    @model_validator(mode="after")
+    def _names_are_distinct(self) -> Self:
+        for section in ("candidates", "tools"):
+            for name, count in Counter(each.name for each in getattr(self, section)).items():
+                if count > 1:
+                    raise ValueError(f"{section}: {count} are named {name}. Give each its own name")
+        return self
+
+    @model_validator(mode="after")
+    def _tools_can_be_tied(self) -> Self:
+        if self.tools and self.sampling.session_path:
+            raise ValueError(
+                "sampling.session_path: with [[tools]], a request is sampled before its body is read. "
+                "Use session_header"
+            )
+        addresses = Counter(each for tool in self.tools for each in (tool.record_listen, tool.replay_listen))
+        for address, count in addresses.items():
+            if count > 1:
+                raise ValueError(f"tools: {count} listeners have the address {address}. Give each its own")
+        return self
+
+    @property
+    def zero_tolerance(self) -> tuple[str, ...]:
+        """The names of the graders that block at the first trip."""
+        return tuple(grader.name for grader in self.graders if grader.zero_tolerance)
+
+    @property
+    def has_scripted_judge(self) -> bool:
+        return any(judge.scripted for judge in self.judges)
+
+    def build_panel(self, **options: Any) -> "Panel":
+        from judges.panel import Panel
+
+        try:
+            return Panel(self.judges, self.panel, self.graders, **options)
+        except ValueError as error:
+            raise UserError(str(error)) from None

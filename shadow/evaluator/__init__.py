@@ -1,1 +1,0 @@
-"""Replays samples to candidates, scores the answers and stores the pairs."""

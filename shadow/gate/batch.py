@@ -1,0 +1,67 @@
+"""The gate's verdict on a batch of pairs, which is given once and in no order."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from shadow.core.skips import Cause, cause_of, with_skips
+from shadow.storage.series import is_tested
+from stats.conversations import Linker
+from stats.gate import decide
+from stats.observations import Pairs
+from stats.settings import GateSettings
+from stats.store.rows import PairRow
+from stats.verdict import Circumstances, Verdict
+
+SCRIPTED_WARNING = "These scores come from scripted judges, not from models."
+
+
+def batch_verdict(
+    rows: Sequence[PairRow],
+    settings: GateSettings,
+    dimensions: Sequence[str] = (),
+    zero_tolerance: Collection[str] = (),
+) -> Verdict:
+    """`dimensions` are those that judges were asked for. `zero_tolerance` names graders that block."""
+    trips = Counter(grader for row in rows for grader in row.hard_fails if grader in zero_tolerance)
+    circumstances = Circumstances(
+        # A file may be sorted by anything. Looks along the way would see one kind of task before the others.
+        unordered=True,
+        dimensions=dimensions,
+        abstentions=Counter(row.unscored for row in rows if row.unscored),
+        zero_tolerance=trips,
+    )
+    skipped = Counter(str(row.skipped) for row in rows if row.skipped)
+    return decide(as_pairs(rows, settings, dimensions), settings, with_skips(circumstances, skipped))
+
+
+def as_pairs(rows: Sequence[PairRow], settings: GateSettings, dimensions: Sequence[str] = ()) -> Pairs:
+    """Turns rows into the columns that the statistics read, with the candidate's losses in their places."""
+    kept = [row for row in rows if not row.skipped or cause_of(row.skipped) is Cause.CANDIDATE]
+    kept.sort(key=lambda row: row.captured_at)
+    production = _columns([row.production_metrics for row in kept], np.nan, float)
+    candidate = _columns(
+        [{"lost": 1.0} if row.skipped else row.candidate_metrics for row in kept], np.nan, float
+    )
+    tested = {name for name in (*production, *candidate) if is_tested(name, [*dimensions, *settings.gated])}
+    pairs = Pairs(
+        np.array([row.captured_at.timestamp() for row in kept]),
+        np.array([row.session for row in kept], dtype=object),
+        {name: values for name, values in production.items() if name in tested},
+        {name: values for name, values in candidate.items() if name in tested},
+        _columns([row.slices for row in kept], "", object),
+    )
+    return Linker(settings).linked(pairs, np.array([row.thread for row in kept], dtype=object))
+
+
+def with_warnings(verdict: Verdict, warnings: Sequence[str], *, scripted: bool) -> Verdict:
+    return replace(verdict, warnings=(*verdict.warnings, *warnings, *[SCRIPTED_WARNING] * scripted))
+
+
+def _columns(rows: Sequence[Mapping[str, object]], blank: object, dtype: type) -> dict[str, Any]:
+    names = sorted(set(chain.from_iterable(rows)))
+    return {name: np.array([row.get(name, blank) for row in rows], dtype=dtype) for name in names}

@@ -1,0 +1,108 @@
+"""The gate over a file of recorded pairs, which the panel scores first where they are text."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from rich.progress import Progress
+
+from judges.panel import Panel
+from judges.rubric import load_rubric
+from judges.transcript import Answer, Outcome, Task, Turn
+from shadow.candidates.case import Case
+from shadow.candidates.recorded import RecordedCandidate
+from shadow.config import Config
+from shadow.core.errors import UserError
+from shadow.core.file_rows import read_rows
+from shadow.evaluation.batch import run_batch
+from shadow.evaluation.evaluator import Evaluator
+from shadow.evaluation.results import Evaluation
+from shadow.formats.redaction.redactor import Redactor
+from shadow.gate.batch import batch_verdict, with_warnings
+from shadow.sources.pair_file import Recorded, as_rows, read_pairs
+from stats.observations import MARKERS
+from stats.scales import SCALES, is_quality, scale_of
+from stats.settings import DEFAULT_MARGINS, GateSettings
+from stats.store.rows import PairRow
+from stats.verdict import Verdict
+
+_CANDIDATE = "candidate"
+# Beside the rubric's dimensions, what scoring adds to a file's own numbers.
+_FROM_SCORING = ("success", "hard_fail", "credit", "win", "identical", "graded")
+
+
+def compare_file(path: Path, config: Config, progress: Progress) -> Verdict:
+    """The whole file is checked before any judge is paid. Raises UserError."""
+    recorded, warnings = read_file(path, config, progress)
+    rows, more_warnings = as_rows(recorded)
+    has_text = any(pair.texts for pair in recorded)
+    dimensions: Sequence[str] = ()
+    if has_text and (config.judges or config.graders):
+        panel = config.build_panel()
+        dimensions = panel.dimensions
+        asyncio.run(_score(recorded, rows, panel, Redactor(config.redaction), progress))
+    elif has_text and not any(is_quality(metric) for pair in recorded for metric in pair.candidate):
+        raise UserError(f"{path}: its answers need scoring. Add --judge MODEL, or judges to the config.")
+    verdict = batch_verdict(rows, _with_some_quality(config.gate, rows), dimensions, config.zero_tolerance)
+    scripted = has_text and config.has_scripted_judge
+    return with_warnings(verdict, [*warnings, *more_warnings], scripted=scripted)
+
+
+def read_file(path: Path, config: Config, progress: Progress) -> tuple[list[Recorded], list[str]]:
+    try:
+        dimensions = load_rubric(config.panel.rubric).names
+    except ValueError as error:
+        raise UserError(str(error)) from None
+    metrics = dict.fromkeys([*config.gate.margins, *dimensions, *SCALES])
+    return read_pairs(iter(progress.track(read_rows(path), description="Reading")), metrics)
+
+
+def _with_some_quality(settings: GateSettings, rows: Sequence[PairRow]) -> GateSettings:
+    """Where the file has no quality metric with a margin, its dimensions take that of correctness."""
+    shared = {name for row in rows for name in row.production_metrics if name in row.candidate_metrics}
+    present = [name for name in sorted(shared - MARKERS) if is_quality(name)]
+    if any(name in settings.margins for name in present):
+        return settings
+    margins = {name: DEFAULT_MARGINS["correctness"] for name in present if scale_of(name).kind == "score"}
+    return settings.model_copy(update={"margins": margins | settings.margins})
+
+
+async def _score(
+    recorded: Sequence[Recorded], rows: list[PairRow], panel: Panel, redactor: Redactor, progress: Progress
+) -> None:
+    """Fills into `rows` the scores that the file does not give."""
+    cases, answers = [], {}
+    for position, pair in enumerate(recorded):
+        if pair.texts:
+            question, production, candidate = pair.texts
+            cases.append(
+                Case(str(position), Task((Turn("user", question),)), _answer(production, pair.production))
+            )
+            answers[str(position)] = _answer(candidate, pair.candidate)
+    bar = progress.add_task("Scoring", total=len(cases))
+
+    def fill_in(evaluation: Evaluation) -> None:
+        position = int(evaluation.labels.id)
+        rows[position] = _with_scores(rows[position], evaluation.pair_row(_CANDIDATE), panel.dimensions)
+        progress.advance(bar)
+
+    await run_batch(cases, {_CANDIDATE: RecordedCandidate(answers)}, Evaluator(panel, redactor), fill_in)
+
+
+def _answer(text: str, numbers: Mapping[str, float]) -> Answer:
+    return Answer(text, Outcome.ERROR if numbers.get("error") else Outcome.ANSWERED)
+
+
+def _with_scores(given: PairRow, scored: PairRow, dimensions: Sequence[str]) -> PairRow:
+    def joined(own: Mapping[str, float], measured: Mapping[str, float]) -> dict[str, float]:
+        scores = {name: measured[name] for name in (*dimensions, *_FROM_SCORING) if name in measured}
+        return {**scores, **own}
+
+    return replace(
+        given,
+        production_metrics=joined(given.production_metrics, scored.production_metrics),
+        candidate_metrics=joined(given.candidate_metrics, scored.candidate_metrics),
+        hard_fails=scored.hard_fails,
+        unscored=scored.unscored,
+    )

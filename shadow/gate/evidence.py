@@ -1,0 +1,206 @@
+"""Gathers from the store all that the gate needs to know about one comparison."""
+
+import asyncio
+import time
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+from typing import Literal
+
+from shadow.core.skips import SkipReason, with_skips
+from shadow.gate.losses import Unreported, never_arrived
+from shadow.storage.comparisons import Comparison
+from shadow.storage.events import Journal
+from shadow.storage.series import SeriesReader
+from shadow.storage.step_tally import Tally
+from stats.conversations import Linker
+from stats.observations import Pairs
+from stats.store.client import Store
+from stats.store.rows import moment
+from stats.units import closed_units
+from stats.verdict import Approval, Circumstances
+
+# The most pairs that one verdict reads, however long its sessions are.
+_MAX_PAIRS = 1_000_000
+# Past the unit budget, this many of the newest pairs are watched for the candidate getting worse.
+_LATER_PAIRS = 5000
+_WEEK = timedelta(days=7)
+# A week's shares move slowly, so reading them may take only a small part of the time.
+_SHARES_KEPT_FOR_TIMES_THEIR_COST = 100
+# A proxy reports a drop in its next heartbeat.
+_REPORTING_DELAY = timedelta(seconds=10)
+_NEVER_REPLAYED = [
+    SkipReason.SERVER_STATE,
+    SkipReason.HOSTED_TOOLS,
+    SkipReason.CREDENTIALS,
+    SkipReason.CALLER_REJECTED,
+]
+
+
+@dataclass(frozen=True, slots=True)
+class GateEvent:
+    """One line of a comparison's record."""
+
+    action: Literal["block", "approve", "restart"]
+    at: float
+    reason: str
+    metric: str = ""
+    by: str = ""
+
+
+RECORD = Journal("comparison", GateEvent)
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    comparison: Comparison
+    record: tuple[GateEvent, ...]
+    # The last restart. Nothing captured before it counts.
+    since: datetime
+    pairs: Pairs
+    circumstances: Circumstances
+    steps: Tally
+    # Production's tool calls that named no sample.
+    untied: int
+    # Until when `circumstances.production_slices` need not be read again.
+    shares_fresh_until: float
+
+
+@dataclass(frozen=True, slots=True)
+class _Count:
+    reason: str
+    count: int
+
+
+@dataclass(frozen=True, slots=True)
+class _PairCount(_Count):
+    first: datetime
+    last: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class _SliceCount:
+    slice: str
+    value: str
+    count: int
+
+
+@dataclass(frozen=True, slots=True)
+class _Time:
+    at: datetime
+
+
+async def gather(
+    store: Store,
+    comparison: Comparison,
+    watermark: datetime,
+    unreported: Unreported,
+    earlier: Evidence | None,
+    *,
+    finished: bool,
+) -> Evidence:
+    """A finished comparison is seen as it stood at its last sample, so that its verdict stays."""
+    record = tuple(await RECORD.about(store, comparison.id))
+    since = moment(max((entry.at for entry in record if entry.action == "restart"), default=0))
+    scope = {"comparison": comparison.id, "since": since}
+    (pairs, horizon, later_pairs), counts, abstentions, (steps,) = await asyncio.gather(
+        _read_pairs(store, comparison, since, watermark),
+        store.fetch(_PairCount, "pair_counts", **scope),
+        store.fetch(_Count, "abstention_counts", **scope),
+        store.fetch(Tally, "step_counts", **scope),
+    )
+    trips = await store.fetch(_Count, "hard_fail_counts", **scope) if comparison.zero_tolerance else []
+    stored = next((count for count in counts if not count.reason), None)
+    missing, untied, until = (
+        Counter({count.reason: count.count for count in counts if count.reason}),
+        0,
+        datetime.now(UTC),
+    )
+    if counts:
+        began = min(count.first for count in counts)
+        if finished:
+            until = max(count.last for count in counts) + _REPORTING_DELAY
+        # These never reached a comparison, so each one that was running then has to bear them.
+        missing += await never_arrived(store, unreported, began, until)
+        untied = sum(calls.count for calls in await store.fetch(_Count, "untied_calls", since=began))
+    if earlier and time.monotonic() < earlier.shares_fresh_until:
+        shares, fresh_until = earlier.circumstances.production_slices, earlier.shares_fresh_until
+    else:
+        shares, fresh_until = await _production_shares(store, comparison, until)
+
+    circumstances = Circumstances(
+        watermark=horizon,
+        now=None if finished else time.time(),
+        last_pair_at=stored.last.timestamp() if stored else None,
+        stored=stored.count if stored else 0,
+        dimensions=comparison.dimensions,
+        abstentions={count.reason: count.count for count in abstentions},
+        production_slices=shares,
+        later_pairs=later_pairs,
+        zero_tolerance={
+            trip.reason: trip.count for trip in trips if trip.reason in comparison.zero_tolerance
+        },
+        control=comparison.control,
+    )
+    in_force = [entry for entry in record if entry.at >= since.timestamp()]
+    circumstances = _with_record(with_skips(circumstances, missing), in_force)
+    return Evidence(comparison, record, since, pairs, circumstances, steps, untied, fresh_until)
+
+
+def _with_record(circumstances: Circumstances, entries: list[GateEvent]) -> Circumstances:
+    latched = {entry.metric: entry.reason for entry in entries if entry.action == "block"}
+    approvals = [
+        Approval(entry.metric, entry.by, entry.reason, entry.at)
+        for entry in entries
+        if entry.action == "approve"
+    ]
+    return replace(circumstances, latched=latched, approvals=approvals)
+
+
+async def _production_shares(
+    store: Store, comparison: Comparison, until: datetime
+) -> tuple[Mapping[str, Mapping[str, float]], float]:
+    """Returns each slice's share of production's last week, and until when that may be used."""
+    began = time.monotonic()
+    counts = await store.fetch(
+        _SliceCount,
+        "production_slices",
+        comparison=comparison.id,
+        production_version=comparison.production_version,
+        never_replayed=[reason.value for reason in _NEVER_REPLAYED],
+        since=until - _WEEK,
+        until=until,
+    )
+    # The row that names no slice counts every sample.
+    total = sum(count.count for count in counts if not count.slice)
+    shares: dict[str, dict[str, float]] = defaultdict(dict)
+    for count in counts:
+        if count.slice:
+            shares[count.slice][count.value] = count.count / total
+    took = time.monotonic() - began
+    return dict(shares), began + (_SHARES_KEPT_FOR_TIMES_THEIR_COST * took if total > _LATER_PAIRS else 0)
+
+
+async def _read_pairs(
+    store: Store, comparison: Comparison, since: datetime, watermark: datetime
+) -> tuple[Pairs, float, Pairs | None]:
+    """Returns the pairs that fill the unit budget, the time up to which they are whole, and the newest."""
+    settings = comparison.gate
+
+    async def read(start: datetime, limit: int) -> Pairs:
+        reader = SeriesReader(store, Linker(settings), comparison.dimensions)
+        return await reader.pairs(comparison.id, start, watermark, limit)
+
+    limit = settings.unit_budget + 1000
+    while True:
+        pairs = await read(since, limit)
+        if len(pairs) < limit:
+            return pairs, watermark.timestamp(), None
+        horizon = float(pairs.captured_at[-1])
+        if limit >= _MAX_PAIRS or len(closed_units(pairs, settings, horizon)) > settings.unit_budget:
+            break
+        limit = min(4 * limit, _MAX_PAIRS)
+    reach = await store.fetch(_Time, "pairs_reach", comparison=comparison.id, count=_LATER_PAIRS)
+    start = max([moment(horizon + 0.001), *(found.at for found in reach)])
+    return pairs, horizon, await read(start, 2 * _LATER_PAIRS)

@@ -1,0 +1,118 @@
+"""Replays stored samples to a candidate, scores both sides with today's panel, and asks the gate."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, fields, replace
+from statistics import pstdev
+
+from judges.transcript import Origin, Step
+from shadow.candidates.http import HttpCandidate
+from shadow.config import Config
+from shadow.config.candidates import CandidateSettings
+from shadow.core.errors import UserError
+from shadow.core.skips import SkipReason
+from shadow.evaluation.batch import run_batch
+from shadow.evaluation.evaluator import Evaluator
+from shadow.evaluation.results import Evaluation
+from shadow.formats.prices import Prices
+from shadow.formats.reader import Reader
+from shadow.formats.redaction.redactor import Redactor
+from shadow.gate.batch import batch_verdict, with_warnings
+from shadow.sources.stored_samples import StoredSample
+from shadow.storage.step_tally import Steps, Tally
+from shadow.tools import offline
+from stats.reasons import counted
+from stats.store.rows import PairRow
+from stats.verdict import Verdict
+
+_SET_UP_FAULTS = (SkipReason.CANDIDATE_UNREACHABLE, SkipReason.CANDIDATE_SETUP)
+# The least share of reused steps to trust, and the most that it may vary between samples.
+_LEAST_REUSE, _MOST_SPREAD = 0.5, 0.3
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Replayed(Verdict):
+    version: str
+    steps: Steps | None
+
+
+async def replay_samples(
+    samples: Sequence[StoredSample],
+    config: Config,
+    settings: CandidateSettings,
+    on_progress: Callable[[], None],
+) -> Replayed:
+    """Raises UserError."""
+    if not (config.judges or config.graders):
+        raise UserError("Nothing can score the answers. Add --judge MODEL, or judges to the config.")
+    evaluator, prices = Evaluator(config.build_panel(), Redactor(config.redaction)), Prices(config.prices)
+    cases = [sample.case(config, prices) for sample in samples]
+    rows: list[PairRow] = []
+    steps: dict[str, tuple[Step, ...]] = {}
+
+    def keep(evaluation: Evaluation) -> None:
+        skip = evaluation.skips.get(settings.name)
+        if skip and skip.reason in _SET_UP_FAULTS:
+            raise UserError(skip.message)
+        if not skip:
+            steps[evaluation.labels.id] = evaluation.pairs[settings.name].candidate.answer.steps
+        rows.append(_without_latency(evaluation.pair_row(settings.name)))
+        on_progress()
+
+    async with (
+        offline.listening(config) as replays,
+        HttpCandidate(settings, Reader(config.formats), prices, replays) as candidate,
+    ):
+        await run_batch(cases, {settings.name: candidate}, evaluator, keep)
+
+    rows.sort(key=lambda row: row.sample)
+    verdict = batch_verdict(rows, config.gate, evaluator.panel.dimensions, config.zero_tolerance)
+    answered = [sample for sample in samples if sample.id in steps]
+    tally = _tally(list(steps.values()), sum(len(sample.production.steps) for sample in answered))
+    warnings = [*tally.warnings(), *_on_reuse(list(steps.values()), tally), *_on_inputs(answered)]
+    verdict = with_warnings(verdict, warnings, scripted=config.has_scripted_judge)
+    return Replayed(
+        **{field.name: getattr(verdict, field.name) for field in fields(verdict)},
+        version=settings.version,
+        steps=tally.steps,
+    )
+
+
+def _without_latency(row: PairRow) -> PairRow:
+    """Production was timed on other machines, under other load."""
+    production, candidate = dict(row.production_metrics), dict(row.candidate_metrics)
+    production.pop("latency", None)
+    candidate.pop("latency", None)
+    return replace(row, production_metrics=production, candidate_metrics=candidate)
+
+
+def _tally(answers: Sequence[Sequence[Step]], production_steps: int) -> Tally:
+    origins = Counter(step.origin for steps in answers for step in steps)
+    stand_ins = [sum(step.stand_in for step in steps) for steps in answers]
+    return Tally(
+        origins[Origin.REUSED],
+        origins[Origin.RERUN],
+        origins[Origin.DIVERGED],
+        sum(stand_ins),
+        pairs=len(answers),
+        pairs_with_stand_ins=sum(map(bool, stand_ins)),
+        production_steps=production_steps,
+    )
+
+
+def _on_reuse(answers: Sequence[Sequence[Step]], tally: Tally) -> Iterator[str]:
+    shares = [sum(step.origin is Origin.REUSED for step in steps) / len(steps) for steps in answers if steps]
+    advice = "The recordings say little about this candidate's own path, so confirm it on live traffic."
+    if tally.reused < _LEAST_REUSE * tally.total:
+        yield f"Only {tally.reused / tally.total:.0%} of steps were reused, too few to trust. {advice}"
+    elif shares and (spread := pstdev(shares)) > _MOST_SPREAD:
+        yield f"The share of reused steps is unsteady: it varies by {spread:.0%} between samples. {advice}"
+
+
+def _on_inputs(samples: Sequence[StoredSample]) -> Iterator[str]:
+    if redacted := sum(sample.was_redacted for sample in samples):
+        yield f"Redaction changed the inputs of {counted(redacted, 'sample')}: production saw real values."
+    if left_out := sum(sample.lacks_a_file for sample in samples):
+        yield f"In {counted(left_out, 'sample')}, a placeholder took the place of an image or file."
+    if any(sample.envelope is None for sample in samples):
+        yield "An export has no request options, such as temperature, so none were sent."

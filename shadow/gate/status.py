@@ -1,0 +1,79 @@
+"""The ledger: where every sample is, from seen to stored."""
+
+from collections import Counter
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from shadow.config import Config
+from shadow.gate import watermark
+from shadow.gate.losses import reconcile
+from shadow.storage.spend import Spend, spend_since, today, total
+from stats.store.client import Store
+
+
+@dataclass(frozen=True, slots=True)
+class Stages:
+    seen: int
+    sampled: int
+    queued: int
+    replayed: int
+    judged: int
+    stored: int
+
+
+@dataclass(frozen=True, slots=True)
+class Status:
+    stages: Stages
+    dropped: dict[str, int]
+    # Sampled, and neither stored nor dropped.
+    on_the_way: int
+    watermark: datetime | None
+    watermark_held_by: str
+    backlog_seconds: float | None
+    proxies: int
+    spend_today: list[Spend]
+    # The share of the tightest daily limit that is spent.
+    budget_used: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class _ProxyCounts:
+    seen: int
+    sampled: int
+    queued: int
+    dropped: dict[str, int]
+
+
+@dataclass(frozen=True, slots=True)
+class _SampleCount:
+    reason: str
+    count: int
+    replayed: int
+
+
+async def read(store: Store, config: Config) -> Status:
+    mark = await watermark.read(store, config.server.proxy_expiry)
+    unreported = await reconcile(store, mark, config.server.proxy_expiry)
+    (proxies,) = await store.fetch(_ProxyCounts, "proxy_counts")
+    counts = await store.fetch(_SampleCount, "sample_counts", since=watermark.BEGINNING)
+    spends = await spend_since(store, today())
+
+    arrived = Counter({each.reason: each.count for each in counts})
+    # Samples run ahead of the heartbeat that counts them.
+    queued = max(proxies.queued, arrived.total())
+    sampled = max(proxies.sampled, queued + sum(proxies.dropped.values()))
+    stored = arrived.pop("", 0)
+    dropped = arrived + Counter(proxies.dropped) + unreported.counts()
+    sampled = max(sampled, stored + dropped.total())
+    replayed = sum(each.replayed for each in counts)
+    return Status(
+        stages=Stages(max(proxies.seen, sampled), sampled, queued, replayed, judged=stored, stored=stored),
+        dropped=dict(dropped.most_common()),
+        on_the_way=sampled - stored - dropped.total(),
+        watermark=mark.at if mark.clock else None,
+        watermark_held_by=mark.held_by,
+        backlog_seconds=max(0.0, (datetime.now(UTC) - mark.clock).total_seconds()) if mark.clock else None,
+        proxies=mark.proxies,
+        spend_today=spends,
+        budget_used=total(spends).share_of(config.budget),
+    )

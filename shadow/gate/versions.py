@@ -1,0 +1,110 @@
+"""Every version's mean quality, cost and latency, and which versions beat it on all three."""
+
+import time
+from dataclasses import dataclass, replace
+
+from shadow.gate.evidence import RECORD
+from shadow.storage import comparisons
+from shadow.storage.comparisons import Comparison
+from stats import pareto
+from stats.store.client import Store
+
+_PAIRS_READ = 10_000
+# A version with fewer pairs is shown, but neither dominates nor is dominated.
+_PAIRS_NEEDED = 30
+_COMPARISONS_READ = 30
+_FRESH_SECONDS = 60
+
+
+@dataclass(frozen=True, slots=True)
+class Version:
+    """`quality` is the mean over the rubric's dimensions, or `success` on the same scale of 1 to 5."""
+
+    name: str
+    panel: str
+    # None for a version of production.
+    comparison: str | None
+    pairs: int
+    quality: float | None
+    cost: float | None
+    latency: float | None
+    blocked: bool = False
+    suite: str | None = None
+    dominated_by: tuple[str, ...] = ()
+
+    @property
+    def point(self) -> pareto.Version:
+        return pareto.Version(
+            self.name, self.quality if self.pairs >= _PAIRS_NEEDED else None, self.cost, self.latency
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class _Means:
+    side_name: str
+    pairs: int
+    quality: float | None
+    scored: bool
+    cost: float | None
+    latency: float | None
+
+
+class Versions:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        # Each comparison's two versions, and until when they need not be read again.
+        self._known: dict[str, tuple[float, list[Version]]] = {}
+
+    async def all(self) -> list[Version]:
+        """Those of the latest comparisons. Only versions scored by one panel are held against each other."""
+        versions: dict[tuple[str, str], Version] = {}
+        known = await comparisons.stored(self._store)
+        live, runs = [each for each in known if not each.suite], [each for each in known if each.suite]
+        for comparison in live[:_COMPARISONS_READ] + runs[:_COMPARISONS_READ]:
+            for version in await self._sides(comparison):
+                versions.setdefault((version.name, version.panel), version)
+        # A blocked version is no alternative, however cheap.
+        rivals = [each for each in versions.values() if not each.blocked]
+        return [
+            replace(
+                each,
+                dominated_by=pareto.dominated_by(
+                    each.point, [r.point for r in rivals if r.panel == each.panel]
+                ),
+            )
+            for each in versions.values()
+        ]
+
+    async def above(self, comparison: Comparison) -> tuple[str, ...]:
+        return next((each.dominated_by for each in await self.all() if each.comparison == comparison.id), ())
+
+    async def _sides(self, comparison: Comparison) -> list[Version]:
+        until, sides = self._known.get(comparison.id, (0, []))
+        if time.monotonic() > until:
+            sides = await self._read(comparison)
+            pairs = max((side.pairs for side in sides), default=0)
+            # Means settle as pairs add up.
+            self._known[comparison.id] = (time.monotonic() + min(pairs / 100, _FRESH_SECONDS), sides)
+        return sides
+
+    async def _read(self, comparison: Comparison) -> list[Version]:
+        versions = []
+        for means in await self._store.fetch(
+            _Means, "comparison_means", comparison=comparison.id, limit=_PAIRS_READ
+        ):
+            numbers = (means.pairs, means.quality if means.scored else None, means.cost, means.latency)
+            if means.side_name == "production":
+                if comparison.suite:
+                    continue  # The baseline is a run of its own.
+                versions.append(
+                    Version(f"production {comparison.production_version}", comparison.panel, None, *numbers)
+                )
+            elif not comparison.control:
+                record = await RECORD.about(self._store, comparison.id)
+                blocked = bool(record) and record[-1].action == "block"
+                versions.append(
+                    Version(
+                        comparison.label, comparison.panel, comparison.id, *numbers, blocked, comparison.suite
+                    )
+                )
+        return versions

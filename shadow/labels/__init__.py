@@ -1,0 +1,1 @@
+"""People's labels: label files, the review queue, and the calibration of judges against them."""

@@ -1,0 +1,109 @@
+"""Brings labels and judges' scores together for a calibration, from a file or from the store."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+from judges import JudgesUnavailable, Panel
+from judges.calibration.agreement import Item
+from judges.calibration.labels import Gold, resolve
+from judges.calibration.pairwise import Contest
+from judges.voting import panel_score, scores_on
+from judges.weights import Weights, length_of
+from shadow.config import Config
+from shadow.core.errors import UserError
+from shadow.labels.label_file import Case, GoldFile
+from shadow.storage import labels
+
+_IN_FLIGHT = 64
+
+
+@dataclass(slots=True)
+class Material:
+    """Items that have their scorecards, and cases that are still to be judged."""
+
+    items: list[Item] = field(default_factory=list)
+    contests: list[Contest] = field(default_factory=list)
+    unjudged: list[tuple[Gold, Case]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def stored_item(stored: labels.LabelledAnswer, weights: Weights) -> Item:
+    card, answer = stored.scorecard, stored.answer
+    if not card.scores:  # the panel's scores expire with the transcript, and the judges' own do not
+        names = {name for each in card.judgements for name in each.scores}
+        scores = {name: panel_score(scores_on(card.judgements, name), name, weights, None) for name in names}
+        card = replace(card, scores=scores)
+    gold = resolve(stored.labels)
+    return Item(gold, card, length_of(answer), answer.model) if answer else Item(gold, card)
+
+
+def gather(config: Config, panel: Panel, file: GoldFile | None, rejudge: bool) -> Material:
+    """A file's labels of stored answers are added to the store, and then all of the store's are read."""
+    material = Material()
+    if file:
+        material.unjudged = [
+            (resolve(file.labels[id]), case) for id, case in file.cases.items() if id in file.labels
+        ]
+        if file.unused_columns:
+            material.notes.append(
+                f"These columns are not in the rubric: {', '.join(sorted(file.unused_columns))}."
+            )
+        imported = [label for id, each in file.labels.items() if id not in file.cases for label in each]
+        if not imported:
+            return material
+        labels.import_labels(config, imported)
+    left_out = []
+    for stored in labels.labelled(config):
+        if rejudge and stored.task and stored.answer:
+            material.unjudged.append((resolve(stored.labels), Case(stored.task, stored.answer)))
+        elif not rejudge and stored.scorecard.judgements:
+            material.items.append(stored_item(stored, panel.weights))
+        else:
+            left_out.append(stored.id)
+    if left_out:
+        lacking = "text" if rejudge else "judge's scores"
+        material.notes.append(
+            f"The store has no {lacking} for {len(left_out)} of the labelled ids, such as {left_out[0]!r}."
+        )
+    if not material.items and not material.unjudged:
+        fix = "Label some on the dashboard's Review page, or give a file."
+        raise UserError(" ".join(["labels: none are of answers in the store.", *material.notes, fix]))
+    return material
+
+
+async def judge(material: Material, panel: Panel, advance: Callable[[], None]) -> None:
+    """Turns the unjudged cases into items and contests, in their order, so that fits can be repeated."""
+    slots = asyncio.Semaphore(_IN_FLIGHT)
+
+    async def one(gold: Gold, case: Case) -> tuple[Item | None, Contest | None]:
+        item = contest = None
+        async with slots:
+            if gold.scores or not case.other:
+                card = await panel.score(case.task, case.answer)
+                item = Item(gold, card, length_of(case.answer), case.answer.model)
+            if case.other and (preference := await panel.compare(case.task, [case.answer, case.other])):
+                contest = Contest(gold, preference.choices[0])
+        advance()
+        return item, contest
+
+    try:
+        results = await asyncio.gather(*(one(gold, case) for gold, case in material.unjudged))
+    except JudgesUnavailable as error:
+        raise UserError(f"judges: {error}") from None
+    items = [item for item, _ in results if item]
+    material.items += items
+    material.contests += [contest for _, contest in results if contest]
+    material.notes += _abstentions(items, list(panel.weights.judges))
+    material.unjudged = []
+
+
+def _abstentions(items: Sequence[Item], judges: Sequence[str]) -> list[str]:
+    cards = [item.scorecard for item in items if item.scorecard.judgements]
+    notes = []
+    for name in judges:
+        own = [each for card in cards for each in card.judgements if each.judge == name]
+        if missing := len(cards) - sum(each.abstention is None for each in own):
+            cause = next((each.abstention for each in own if each.abstention), "unavailable.")
+            notes.append(f"Judge {name} gave no scores for {missing} of {len(cards)} answers: {cause}")
+    return notes

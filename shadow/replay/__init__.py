@@ -1,1 +1,0 @@
-"""`shadow replay`: stored samples, sent with their recorded tools to a new candidate."""

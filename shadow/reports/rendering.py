@@ -1,0 +1,108 @@
+"""The templates, and how they write numbers and times."""
+
+import re
+from datetime import date, datetime
+from importlib.resources import files
+from urllib.parse import quote, urlencode
+
+from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
+
+from judges.transcript import Outcome, Task
+from shadow.reports import charts, differences
+from shadow.reports.suite_tables import of_run
+from shadow.storage.spend import total
+from stats import reasons
+from stats.scales import scale_of
+
+UNKNOWN = "\N{EN DASH}"
+_TITLES = {"error": "Error rate", "hard_fail": "Hard fails"}
+
+
+def render(template: str, **values: object) -> str:
+    return _templates.get_template(template).render(**values)
+
+
+def static(name: str) -> str:
+    return files("shadow.reports").joinpath("static", name).read_text("utf-8")
+
+
+def link(*parts: str, **query: object) -> str:
+    """A path of the dashboard. Empty values are left out of its query."""
+    given = {name: value for name, value in query.items() if value}
+    return "/" + "/".join(quote(part, safe="") for part in parts) + (f"?{urlencode(given)}" if given else "")
+
+
+def question(task: Task) -> str:
+    """What the user said last."""
+    return next((turn.text for turn in reversed(task.turns) if turn.role == "user"), "")
+
+
+def _words(name: str) -> str:
+    return _TITLES.get(name) or name.replace("_", " ").capitalize()
+
+
+def _amount(value: float | None, metric: str = "score") -> str:
+    if value is None:
+        return UNKNOWN
+    if metric == "cost":
+        return f"${value:,.2f}" if value >= 0.1 or not value else f"${float(f'{value:.3g}'):.8f}".rstrip("0")
+    if metric in ("latency", "first_output"):
+        return f"{value:,.2f} s" if value >= 1 else f"{value * 1000:.0f} ms"
+    return scale_of(metric).show(value)
+
+
+def _change(value: float, metric: str = "score") -> str:
+    shown = scale_of(metric).show_change(value).replace("-", "\N{MINUS SIGN}")
+    return shown if re.search("[1-9]", shown) else shown[1:]
+
+
+def _percent(value: float | None) -> str:
+    return UNKNOWN if value is None else f"{value:.1%}" if 0 < value < 0.1 else f"{value:.0%}"
+
+
+def _when(at: datetime | float) -> str:
+    return reasons.moment(at.timestamp() if isinstance(at, datetime) else at)
+
+
+def _day(day: date) -> str:
+    return f"{day.day} {day:%b}"
+
+
+def _markdown(text: str) -> str:
+    """Users' text on one line, where it can be no markup, link, mention or table cell."""
+    escaped = re.sub(r"([\\`*_\[\]<>|~&!$])", r"\\\1", " ".join(text.split()))
+    return re.sub(r"(@|#(?=\d)|:(?=//)|www(?=\.))", "\\1\N{WORD JOINER}", escaped)
+
+
+_templates = Environment(
+    loader=PackageLoader("shadow.reports"),
+    autoescape=select_autoescape(["html"]),
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.globals.update(
+    charts=charts,
+    differences=differences,
+    link=link,
+    static=static,
+    total=total,
+    outcomes=list(Outcome),
+    suite_tables=of_run,
+)
+_templates.filters.update(
+    amount=_amount,
+    change=_change,
+    commas=lambda number: UNKNOWN if number is None else f"{number:,}",
+    counted=reasons.counted,
+    day=_day,
+    duration=reasons.duration,
+    markdown=_markdown,
+    percent=_percent,
+    question=question,
+    seconds=datetime.timestamp,
+    standing=lambda named: reasons.standing(*named),
+    when=_when,
+    words=_words,
+)

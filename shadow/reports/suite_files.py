@@ -1,0 +1,120 @@
+"""A run as JUnit XML and as Markdown. Every failure comes with its transcript."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from xml.etree import ElementTree
+
+from judges.transcript import ToolCall
+from shadow.reports import suite_tables
+from shadow.suites.conversation import SAY
+from shadow.suites.runs import Run, Trial
+from shadow.suites.summary import Summary
+from stats.verdict import Decision
+
+_LONGEST_ENTRY = 10_000
+# What XML cannot hold, and what could drive a terminal.
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ufffe\uffff]")
+
+
+def printable(text: str) -> str:
+    return _CONTROL.sub(" ", text)
+
+
+def junit(run: Run, summary: Summary) -> str:
+    """One case for each trial, and one for the verdict. What is unknown is skipped."""
+    header = run.header
+    suite = ElementTree.Element("testsuite", name=header.suite, timestamp=header.started_at.isoformat())
+    properties = ElementTree.SubElement(suite, "properties")
+    for name, value in {"run": header.id, **header.settings, **header.environment}.items():
+        ElementTree.SubElement(properties, "property", name=name, value=value)
+
+    def add(name: str, passed: bool | None, seconds: float, message: str, text: Iterable[str]) -> None:
+        case = ElementTree.SubElement(
+            suite, "testcase", classname=header.suite, name=name, time=f"{seconds:.3f}"
+        )
+        if not passed:
+            problem = ElementTree.SubElement(
+                case, "skipped" if passed is None else "failure", message=message
+            )
+            problem.text = "\n".join([*text, "", *_circumstances(summary)])
+
+    for each in _in_order(run):
+        seconds = each.transcript.answer.latency or 0
+        add(_name(each), each.passed, seconds, "; ".join(each.faults), transcript(each))
+    decided = {Decision.PROMOTE: True, Decision.BLOCK: False}.get(summary.verdict)
+    add("verdict", decided, 0, " ".join(summary.reasons), summary.warnings)
+    for name, path in (("tests", "testcase"), ("failures", "*/failure"), ("skipped", "*/skipped")):
+        suite.set(name, str(len(suite.findall(path))))
+    root = ElementTree.Element("testsuites")
+    root.append(suite)
+    ElementTree.indent(root)
+    return printable(f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root, "unicode")}\n')
+
+
+def markdown(run: Run, summary: Summary) -> str:
+    header = run.header
+    blocks = [f"# {_escaped(f'{header.suite} on {header.label}')}: {summary.verdict}"]
+    blocks.append("\n".join(f"- {_escaped(line)}" for line in (*summary.reasons, *summary.warnings)))
+    blocks += map(_table, suite_tables.of_run(summary))
+    for each in _in_order(run):
+        if not each.passed:
+            title = f"## {'Unknown' if each.passed is None else 'Failed'}: {_escaped(_name(each))}"
+            blocks += [title, _fenced([*each.faults, "", *transcript(each)])]
+    facts = {"run": header.id, **header.settings, **header.environment}
+    blocks += ["## Settings and environment", _table([["name", "value"], *map(list, facts.items())])]
+    return printable("\n\n".join(blocks) + "\n")
+
+
+def transcript(trial: Trial) -> Iterator[str]:
+    return (
+        line if len(line) <= _LONGEST_ENTRY else f"{line[:_LONGEST_ENTRY]} [... the run's file has the rest]"
+        for line in _entries(trial)
+    )
+
+
+def _entries(trial: Trial) -> Iterator[str]:
+    answer = trial.transcript.answer
+    for turn in trial.transcript.task.turns:
+        yield f"{turn.role}: {turn.text}"
+        yield from map(_call, turn.tool_calls)
+    for step in answer.steps:
+        if step.call.name == SAY and isinstance(step.call.arguments, dict):
+            yield from (f"agent: {step.call.arguments.get('text')}", f"user: {step.result}")
+        else:
+            yield from (_call(step.call), f"result: {step.result}")
+    yield f"agent: {answer.text}"
+    yield from map(_call, answer.tool_calls)
+
+
+def _call(call: ToolCall) -> str:
+    return f"calls {call.name} {json.dumps(call.arguments, ensure_ascii=False)}"
+
+
+def _circumstances(summary: Summary) -> Iterator[str]:
+    for key, (then, now) in summary.baseline.changes.items() if summary.baseline else ():
+        yield f"Changed since the baseline: {key}, from {then or 'nothing'} to {now or 'nothing'}"
+    yield "Environment: " + ", ".join(f"{name} {value}" for name, value in summary.run.environment.items())
+
+
+def _in_order(run: Run) -> Iterator[Trial]:
+    return (each for trials in run.by_task().values() for each in trials)
+
+
+def _name(trial: Trial) -> str:
+    return f"{trial.task_id} [{trial.trial}]"
+
+
+def _escaped(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", " ".join(text.split()))
+
+
+def _table(rows: suite_tables.Rows) -> str:
+    header, *body = (f"| {' | '.join(map(_escaped, row))} |" for row in rows)
+    return "\n".join([header, "|---" * len(rows[0]) + "|", *body])
+
+
+def _fenced(lines: Iterable[str]) -> str:
+    text = "\n".join(lines)
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}text\n{text}\n{fence}"

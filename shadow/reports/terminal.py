@@ -1,0 +1,124 @@
+"""A verdict on the terminal, and as an exit status."""
+
+from collections.abc import Iterable, Mapping
+
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+from shadow.reports.console import out
+from shadow.storage.step_tally import Steps
+from stats.reasons import counted, duration, moment
+from stats.scales import scale_of
+from stats.verdict import Decision, Finding, Verdict
+
+_GOOD, _BAD = ("promote", "passed", "better"), ("block", "blocked", "worse")
+_SLICE_ROWS = 12
+
+
+def exit_status(verdict: Verdict) -> int:
+    return {Decision.PROMOTE: 0, Decision.BLOCK: 1}.get(verdict.verdict, 3)
+
+
+def print_verdict(name: str, verdict: Verdict, steps: Steps | None = None) -> None:
+    title = f"{name} (control): " if verdict.control else f"{name}: "
+    out.print(Text.assemble(title, _coloured(verdict.verdict), style="bold"))
+    span = verdict.span
+    covered = f" over {duration(span.end - span.start)} to {moment(span.end)}" if span else ""
+    out.print(f"{counted(verdict.pairs, 'pair')}, {counted(verdict.units, 'unit')}{covered}")
+    _print_list("-", verdict.reasons)
+    _print_list("!", verdict.warnings)
+    for table in (_metrics(verdict), _slices(verdict)):
+        if table.row_count:
+            out.print()
+            out.print(table)
+    out.print()
+    if steps:
+        out.print(
+            f"Tool calls: {steps.reused:,} reused, {steps.rerun:,} rerun, {steps.diverged:,} diverged "
+            f"({counted(steps.stand_ins, 'stand-in')})."
+        )
+    for note in _notes(verdict):
+        out.print(note, style="dim")
+
+
+def _coloured(word: str) -> Text:
+    return Text(word, "green" if word in _GOOD else "red" if word in _BAD else "yellow")
+
+
+def _plain(text: str) -> Text:
+    """A slice's value comes from a request, and must not drive the terminal."""
+    return Text("".join(character if character.isprintable() else " " for character in text))
+
+
+def _print_list(bullet: str, sentences: Iterable[str]) -> None:
+    grid = Table.grid(padding=(0, 1))
+    grid.add_column()
+    grid.add_column(overflow="fold")
+    for sentence in sentences:
+        grid.add_row(bullet, _plain(sentence))
+    if grid.row_count:
+        out.print()
+        out.print(grid)
+
+
+def _table(*headers: str) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=0)
+    for header in headers:
+        table.add_column(
+            header, justify="left" if header in ("slice", "metric", "") else "right", overflow="fold"
+        )
+    return table
+
+
+def _metrics(verdict: Verdict) -> Table:
+    table = _table("metric", "production", "candidate", "change", "interval", "margin", "")
+    for name, metric in verdict.metrics.items():
+        scale = scale_of(name)
+        table.add_row(
+            Text(metric.measured_in or name),
+            scale.show(metric.production),
+            scale.show(metric.candidate),
+            scale.show_change(metric.difference),
+            " to ".join(map(scale.show_change, metric.interval)),
+            "" if metric.limit is None else scale.show_change(metric.limit),
+            _coloured(metric.state) if metric.gated else "",
+        )
+    return table
+
+
+def _slices(verdict: Verdict) -> Table:
+    """Every clear finding, and the leading metric of each slice while the table stays short."""
+    table = _table("slice", "pairs", "metric", "production", "candidate", "change", "")
+    for part in verdict.slices:
+        for position, (name, metric) in enumerate(part.metrics.items()):
+            clear, scale = metric.finding is not Finding.UNCLEAR, scale_of(name)
+            if clear or (position == 0 and len(verdict.slices) <= _SLICE_ROWS):
+                table.add_row(
+                    _plain(part.value if part.name == "slice" else f"{part.name}={part.value}"),
+                    f"{part.pairs:,}",
+                    Text(name),
+                    scale.show(metric.production),
+                    scale.show(metric.candidate),
+                    scale.show_change(metric.difference),
+                    _coloured(metric.finding) if clear else "",
+                )
+    return table
+
+
+def _notes(verdict: Verdict) -> Iterable[str]:
+    if verdict.win_rate is not None:
+        yield f"Win rate against production: {verdict.win_rate:.0%}."
+    if verdict.control and verdict.metrics:
+        noise = (f"{name} ±{scale_of(name).show_change(m.noise)[1:]}" for name, m in verdict.metrics.items())
+        yield f"Noise in one unit: {', '.join(noise)}."
+    if verdict.not_measured and verdict.units:
+        yield f"Not measured, so not gated: {', '.join(verdict.not_measured)}."
+    for label, counts in (("Skipped", verdict.skips), ("Lost", verdict.lost)):
+        if any(counts.values()):
+            yield f"{label}: {_tally(counts)}."
+    yield f"A false promote and a false block each have a chance of at most {verdict.error_rate * 100:g}%."
+
+
+def _tally(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} ({reason})" for reason, count in counts.items() if count)

@@ -1,0 +1,1 @@
+"""Starts Shadow's processes, checks their connections, and calls a running server."""

@@ -1,0 +1,159 @@
+"""Each page is a JSON route's record in a template. Each form posts to a JSON route's function."""
+
+from collections.abc import Awaitable, Callable
+from http import HTTPStatus
+from typing import Any, get_type_hints
+from urllib.parse import quote, unquote
+
+from aiohttp import web
+
+from shadow.core.errors import Refusal
+from shadow.reports.rendering import link, render, static
+from shadow.server.api import (
+    alerts,
+    comparisons,
+    incidents,
+    judges,
+    overview,
+    pairs,
+    review,
+    suites,
+    trends,
+    verdicts,
+)
+from shadow.server.backend import BACKEND
+from shadow.server.endpoints import I, parse
+from shadow.server.guard import SIGNED_IN, Access, requires
+
+routes = web.RouteTableDef()
+
+_PAGES: dict[str, tuple[str, Callable[..., Awaitable[Any]]]] = {
+    "/": ("overview.html", overview.read_overview),
+    "/comparisons/{id}": ("comparison.html", comparisons.read_comparison),
+    "/comparisons/{id}/pairs": ("list.html", pairs.list_comparison_pairs),
+    "/samples": ("list.html", pairs.list_samples),
+    "/pairs/{comparison}/{sample}": ("pair.html", pairs.read_pair),
+    "/samples/{sample}": ("pair.html", pairs.read_sample),
+    "/trends": ("trends.html", trends.read_trends),
+    "/incidents": ("incidents.html", alerts.list_incidents),
+    "/incidents/{id}": ("incident.html", incidents.read_incident_evidence),
+    "/judges": ("judges.html", judges.read_judges),
+    "/suites": ("suites.html", suites.list_runs),
+    "/suites/{id}": ("suite.html", suites.read_run),
+}
+_STATIC = {"style.css": "text/css", "keys.js": "text/javascript", "icon.svg": "image/svg+xml"}
+# Remembers what a person signs with. It proves nothing.
+_NAME = "shadow_name"
+
+
+def show(request: web.Request, template: str, status: int = 200, **values: object) -> web.Response:
+    html = render(
+        template,
+        path=request.path,
+        query={name: value for name, value in request.query.items() if value},
+        me=unquote(request.cookies.get(_NAME, "")),
+        signed_in=request.get(SIGNED_IN, False),
+        **values,
+    )
+    return web.Response(
+        body=html.encode(errors="replace"), status=status, content_type="text/html", charset="utf-8"
+    )
+
+
+def problem(request: web.Request, status: int, message: str) -> web.Response:
+    return show(request, "problem.html", status, heading=HTTPStatus(status).phrase, message=message)
+
+
+async def read_form(shape: type[I], request: web.Request, **more: object) -> I:
+    """An empty field is one that was not given."""
+    fields = {**request.query, **await _posted(request), **request.match_info}
+    return parse(shape, {name: value for name, value in fields.items() if value != ""} | more)
+
+
+def see(location: str, by: str | None = None) -> web.Response:
+    response = web.Response(status=303, headers={"Location": location})
+    if by:
+        response.set_cookie(_NAME, quote(by), max_age=365 * 86_400, httponly=True, samesite="Lax")
+    return response
+
+
+async def _posted(request: web.Request) -> dict[str, object]:
+    try:
+        return dict(await request.post())
+    except ValueError:
+        raise Refusal(400, "body: not a form in UTF-8.") from None
+
+
+def _add_page(path: str, template: str, function: Callable[..., Awaitable[Any]]) -> None:
+    shape = get_type_hints(function).get("given")
+
+    @routes.get(path)
+    async def page(request: web.Request) -> web.StreamResponse:
+        given = [await read_form(shape, request)] if shape else []
+        return show(request, template, view=await function(request.app[BACKEND], *given))
+
+
+for _path, (_template, _function) in _PAGES.items():
+    _add_page(_path, _template, _function)
+
+
+@routes.get("/samples/{sample}/task")
+async def download_task(request: web.Request) -> web.StreamResponse:
+    download = await suites.download_task(request.app[BACKEND], await read_form(suites.OnePair, request))
+    disposition = f'attachment; filename="{quote(download.filename)}"'
+    return web.Response(
+        text=download.text, content_type="application/yaml", headers={"Content-Disposition": disposition}
+    )
+
+
+@routes.get("/review")
+async def next_to_review(request: web.Request) -> web.StreamResponse:
+    if not request.query.get("by", "").strip():
+        return show(request, "reviewer.html")
+    given = await read_form(review.Asking, request)
+    return show(
+        request, "review.html", view=await review.read_review(request.app[BACKEND], given), given=given
+    )
+
+
+@routes.post("/review")
+async def label(request: web.Request) -> web.StreamResponse:
+    form = await _posted(request)
+    scores = {name.removeprefix("score."): form[name] for name in form if name.startswith("score.")}
+    given = await read_form(review.Scored, request, scores=scores)
+    await review.add_review(request.app[BACKEND], given)
+    return see(link("review", by=given.by, last=given.ticket), given.by)
+
+
+@routes.post("/comparisons/{id}/approve")
+async def approve(request: web.Request) -> web.StreamResponse:
+    backend = request.app[BACKEND]
+    comparison = await backend.gates.by_id(request.match_info["id"])
+    given = await read_form(verdicts.Signed, request, name=comparison.candidate, version=comparison.version)
+    if comparison != await backend.gates.comparison(given.name):
+        return problem(request, 409, "A newer comparison has taken this one's place. Nothing was approved.")
+    await backend.gates.approve(given.name, given.version, given.by, given.reason)
+    return see(link("comparisons", comparison.id), given.by)
+
+
+@routes.post("/incidents/{id}/acknowledge")
+async def acknowledge(request: web.Request) -> web.StreamResponse:
+    given = await read_form(alerts.Acknowledging, request)
+    return see((await alerts.acknowledge_incident(request.app[BACKEND], given)).path, given.by)
+
+
+@routes.post("/incidents/{id}/silence")
+async def silence(request: web.Request) -> web.StreamResponse:
+    given = await read_form(alerts.Silencing, request)
+    return see((await alerts.silence_incident(request.app[BACKEND], given)).path, given.by)
+
+
+@routes.get("/static/{name}")
+@requires(Access.OPEN)
+async def static_file(request: web.Request) -> web.StreamResponse:
+    name = request.match_info["name"]
+    if name not in _STATIC:
+        raise web.HTTPNotFound
+    return web.Response(
+        text=static(name), content_type=_STATIC[name], headers={"Cache-Control": "max-age=300"}
+    )

@@ -1,0 +1,98 @@
+"""People's labels of stored answers. An item is named "SAMPLE:production" or "SAMPLE:COMPARISON"."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from itertools import islice
+from typing import Any
+
+from judges.calibration.labels import Label
+from judges.scorecard import Confidence, Judgement, Scorecard
+from judges.transcript import Answer, Task
+from shadow.config import Config
+from shadow.runtime.client import connect
+from shadow.storage import transcripts
+from stats.store.client import Store
+from stats.store.rows import JudgementRow, LabelRow
+
+BATCH = 1000
+
+
+@dataclass(frozen=True, slots=True)
+class LabelledAnswer:
+    """Once its transcript is gone, only the judges' own scores are left in the scorecard."""
+
+    id: str
+    task: Task | None
+    answer: Answer | None
+    scorecard: Scorecard
+    labels: tuple[Label, ...]
+
+
+def labelled(config: Config) -> list[LabelledAnswer]:
+    """For commands: every labelled answer, through the server."""
+
+    async def fetch() -> list[LabelledAnswer]:
+        async with connect(config) as api:
+            return await api.get(list[LabelledAnswer], "/labels")
+
+    return asyncio.run(fetch())
+
+
+def import_labels(config: Config, labels: Sequence[Label]) -> None:
+    """For commands: store labels through the server. A person's later label replaces their earlier one."""
+
+    async def send() -> None:
+        async with connect(config) as api:
+            for start in range(0, len(labels), BATCH):
+                await api.post(
+                    dict[str, Any], "/labels", labels=list(map(asdict, labels[start : start + BATCH]))
+                )
+
+    asyncio.run(send())
+
+
+async def write(store: Store, labels: Sequence[Label]) -> None:
+    now = datetime.now(UTC)
+    rows = []
+    for label in labels:
+        sample, _, side = label.item.partition(":")
+        rows.append(LabelRow(sample, side, label.labeller, now, label.scores, label.should_refuse))
+    await store.insert(rows)
+
+
+async def read(store: Store) -> list[LabelledAnswer]:
+    labels: dict[tuple[str, str], list[Label]] = defaultdict(list)
+    for row in await store.fetch(LabelRow, "labels"):
+        labels[row.sample, row.side].append(
+            Label(f"{row.sample}:{row.side}", row.labeller, row.scores, row.should_refuse)
+        )
+    answers = []
+    items = iter(labels)
+    while batch := list(islice(items, BATCH)):
+        judged: dict[tuple[str, str], list[JudgementRow]] = defaultdict(list)
+        for each in await store.fetch(JudgementRow, "judgements", samples=[sample for sample, _ in batch]):
+            judged[each.sample, each.side].append(each)
+        samples = {(rows[0].captured_at, rows[0].sample) for rows in judged.values()}
+        texts = await transcripts.read(store, list(samples), {side for _, side in batch})
+        for item in batch:
+            task, answer, scorecard = None, None, _from_scores(judged[item])
+            if text := texts.get(item):
+                task, answer, scorecard = text.task, text.answer, text.scorecard
+            answers.append(LabelledAnswer(":".join(item), task, answer, scorecard, tuple(labels[item])))
+    return answers
+
+
+def _from_scores(rows: Sequence[JudgementRow]) -> Scorecard:
+    judgements = (
+        Judgement(
+            row.judge,
+            row.scores,
+            Confidence(row.confidence) if row.confidence else None,
+            abstention="abstained" if row.abstained else None,
+        )
+        for row in rows
+    )
+    return Scorecard(judgements=tuple(judgements), audited=any(row.audited for row in rows))
