@@ -21,10 +21,11 @@ from clickhouse_connect.driver import Client
 from shadow.alerts.incident import INCIDENTS, Example, Incident, Signal
 from shadow.config import Config
 from shadow.core.listening import listening
+from shadow.gate.comparisons import define_comparison
 from shadow.server.app import build_app
 from shadow.server.backend import Backend
 from shadow.server.guard import Guard
-from shadow.storage.comparisons import Comparison, define
+from shadow.storage.comparisons import Comparison
 from stats.store.client import Store, open_store
 from stats.store.engine import connector
 from stats.store.migrate import migrate
@@ -65,7 +66,7 @@ def config_in(folder: Path) -> tuple[Config, Comparison]:
             "judges": [{"model": f"openai/{n}", "name": n, "scripted": True} for n in ("first", "second")],
         }
     )
-    return config, define(config, config.build_panel(), config.candidates[0], "v1")
+    return config, define_comparison(config, config.build_panel(), config.candidates[0], "v1")
 
 
 def fill(client: Client, comparison: Comparison, pairs: int) -> None:

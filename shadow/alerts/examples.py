@@ -1,11 +1,12 @@
 """What the judges found wrong while a metric moved, and the answers that show it best."""
 
-from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+import math
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 
-from shadow.alerts.incident import Example, Incident, Issue
-from shadow.alerts.monitors import THUMBS
+from shadow.alerts.incident import Example, Incident, Issue, Signal
 from shadow.storage import transcripts
+from shadow.storage.metric_windows import Mean, Selection, metric_course, worst_answers
 from stats.baseline import ELSEWHERE
 from stats.settings import DriftSettings
 from stats.store.client import Store
@@ -13,36 +14,17 @@ from stats.store.rows import PRODUCTION
 
 _EXAMPLES, _CATEGORIES = 5, 5
 _EXCERPT = 200
-# A thumb can come long after its answer.
-_THUMB_AGE = timedelta(days=1)
-
-
-@dataclass(frozen=True, slots=True)
-class _Findings:
-    worst: list[tuple[datetime, str]]
-    categories: dict[str, int]
+_COURSE_STEPS = 40
+_LEAST_AROUND = timedelta(hours=1)
 
 
 async def illustrate(store: Store, incident: Incident, settings: DriftSettings) -> Incident:
     lead = incident.moved[0]
     if lead.kind == "pipeline":
         return incident
-    query = (
-        "worst_pairs" if incident.comparison else "worst_thumbs" if lead.metric == THUMBS else "worst_samples"
-    )
-    (found,) = await store.fetch(
-        _Findings,
-        query,
-        comparison=incident.comparison or "",
-        metric=lead.metric,
-        sign=1 if (lead.observed or 0) > (lead.expected or 0) else -1,
-        slice="" if lead.slice == ELSEWHERE else lead.slice,
-        ignored=list(settings.ignore_slices),
-        earliest=lead.since - _THUMB_AGE,
-        since=lead.since,
-        until=lead.fired_at,
-        limit=_EXAMPLES,
-    )
+    sign = 1 if (lead.observed or 0) > (lead.expected or 0) else -1
+    selection = _selection(incident, lead, settings)
+    found = await worst_answers(store, selection, sign, lead.since, lead.fired_at, _EXAMPLES)
     commonest = sorted(found.categories.items(), key=lambda issue: -issue[1])[:_CATEGORIES]
     return replace(
         incident,
@@ -61,3 +43,26 @@ async def excerpts(store: Store, incident: Incident) -> dict[str, str]:
             asked = transcript.task.turns[-1].text if transcript.task.turns else ""
             texts[sample] = f"Asked: {asked[:_EXCERPT]} Answered: {transcript.answer.text[:_EXCERPT]}"
     return texts
+
+
+async def course_around(
+    store: Store, incident: Incident, signal: Signal, settings: DriftSettings
+) -> list[Mean]:
+    """Follows the signal's metric, before the change and after the page, for thrice the page's delay."""
+    around = max(3 * (signal.fired_at - signal.since), _LEAST_AROUND)
+    until = min(signal.fired_at + around, datetime.now(UTC))
+
+    async def read(since: datetime) -> list[Mean]:
+        step = max(math.ceil((until - since).total_seconds() / _COURSE_STEPS), 1)
+        return await metric_course(store, _selection(incident, signal, settings), since, until, step)
+
+    course = await read(signal.since - around)
+    # Where the traffic itself began late in the window, finer steps fit.
+    if course and len(course) < _COURSE_STEPS / 2:
+        return await read(course[0].at)
+    return course
+
+
+def _selection(incident: Incident, signal: Signal, settings: DriftSettings) -> Selection:
+    place = "" if signal.slice == ELSEWHERE else signal.slice
+    return Selection(signal.metric, incident.comparison or "", place, settings.ignore_slices)

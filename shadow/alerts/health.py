@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 from shadow.alerts.incident import Signal
@@ -11,24 +11,11 @@ from shadow.config.alerts import PipelineLimits
 from shadow.core.skips import CHOSEN_SKIPS, Cause, SkipReason, cause_of
 from shadow.gate.losses import never_arrived, reconcile
 from shadow.gate.watermark import Watermark
+from shadow.storage.counts import count_pairs, count_unscored
+from shadow.storage.proxies import ProxyActivity, proxy_activity
 from shadow.storage.spend import Spend, spend_since, today, total
 from stats.reasons import counted, duration
 from stats.store.client import Store
-
-
-@dataclass(frozen=True, slots=True)
-class _Activity:
-    # Whether any proxy ever saw a request, and whether the last to be heard from said goodbye.
-    used: bool
-    stopped: bool
-    last_heartbeat: datetime
-    last_sample: datetime | None
-
-
-@dataclass(frozen=True, slots=True)
-class _Count:
-    reason: str
-    count: int
 
 
 async def faults(
@@ -37,7 +24,7 @@ async def faults(
     """No time before `awake` starts an alarm: this server was off then, or its store was."""
     limits = config.alerts.pipeline
     since = now - timedelta(seconds=limits.window)
-    (activity,) = await store.fetch(_Activity, "proxy_activity")
+    activity = await proxy_activity(store)
     signals = [
         _signal(metric, start, now, summary, limit, (end - start).total_seconds())
         for metric, start, end, limit, summary in _gaps(activity, mark, limits, now)
@@ -45,9 +32,7 @@ async def faults(
     ]
     unreported = await reconcile(store, mark, config.server.proxy_expiry)
     counts = await never_arrived(store, unreported, since, now)
-    counts.update(
-        {row.reason: row.count for row in await store.fetch(_Count, "unscored_counts", since=since)}
-    )
+    counts.update(await count_unscored(store, since))
     lost = {reason: count for reason, count in counts.items() if reason and reason not in CHOSEN_SKIPS}
     signals += _losses(lost, counts[""], limits, now)
     signals += _failing_judges(await spend_since(store, since), limits, now)
@@ -65,7 +50,7 @@ async def candidate_faults(
 ) -> list[Signal]:
     """Replays that were lost through the candidate's own fault, which leaves production in sight."""
     since = now - timedelta(seconds=limits.window)
-    rows = await store.fetch(_Count, "pair_counts", comparison=comparison, since=since)
+    rows = await count_pairs(store, comparison, since)
     lost = {row.reason: row.count for row in rows if row.reason and cause_of(row.reason) is Cause.CANDIDATE}
     # These only wait for their turn, behind a backlog of our making.
     lost.pop(SkipReason.CANDIDATE_BUSY, None)
@@ -82,7 +67,7 @@ def blindness(since: datetime, now: datetime) -> Signal:
 
 
 def _gaps(
-    activity: _Activity, mark: Watermark, limits: PipelineLimits, now: datetime
+    activity: ProxyActivity, mark: Watermark, limits: PipelineLimits, now: datetime
 ) -> Iterator[tuple[str, datetime, datetime, float, str]]:
     """Silence is measured on the queue's clock, which a backlog stops, so one never passes for the other."""
     if not (mark.clock and activity.used):

@@ -111,3 +111,16 @@ class Incident:
 
 
 INCIDENTS = Journal("incident", Incident)
+
+
+@dataclass(frozen=True, slots=True)
+class Incidents:
+    incidents: list[Incident]
+    next: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Tested:
+    incident: str
+    # Why each receiver failed, or null where it took the page.
+    failures: dict[str, str | None]

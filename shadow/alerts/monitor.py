@@ -7,8 +7,6 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Self
 
-from pydantic import TypeAdapter
-
 from shadow.alerts.incident import Scope, Signal
 from shadow.core.clock import CLOCK_TOLERANCE
 from shadow.storage.events import Journal
@@ -16,7 +14,7 @@ from stats.drift import Alarm, Watch, advance
 from stats.observations import Pairs
 from stats.settings import DriftSettings, GateSettings
 from stats.store.client import Store
-from stats.store.rows import EventRow, moment
+from stats.store.rows import moment
 
 # Takes since, until and a limit.
 Read = Callable[[datetime, datetime, int], Awaitable[Pairs]]
@@ -24,8 +22,7 @@ Read = Callable[[datetime, datetime, int], Awaitable[Pairs]]
 BATCH = 20_000
 # What a crash loses is read again from the store, so a checkpoint only has to keep that short.
 _CHECKPOINT_SECONDS, _CHECKPOINT_UNITS = 600, 100_000
-_KIND = "watch"
-_WATCHES, _JSON = Journal(_KIND, Watch), TypeAdapter(Watch)
+_WATCHES = Journal("watch", Watch)
 
 
 @dataclass(slots=True)
@@ -39,8 +36,7 @@ class DriftMonitor:
 
     @classmethod
     async def resume(cls, store: Store, subject: str, scope: Scope, since: float) -> Self:
-        rows = await store.fetch(EventRow, "last_event", kind=_KIND, subject=subject)
-        watch = _JSON.validate_json(rows[0].body) if rows else Watch(cursor=since)
+        watch = await _WATCHES.last(store, subject) or Watch(cursor=since)
         return cls(store, subject, scope, watch, watch, time.monotonic())
 
     @property

@@ -2,35 +2,27 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
-
-import numpy as np
 
 from shadow.alerts.baselines import WarmUp
 from shadow.alerts.incident import Scope
 from shadow.alerts.monitor import DriftMonitor
 from shadow.config import Config
-from shadow.gate.watermark import BEGINNING
+from shadow.core.metrics import THUMBS
 from shadow.storage.comparisons import Comparison
 from shadow.storage.events import Journal
-from shadow.storage.series import SeriesReader
+from shadow.storage.samples import recent_panels
+from shadow.storage.series import SeriesReader, read_thumbs
+from shadow.storage.times import BEGINNING
 from stats.conversations import Linker
-from stats.observations import Pairs
 from stats.settings import GateSettings
 from stats.store.client import Store
 from stats.store.rows import PRODUCTION, moment
 
-THUMBS = "thumbs_down"
 _RECORD = Journal("baseline", WarmUp)
 # A panel is in use while it scored any of this many latest samples.
 _RECENT = 200
-
-
-@dataclass(frozen=True, slots=True)
-class _Panel:
-    panel: str
 
 
 class DriftMonitors:
@@ -63,7 +55,7 @@ class DriftMonitors:
         delay = timedelta(seconds=config.alerts.thumbs_delay)
         if now - moment(thumbs.watch.cursor) >= 2 * delay:
             until = (now - delay).replace(microsecond=0)
-            await thumbs.feed(self._read_thumbs, until, config.drift, config.gate, shares)
+            await thumbs.feed(partial(read_thumbs, self._store), until, config.drift, config.gate, shares)
 
         monitors = [production, thumbs]
         for each in comparisons:
@@ -101,8 +93,8 @@ class DriftMonitors:
         """While evaluators differ, a panel that is new wins over the one that it replaces."""
         async with self._recording:
             record = await self.record()
-            rows = await self._store.fetch(_Panel, "recent_panels", until=watermark, limit=_RECENT)
-            recent, known = [row.panel for row in rows], [each.panel for each in record]
+            recent = await recent_panels(self._store, watermark, _RECENT)
+            known = [warm_up.panel for warm_up in record]
             if not recent or (known and known[-1] in recent and recent[0] in known):
                 return record
             production, _ = await self.own(record)
@@ -119,13 +111,3 @@ class DriftMonitors:
 
     def _reader(self, monitor: DriftMonitor, gate: GateSettings, dimensions: Sequence[str]) -> SeriesReader:
         return SeriesReader(self._store, self._linkers.setdefault(monitor.subject, Linker(gate)), dimensions)
-
-    async def _read_thumbs(self, since: datetime, until: datetime, limit: int) -> Pairs:
-        columns = await self._store.columns("thumb_columns", since=since, until=until, limit=limit)
-        times, downs, sessions = columns or ((), (), ())
-        return Pairs(
-            np.array(times, dtype=float),
-            np.array(sessions, dtype=object),
-            {THUMBS: np.array(downs, dtype=float)},
-            {},
-        )

@@ -1,26 +1,16 @@
 """Fixed limits on production, over a window that ends at the watermark."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from shadow.alerts.incident import Signal
 from shadow.config.alerts import Rule
 from shadow.core.errors import UserError
 from shadow.core.metrics import MEASURED
-from shadow.gate.watermark import BEGINNING
+from shadow.storage.metric_windows import summarise_window
+from shadow.storage.times import BEGINNING
 from stats.reasons import counted, duration
 from stats.store.client import Store
-
-
-@dataclass(frozen=True, slots=True)
-class _Window:
-    count: int
-    mean: float | None
-    percentile: float | None
-    # How many samples are past the limit, and the first of them.
-    past: int
-    first: datetime
 
 
 def check(rules: Mapping[str, Rule], dimensions: Collection[str]) -> None:
@@ -42,16 +32,8 @@ async def broken(
         if not rule.enabled:
             continue
         sign, limit = (1, rule.above) if rule.above is not None else (-1, rule.below or 0.0)
-        (window,) = await store.fetch(
-            _Window,
-            "rule_window",
-            metric=rule.metric,
-            level=rule.level,
-            sign=sign,
-            limit=limit,
-            since=max(watermark - timedelta(seconds=rule.window), BEGINNING),
-            until=watermark,
-        )
+        since = max(watermark - timedelta(seconds=rule.window), BEGINNING)
+        window = await summarise_window(store, rule.metric, rule.level, sign, limit, since, watermark)
         value = window.mean if rule.statistic == "mean" else window.percentile
         # In a short window p99 is the worst sample, and one sample is not a percentile.
         enough = window.count >= rule.min_count and (rule.statistic == "mean" or window.past > 1)

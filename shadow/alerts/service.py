@@ -18,7 +18,7 @@ from shadow.alerts.monitors import DriftMonitors
 from shadow.alerts.notifier import Notifier
 from shadow.config import Config
 from shadow.config.alerts import Severity
-from shadow.core.errors import Refusal
+from shadow.core.errors import Conflict, NotFound
 from shadow.gate import watermark
 from shadow.gate.gates import Gates
 from shadow.storage.comparisons import Comparison
@@ -62,13 +62,13 @@ class AlertService:
     async def incident(self, incident_id: str) -> Incident:
         await self._load()
         if incident_id not in self._incidents.latest:
-            raise Refusal(404, f"No incident has the id {incident_id}. `shadow alerts` lists them.")
+            raise NotFound(f"No incident has the id {incident_id}. `shadow alerts` lists them.")
         return lifecycle.restated(self._incidents.latest[incident_id], datetime.now(UTC))
 
     async def acknowledge(self, incident_id: str, by: str) -> Incident:
         incident, now = await self.incident(incident_id), datetime.now(UTC)
         if not incident.open:
-            raise Refusal(409, f"Incident {incident_id} is already resolved.")
+            raise Conflict(f"Incident {incident_id} is already resolved.")
         return await self._amend(
             replace(incident, acknowledged=incident.acknowledged or Acknowledgement(by, now)), now
         )
@@ -83,7 +83,7 @@ class AlertService:
         """A real incident, which resolves by itself, and what each receiver made of it."""
         settings, now = self.config.alerts, datetime.now(UTC)
         if not any(lifecycle.at_least(severity, each.min_severity) for each in settings.receivers):
-            raise Refusal(409, f"No receiver takes a page of severity {severity}. Add [[alerts.receivers]].")
+            raise Conflict(f"No receiver takes a page of severity {severity}. Add [[alerts.receivers]].")
         await self._load()
         summary = f"{by} sent this to test the receivers. Nothing is wrong."
         signal = Signal(

@@ -3,6 +3,8 @@
 import io
 import sys
 from importlib import import_module
+from importlib.metadata import version
+from typing import Annotated
 
 import typer
 
@@ -19,11 +21,23 @@ _COMMANDS = {
 }
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"shadow {version('shadow-eval')}")
+        raise typer.Exit
+
+
+_Version = Annotated[
+    bool,
+    typer.Option("--version", help="Print the version and exit.", callback=_print_version, is_eager=True),
+]
+
+
 def build(only: str | None = None) -> typer.Typer:
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
     @app.callback()
-    def shadow() -> None:
+    def shadow(_: _Version = False) -> None:
         """Tell from live traffic whether a new version of an agent is safe to ship."""
         logs.configure()
 

@@ -1,20 +1,22 @@
 """`shadow alerts`"""
 
-import asyncio
 import getpass
+from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
-from urllib.parse import quote
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.table import Table
 
-from shadow.cli.options import AsJson, ConfigPath
+from shadow.cli.options import AsJson, ConfigPath, ask_server
+from shadow.config import load
 from shadow.core.errors import UserError
 from shadow.reports.console import out, print_json
+from shadow.reports.escaping import one_line
 
 if TYPE_CHECKING:
     from shadow.alerts.incident import Incident
+    from shadow.runtime.api import Api
 
 app = typer.Typer(help="List, acknowledge and silence incidents, and send a test page.")
 
@@ -37,31 +39,32 @@ def alerts(
 @app.command("list")
 def list_incidents(only_open: OnlyOpen = False, as_json: AsJson = False, config: ConfigPath = None) -> None:
     """Show the latest incidents."""
-    answer = _ask(config, f"/incidents?open={only_open}")
+    answer = ask_server(load(config), lambda api: api.incidents(only_open=only_open))
     if as_json:
         print_json(answer)
-    elif not answer["incidents"]:
+    elif not answer.incidents:
         out.print("No open incidents." if only_open else "No incidents.")
     else:
         table = Table(box=None)
         for title in ("id", "fired (UTC)", "severity", "state"):
             table.add_column(title, no_wrap=True)
         table.add_column("title", overflow="fold")
-        for each in map(_incident, answer["incidents"]):
-            table.add_row(each.id, f"{each.fired_at:%Y-%m-%d %H:%M}", each.severity, each.state, each.title)
+        for incident in answer.incidents:
+            fired = f"{incident.fired_at:%Y-%m-%d %H:%M}"
+            table.add_row(incident.id, fired, incident.severity, incident.state, incident.title)
         out.print(table)
 
 
 @app.command()
 def show(incident: Id, as_json: AsJson = False, config: ConfigPath = None) -> None:
     """Show what moved, with links to the worst examples."""
-    _report(_ask(config, _path(incident)), as_json, config)
+    _show(lambda api: api.incident(_id(incident)), as_json, config)
 
 
 @app.command("ack")
 def acknowledge(incident: Id, by: By = None, as_json: AsJson = False, config: ConfigPath = None) -> None:
     """Say that you are on it."""
-    _report(_ask(config, f"{_path(incident)}/acknowledge", by=by or getpass.getuser()), as_json, config)
+    _show(lambda api: api.acknowledge(_id(incident), by or getpass.getuser()), as_json, config)
 
 
 @app.command()
@@ -73,8 +76,7 @@ def silence(
     config: ConfigPath = None,
 ) -> None:
     """Page about neither an incident nor its return for a while."""
-    answer = _ask(config, f"{_path(incident)}/silence", by=by or getpass.getuser(), seconds=duration)
-    _report(answer, as_json, config)
+    _show(lambda api: api.silence(_id(incident), by or getpass.getuser(), duration), as_json, config)
 
 
 @app.command("test")
@@ -85,49 +87,30 @@ def send_test_page(
     config: ConfigPath = None,
 ) -> None:
     """Have the server send a test page. Exit 1 if a receiver does not take it."""
-    answer = _ask(config, "/alerts/test", by=by or getpass.getuser(), severity=severity)
+    answer = ask_server(load(config), lambda api: api.send_test_page(by or getpass.getuser(), severity))
     if as_json:
         print_json(answer)
     else:
-        for receiver, failure in answer["failures"].items():
+        for receiver, failure in answer.failures.items():
             out.print(f"{receiver}: {f'failed: {failure}' if failure else 'delivered'}.")
-    raise typer.Exit(1 if any(answer["failures"].values()) else 0)
+    raise typer.Exit(1 if any(answer.failures.values()) else 0)
 
 
-def _path(incident: str) -> str:
+def _id(incident: str) -> str:
     if not incident.strip().isalnum():
         raise UserError(f"{incident!r} is not an incident's id. `shadow alerts` lists them.")
-    return f"/incidents/{quote(incident.strip().lower())}"
+    return incident.strip().lower()
 
 
-def _ask(config: Path | None, path: str, **body: str) -> dict[str, Any]:
-    from shadow.config import load
-    from shadow.runtime.client import connect
-
-    async def ask() -> dict[str, Any]:
-        async with connect(load(config)) as api:
-            return await (api.post if body else api.get)(dict[str, Any], path, **body)
-
-    return asyncio.run(ask())
-
-
-def _incident(answer: object) -> "Incident":
-    from pydantic import TypeAdapter
-
-    from shadow.alerts.incident import Incident
-
-    return TypeAdapter(Incident).validate_python(answer)
-
-
-def _report(answer: object, as_json: bool, config: Path | None) -> None:
+def _show(call: "Callable[[Api], Awaitable[Incident]]", as_json: bool, config: Path | None) -> None:
     from shadow.alerts.payloads import Notification
-    from shadow.config import load
 
+    settings = load(config)
+    incident = ask_server(settings, call)
     if as_json:
-        print_json(answer)
+        print_json(incident)
         return
-    incident = _incident(answer)
-    page = Notification(incident, load(config).server.url)
+    page = Notification(incident, settings.server.url)
     lines = [page.headline, *page.text.split("\n")]
     if acknowledged := incident.acknowledged:
         lines.append(f"{acknowledged.by} acknowledged it at {acknowledged.at:%Y-%m-%d %H:%M} UTC.")
@@ -135,4 +118,4 @@ def _report(answer: object, as_json: bool, config: Path | None) -> None:
         lines.append(f"{silenced.by} silenced it until {silenced.until:%Y-%m-%d %H:%M} UTC.")
     for line in lines:
         # A slice's name comes from a request.
-        out.print("".join(filter(str.isprintable, line)), soft_wrap=True)
+        out.print(one_line(line), soft_wrap=True)

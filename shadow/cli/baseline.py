@@ -1,14 +1,13 @@
 """`shadow baseline`"""
 
-import asyncio
 import getpass
 from typing import Annotated
 
 import typer
 from rich.table import Table
 
-from shadow.alerts.baselines import Baselines, MetricBaseline
-from shadow.cli.options import AsJson, ConfigPath
+from shadow.alerts.baselines import MetricBaseline
+from shadow.cli.options import AsJson, ConfigPath, ask_server
 from shadow.core.errors import UserError
 from shadow.reports.console import out, print_json
 from stats.scales import scale_of
@@ -27,22 +26,18 @@ def baseline(
 ) -> None:
     """Show what production is held to and how soon a drop would page, or replace that."""
     from shadow.config import load
-    from shadow.runtime.client import connect
 
     if replace and not reason:
         raise UserError("--replace goes on record. Add --reason TEXT.")
     if (by or reason) and not replace:
         raise UserError("--by and --reason go with --replace. Add it, or leave them out.")
 
-    async def ask() -> Baselines:
-        async with connect(load(config)) as api:
-            if replace:
-                return await api.post(
-                    Baselines, "/baseline/replace", by=by or getpass.getuser(), reason=reason
-                )
-            return await api.get(Baselines, "/baseline", drop=drop, metric=metric)
-
-    baselines = asyncio.run(ask())
+    if replace and reason:
+        baselines = ask_server(
+            load(config), lambda api: api.replace_baselines(by or getpass.getuser(), reason)
+        )
+    else:
+        baselines = ask_server(load(config), lambda api: api.baselines(drop, metric))
     if as_json:
         print_json(baselines)
         return

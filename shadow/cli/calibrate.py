@@ -12,7 +12,7 @@ from rich import box
 from rich.progress import Progress
 from rich.table import Table
 
-from shadow.cli.options import AsJson, ConfigPath
+from shadow.cli.options import AsJson, ConfigPath, ask_server
 from shadow.core.errors import UserError
 from shadow.reports.console import err, out, print_json
 
@@ -48,10 +48,11 @@ def calibrate(
 ) -> None:
     """Measure the judges against people's labels, and fit their weights. Exit 1 if agreement has fallen."""
     from judges.calibration import report as reports
+    from judges.calibration.labels import Label
     from judges.scorecard import Usage
     from shadow.config import load
     from shadow.labels import calibration
-    from shadow.labels.label_file import read_gold
+    from shadow.labels.label_file import read_label_file
 
     settings = load(config)
     if not settings.judges:
@@ -70,9 +71,14 @@ def calibrate(
     if not target.parent.is_dir():
         raise UserError(f"{target}: its folder does not exist. Create it, or change --output.")
 
-    material = calibration.gather(
-        settings, panel, read_gold(file, panel.dimensions) if file else None, rejudge
-    )
+    material, of_stored_answers = calibration.Material(), list[Label]()
+    if file:
+        material, of_stored_answers = calibration.from_file(read_label_file(file, panel.dimensions))
+    if of_stored_answers:
+        ask_server(settings, lambda api: api.add_labels(of_stored_answers))
+    if of_stored_answers or not file:
+        stored = ask_server(settings, lambda api: api.labelled_answers())
+        calibration.add_stored(material, stored, panel, rejudge=rejudge)
     with Progress(console=err, transient=True, disable=not err.is_terminal) as progress:
         bar = progress.add_task("Judging", total=len(material.unjudged))
         asyncio.run(calibration.judge(material, panel, partial(progress.advance, bar)))

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from shadow.cli.options import AsJson, ConfigPath
+from shadow.cli.options import AsJson, ConfigPath, Judges, with_judges
 from shadow.core.errors import UserError
 from shadow.reports.console import err, print_json
 
@@ -13,9 +13,7 @@ if TYPE_CHECKING:
 
 def compare(
     file: Annotated[Path, typer.Argument(help="Recorded pairs, in CSV or JSON Lines.")],
-    judge: Annotated[
-        list[str] | None, typer.Option(metavar="MODEL", help="Score the answers with this model. Repeatable.")
-    ] = None,
+    judge: Judges = None,
     margin: Annotated[
         list[str] | None, typer.Option(metavar="METRIC=0.3", help="How much worse it may be. Repeatable.")
     ] = None,
@@ -25,16 +23,12 @@ def compare(
     """Give the verdict on a file of recorded pairs. Exit 0 promote, 1 block, 3 undecided."""
     from rich.progress import Progress
 
-    from judges.settings import JudgeSettings
     from shadow.config import load
     from shadow.gate.compare import compare_file
     from shadow.reports.terminal import exit_status, print_verdict
 
-    if not all(judge or ()):
-        raise UserError("--judge: it is empty. Name a model, such as openai/gpt-6-sol.")
-    settings = load(config)
-    judges = tuple(JudgeSettings(model=model) for model in judge or ()) or settings.judges
-    settings = settings.model_copy(update={"judges": judges, "gate": _gate(settings.gate, margin or [])})
+    settings = with_judges(load(config), judge)
+    settings = settings.model_copy(update={"gate": _gate(settings.gate, margin or [])})
     with Progress(console=err, transient=True, disable=not err.is_terminal) as progress:
         verdict = compare_file(file, settings, progress)
     if as_json:

@@ -12,6 +12,7 @@ from sampler.queue import DeadLetter, Queue, QueueUnavailable, open_queue
 from shadow.cli.options import AsJson, ConfigPath
 from shadow.core.errors import UserError
 from shadow.reports.console import out, print_json
+from shadow.reports.escaping import one_line
 
 app = typer.Typer(help="List and resend messages that the evaluator set aside.", no_args_is_help=True)
 
@@ -31,7 +32,7 @@ def list_letters(config: ConfigPath = None, as_json: AsJson = False) -> None:
             table.add_column(title, overflow="fold")
         for letter in letters:
             failed = datetime.fromtimestamp(letter.failed_at, UTC).strftime("%Y-%m-%d %H:%M")
-            reason = "".join(character if character.isprintable() else " " for character in letter.reason)
+            reason = one_line(letter.reason)
             table.add_row(letter.id, failed, letter.sample_id or "", reason)
         out.print(table)
 

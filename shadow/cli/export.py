@@ -1,23 +1,18 @@
 """`shadow export`: stored pairs as JSON Lines or CSV."""
 
-import asyncio
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, TextIO
-from urllib.parse import quote
+from typing import Annotated, Literal, TextIO
 
 import typer
 
 from sampler.private import private_opener
-from shadow.cli.options import ConfigPath
+from shadow.cli.options import ConfigPath, ask_server
 from shadow.config import load
 from shadow.core.errors import UserError
 from shadow.reports.console import err
-
-if TYPE_CHECKING:
-    from shadow.runtime.client import Api
 
 CandidateName = Annotated[str | None, typer.Argument(help="The candidate, if there are several.")]
 ComparisonId = Annotated[str | None, typer.Option(metavar="ID", help="An earlier comparison, by its id.")]
@@ -44,42 +39,30 @@ def export(
     config: ConfigPath = None,
 ) -> None:
     """Write pairs, newest first, in the columns that `shadow compare` reads."""
+    from shadow.gate.report import SCRIPTED_WARNING
     from shadow.reports.exports import Export
-    from shadow.runtime.client import connect
-    from shadow.server.api.pairs import Page
+    from shadow.runtime.api import Api
 
     settings = load(config)
     as_csv = form == "csv" if form else bool(output and output.suffix.lower() == ".csv")
 
-    async def stream() -> int:
-        async with connect(settings) as api:
-            path = "/samples" if production else f"{await comparison_path(api, name, comparison)}/pairs"
-            query = {"limit": _PAGE, "since": since, "until": until}
-            page, count = await api.get(Page, path, **query), 0
-            if page.scripted:
-                err.print("These scores come from scripted judges, not from models.")
-            # Without a byte order mark, Excel reads a CSV file in the machine's own code page.
-            with writing(output, "utf-8-sig" if as_csv else "utf-8") as file:
-                writer = Export(file, page.dimensions, slice_by, as_csv=as_csv, text=text)
-                while True:
-                    count += len(page.pairs)
-                    writer.write(page.pairs)
-                    if not page.next:
-                        return count
-                    page = await api.get(Page, path, cursor=page.next, **query)
+    async def write_all(api: Api) -> int:
+        chosen = None if production else comparison or await api.current_comparison(name)
+        pages = api.pages(chosen, _PAGE, since, until)
+        first = await anext(pages)
+        if first.scripted:
+            err.print(SCRIPTED_WARNING)
+        # Without a byte order mark, Excel reads a CSV file in the machine's own code page.
+        with writing(output, "utf-8-sig" if as_csv else "utf-8") as file:
+            writer = Export(file, first.dimensions, slice_by, as_csv=as_csv, text=text)
+            writer.write(first.pairs)
+            count = len(first.pairs)
+            async for page in pages:
+                writer.write(page.pairs)
+                count += len(page.pairs)
+        return count
 
-    err.print(f"Exported {asyncio.run(stream()):,} {'samples' if production else 'pairs'}.")
-
-
-async def comparison_path(api: "Api", name: str | None, comparison: str | None) -> str:
-    """The route of the comparison with this id, or else of the candidate's current one."""
-    from shadow.gate.gates import Report
-
-    if comparison is None:
-        report = await api.get(Report, f"{await api.candidate(name)}/gate")
-        if (comparison := report.comparison) is None:
-            raise UserError(f"{report.candidate}: {report.reasons[0]}")
-    return f"/comparisons/{quote(comparison, safe='')}"
+    err.print(f"Exported {ask_server(settings, write_all):,} {'samples' if production else 'pairs'}.")
 
 
 @contextmanager

@@ -1,11 +1,10 @@
 """`shadow forget`: delete a user's text when they ask."""
 
-import asyncio
 from typing import Annotated
 
 import typer
 
-from shadow.cli.options import AsJson, ConfigPath
+from shadow.cli.options import AsJson, ConfigPath, ask_server
 from shadow.config import load
 from shadow.reports.console import out, print_json
 
@@ -16,17 +15,11 @@ def forget(
     config: ConfigPath = None,
 ) -> None:
     """Delete the stored text of a session or a sample. This cannot be undone."""
-    from shadow.runtime.client import connect
-    from shadow.server.api.forget import Forgotten
     from shadow.suites.forgetting import forget_in_files
     from stats.reasons import counted
 
-    async def ask() -> Forgotten:
-        async with connect(settings) as api:
-            return await api.post(Forgotten, "/forget", key=key)
-
     settings = load(config)
-    done = asyncio.run(ask())
+    done = ask_server(settings, lambda api: api.forget(key))
     # The server may be on another machine, and suites keep their runs on the one that made them.
     forget_in_files(settings.data_dir, done.ids)
     if as_json:

@@ -1,15 +1,16 @@
 import asyncio
 import time
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from shadow.cli.options import AsJson, ConfigPath
+from shadow.cli.options import AsJson, ConfigPath, ask_server
 from shadow.core.errors import UserError
 from shadow.reports.console import err, print_json
 
 if TYPE_CHECKING:
     from shadow.config import Config
+    from shadow.gate.report import Report
 
 _POLL_SECONDS = 2
 
@@ -30,12 +31,8 @@ def gate(
     """Give the verdict. Exit 0 promote, 1 block, 3 undecided."""
     import getpass
 
-    from pydantic import TypeAdapter
-
     from shadow.config import load
     from shadow.reports.terminal import exit_status, print_verdict
-    from shadow.storage.step_tally import Steps
-    from stats.verdict import Verdict
 
     if approve and restart:
         raise UserError("--approve and --restart: choose one.")
@@ -43,29 +40,23 @@ def gate(
         raise UserError("--approve goes on record. Add --by NAME and --reason TEXT.")
     settings, patience = load(config), _seconds(wait)
     if approve or restart:
-        signature = {"by": by or getpass.getuser(), "reason": reason or "no reason given", "version": version}
-        asyncio.run(_put_on_record(settings, name, "approve" if approve else "restart", signature))
+        action: Literal["approve", "restart"] = "approve" if approve else "restart"
+        who, why = by or getpass.getuser(), reason or "no reason given"
+        ask_server(settings, lambda api: api.put_on_record(name, action, version, who, why))
     report = asyncio.run(_await_decision(settings, name, version, patience))
-    verdict = TypeAdapter(Verdict).validate_python(report)
     if as_json:
         print_json(report)
     else:
-        print_verdict(_title(report), verdict, Steps(**report["steps"]) if report.get("steps") else None)
+        print_verdict(report.title, report, report.steps)
     # A restart that worked is a success, though its verdict can only be `collecting`.
-    raise typer.Exit(0 if restart and not wait else exit_status(verdict))
-
-
-async def _put_on_record(config: "Config", name: str | None, action: str, signature: dict[str, Any]) -> None:
-    from shadow.runtime.client import connect
-
-    async with connect(config) as api:
-        await api.post(dict[str, Any], f"{await api.candidate(name)}/{action}", **signature)
+    raise typer.Exit(0 if restart and not wait else exit_status(report))
 
 
 async def _await_decision(
     config: "Config", name: str | None, version: str | None, patience: float
-) -> dict[str, Any]:
-    from shadow.runtime.client import Unavailable, connect
+) -> "Report":
+    from shadow.core.errors import Unavailable
+    from shadow.runtime.client import connect
 
     deadline = time.monotonic() + patience
     with err.status("Asking for the verdict") as progress:
@@ -73,12 +64,10 @@ async def _await_decision(
             left = deadline - time.monotonic()
             try:
                 async with connect(config) as api:
-                    report = await api.get(
-                        dict[str, Any], f"{await api.candidate(name)}/gate", version=version
-                    )
-                if report["verdict"] != "collecting" or left <= 0:
+                    report = await api.verdict(name, version)
+                if report.verdict != "collecting" or left <= 0:
                     return report
-                progress.update(f"Collecting: {report['pairs']:,} pairs, {left:,.0f} s left")
+                progress.update(f"Collecting: {report.pairs:,} pairs, {left:,.0f} s left")
             except Unavailable:
                 if left <= 0:
                     raise
@@ -94,12 +83,3 @@ def _seconds(duration: str | None) -> float:
         return TypeAdapter(Seconds).validate_python(duration) if duration else 0
     except ValueError:
         raise UserError(f"--wait: {duration!r} is not a duration. Write it like 90s, 30m or 2h.") from None
-
-
-def _title(report: dict[str, Any]) -> str:
-    name, version, production = str(report["candidate"]), report["version"], report["production_version"]
-    return (
-        name
-        + (f" ({version})" if version not in (None, name) else "")
-        + (f" against {production}" if production else "")
-    )

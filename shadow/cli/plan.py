@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from shadow.cli.options import AsJson, ConfigPath
+from shadow.cli.options import AsJson, ConfigPath, ask_server
 from shadow.core.errors import UserError
 from shadow.reports.console import out, print_json
 
@@ -97,9 +97,7 @@ def _pilot(config: "Config", stored: bool, candidate: str | None, file: Path | N
         rows, _ = as_rows(recorded)
         return as_pairs(rows, config.gate)
     if stored or candidate:
-        from shadow.runtime.client import pilot
-
-        return pilot(config, candidate)
+        return ask_server(config, lambda api: api.numbers(candidate)).as_pairs()
     return None
 
 

@@ -4,17 +4,19 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from shadow.cli.options import AsJson, ConfigPath, Listen
+from shadow.cli.options import AsJson, ConfigPath, Judges, Listen, ask_server, with_judges
 from shadow.core.errors import UserError
 from shadow.reports.console import err, print_json
 
 if TYPE_CHECKING:
     from shadow.config import Config
     from shadow.config.candidates import CandidateSettings
+    from shadow.runtime.api import Api
     from shadow.sources.stored_samples import StoredSample
 
 # Someone is waiting, so a mistyped URL should not take a minute to show.
 _PATIENCE = 5.0
+_PAGE = 500
 
 
 def replay(
@@ -31,9 +33,7 @@ def replay(
     since: Annotated[
         str | None, typer.Option(metavar="TIME", help="Only samples stored since, in UTC.")
     ] = None,
-    judge: Annotated[
-        list[str] | None, typer.Option(metavar="MODEL", help="Score the answers with this model. Repeatable.")
-    ] = None,
+    judge: Judges = None,
     listen: Listen = None,
     as_json: AsJson = False,
     config: ConfigPath = None,
@@ -41,24 +41,19 @@ def replay(
     """Send stored samples and their recorded tools to a candidate. Exit 0 promote, 1 block, 3 undecided."""
     from rich.progress import Progress
 
-    from judges.settings import JudgeSettings
     from shadow.config import load
     from shadow.gate.replay import replay_samples
     from shadow.reports.terminal import exit_status, print_verdict
-    from shadow.sources.stored_samples import exported
+    from shadow.sources.exports import exported
     from shadow.tools import offline
 
-    if not all(judge or ()):
-        raise UserError("--judge: it is empty. Name a model, such as openai/gpt-6-sol.")
     if file and since:
         raise UserError("--since chooses from the store. For a file, give it to `shadow export`.")
-    settings = load(config)
-    judges = tuple(JudgeSettings(model=model) for model in judge or ()) or settings.judges
-    settings = offline.moved(settings, listen or ()).model_copy(update={"judges": judges})
+    settings = offline.moved(with_judges(load(config), judge), listen or ())
     agent = _candidate(settings, candidate)
     if candidate_version:
         agent = agent.model_copy(update={"version": candidate_version})
-    cases = exported(file, limit) if file else asyncio.run(_stored(settings, limit, since))
+    cases = exported(file, limit) if file else ask_server(settings, lambda api: _stored(api, limit, since))
     with Progress(console=err, transient=True, disable=not err.is_terminal) as progress:
         bar = progress.add_task("Replaying", total=len(cases))
         verdict = asyncio.run(replay_samples(cases, settings, agent, lambda: progress.advance(bar)))
@@ -69,12 +64,21 @@ def replay(
     raise typer.Exit(exit_status(verdict))
 
 
-async def _stored(config: "Config", limit: int, since: str | None) -> "list[StoredSample]":
-    from shadow.runtime.client import connect
-    from shadow.sources.stored_samples import stored
+async def _stored(api: "Api", limit: int, since: str | None) -> "list[StoredSample]":
+    """Reads the newest samples that still have their text, and returns them oldest first."""
+    from shadow.sources.stored_samples import from_store
 
-    async with connect(config) as api:
-        return await stored(api, limit, since)
+    samples: list[StoredSample] = []
+    async for page in api.pages(None, min(_PAGE, limit), since):
+        found = from_store(page.pairs, await api.request_options(page.pairs))
+        samples += found
+        if not found or len(samples) >= limit:
+            break
+    if not samples:
+        raise UserError(
+            "There is no stored sample to replay. Let Shadow sample some traffic, or give a file."
+        )
+    return samples[:limit][::-1]
 
 
 def _candidate(config: "Config", named: str | None) -> "CandidateSettings":

@@ -1,14 +1,13 @@
 """`shadow report`: a verdict and its evidence, to hand to someone."""
 
-import asyncio
 import time
 from dataclasses import replace
 from typing import Annotated, Literal
 
 import typer
 
-from shadow.cli.export import CandidateName, ComparisonId, Output, comparison_path, writing
-from shadow.cli.options import AsJson, ConfigPath
+from shadow.cli.export import CandidateName, ComparisonId, Output, writing
+from shadow.cli.options import AsJson, ConfigPath, ask_server
 from shadow.config import load
 from shadow.reports.console import err, print_json
 
@@ -28,16 +27,16 @@ def report(
     config: ConfigPath = None,
 ) -> None:
     """Write one self-contained HTML file, or Markdown for a pull request."""
+    from shadow.reports.comparison_view import ComparisonView
     from shadow.reports.rendering import render
-    from shadow.runtime.client import connect
-    from shadow.server.api.comparisons import ComparisonView
+    from shadow.runtime.api import Api
 
-    async def fetch() -> ComparisonView:
-        async with connect(load(config)) as api:
-            view = await api.get(ComparisonView, await comparison_path(api, name, comparison))
-            return view if examples else replace(view, worst=[])
+    async def fetch(api: Api) -> ComparisonView:
+        return await api.comparison_view(comparison or await api.current_comparison(name))
 
-    view = asyncio.run(fetch())
+    view = ask_server(load(config), fetch)
+    if not examples:
+        view = replace(view, worst=[])
     if as_json:
         print_json(view)
         return

@@ -45,7 +45,8 @@ def run(
     from shadow.reports import suite_files
     from shadow.reports.suite_terminal import print_run
     from shadow.reports.terminal import exit_status
-    from shadow.suites import files, runs, stored
+    from shadow.runtime.suite_client import upload
+    from shadow.suites import files, runs
     from shadow.suites.runner import Choices, Runner
     from shadow.suites.summary import summarise
     from shadow.tools import offline
@@ -66,7 +67,7 @@ def run(
     err.print(f"\nThe run is in {path}", soft_wrap=True)
     if store:
         try:
-            asyncio.run(stored.upload(settings, done, earlier, summary))
+            asyncio.run(upload(settings, done, earlier, summary))
         except UserError as error:
             err.print(f"It was not stored: {error}")
     if keep:
@@ -115,13 +116,17 @@ def add(
 ) -> None:
     """Draft tasks from live traffic, and add them to a suite or begin one."""
     from shadow.config import load
-    from shadow.suites import live
+    from shadow.runtime.suite_client import draft_tasks
+    from shadow.suites import files
+    from shadow.suites.additions import add_drafts
     from stats.reasons import counted
 
     if not (pair or incident or thumbs_down or worst):
         raise UserError("suite add: nothing was chosen. Give --pair, --incident, --thumbs-down or --worst.")
-    sources = {"pairs": pair or [], "incident": incident, "thumbs_down": thumbs_down}
-    result = asyncio.run(live.add(load(config), file, candidate, worst, **sources))
+    settings = load(config)
+    held = files.load(file).tasks if file.exists() else ()
+    drafts = asyncio.run(draft_tasks(settings, pair or [], incident, thumbs_down, worst, candidate))
+    result = add_drafts(file, held, drafts)
     if as_json:
         print_json(result)
     else:
@@ -145,16 +150,17 @@ def audit(
 ) -> None:
     """Find the tasks that are flaky, broken, idle, repeated or missing."""
     from shadow.config import load
+    from shadow.core.errors import Unavailable
     from shadow.reports.suite_terminal import print_audit
-    from shadow.runtime.client import Unavailable
+    from shadow.runtime.suite_client import read_history
     from shadow.suites import audit as auditing
-    from shadow.suites import files, live, runs
+    from shadow.suites import files, runs
     from shadow.suites.summary import tally
 
     settings, suite = load(config), files.load(file)
     past: list[auditing.Past] = [(each.header, tally(each)) for each in map(runs.read, run or ())]
     try:
-        kept, common = asyncio.run(live.history(settings, suite.name))
+        kept, common = asyncio.run(read_history(settings, suite.name))
     except Unavailable as error:
         kept, common = [], []
         err.print(f"Neither stored runs nor production's traffic were read: {error}")

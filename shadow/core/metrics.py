@@ -1,11 +1,13 @@
 """The numbers that are kept about an answer, and about a pair of them."""
 
 from collections import Counter
+from collections.abc import Collection, Mapping
 from statistics import fmean
 
 from judges.scorecard import Scorecard
 from judges.transcript import Answer
 
+WORST, BEST = 1.0, 5.0
 # What `measure` gives beside a rubric's dimensions. A rule on production may name any of them.
 MEASURED = (
     *("score", "success", "hard_fail", "credit", "error", "cost", "latency", "first_output"),
@@ -36,3 +38,40 @@ def measure(answer: Answer, scorecard: Scorecard) -> dict[str, float]:
         **scorecard.scores,
     }
     return {name: float(value) for name, value in metrics.items() if value is not None}
+
+
+# Stored for people to read. They have no bounded scale, or repeat another metric, so nothing tests them.
+DESCRIPTIVE = frozenset(
+    {"score", "input_tokens", "output_tokens", "first_output", "tool_calls", "characters"}
+    | {"steps_live", "steps_reused", "steps_rerun", "steps_diverged", "steps_stand_ins"}
+)
+
+
+def is_tested(metric: str, dimensions: Collection[str]) -> bool:
+    return metric in dimensions or metric not in DESCRIPTIVE
+
+
+THUMBS = "thumbs_down"
+
+
+def quality(metrics: Mapping[str, float]) -> float | None:
+    """Sums an answer up from 1 to 5: its mean score, or else its success. A failure is 1.
+
+    The store's `quality` columns compute the same.
+    """
+    if metrics.get("error") == 1:
+        return WORST
+    if "score" in metrics:
+        return metrics["score"]
+    return success_as_quality(metrics["success"]) if "success" in metrics else None
+
+
+def soundness(metrics: Mapping[str, float]) -> float | None:
+    """Gives the quality, or 1 if a grader failed the answer. `suite_worst.sql` computes the same."""
+    if metrics.get("hard_fail") or metrics.get("success") == 0:
+        return WORST
+    return quality(metrics)
+
+
+def success_as_quality(success: float) -> float:
+    return WORST + (BEST - WORST) * success

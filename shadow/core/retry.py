@@ -17,7 +17,6 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 15.0
 
 async def retry_forever(outage: type[Exception], work: Callable[[], Awaitable[T]]) -> T:
     """Try until `outage` is over."""
-    # Not tenacity: this wraps every judgement, and its set-up would be paid each time.
     pause = _FIRST_PAUSE
     while True:
         try:

@@ -7,21 +7,19 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import aiohttp
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from shadow.core.errors import UserError
+from shadow.core.errors import Unavailable, UserError
 from shadow.demo import traffic
 from shadow.demo.customers import requests
 from shadow.demo.stage import Stage, set_stage
 from shadow.formats.values import fields
-from shadow.gate.gates import Report
+from shadow.gate.report import Report
 from shadow.reports.console import err, out
 from shadow.reports.terminal import print_verdict
-from shadow.runtime.client import Api, Unavailable
-from shadow.server.api.pairs import Page
+from shadow.runtime.api import Api
 from stats.reasons import counted
 from stats.verdict import Decision
 
@@ -73,7 +71,7 @@ async def _await_start(stage: Stage, api: Api) -> None:
     with err.status("Starting Shadow"):
         for _ in range(_STALL_SECONDS * 5):
             with suppress(Unavailable):
-                if (await api.get(dict[str, Any], "/status"))["proxies"]:
+                if (await api.status()).proxies:
                     return
             if stage.shadow.returncode is not None:
                 break
@@ -103,10 +101,10 @@ async def _send_traffic(stage: Stage, api: Api) -> dict[str, Report]:
         bar = progress.add_task("Judging", total=_LEAD)
         while stalled < _STALL_SECONDS and not (sending.done() and sending.exception()):
             await asyncio.sleep(1)
-            status = await api.get(dict[str, Any], "/status")
-            before, done = done, status["stages"]["stored"] + sum(status["dropped"].values())
+            status = await api.status()
+            before, done = done, status.stages.stored + sum(status.dropped.values())
             stalled = 0 if done > before else stalled + 1
-            reports = {name: await api.get(Report, f"/candidates/{name}/gate") for name in _CANDIDATES}
+            reports = {name: await api.verdict(name) for name in _CANDIDATES}
             standing = ", ".join(f"{name}: {each.verdict}" for name, each in reports.items())
             progress.update(bar, description=standing, completed=done, total=sent)
             if progress.disable and done // 100 > before // 100:
@@ -120,7 +118,7 @@ async def _send_traffic(stage: Stage, api: Api) -> dict[str, Report]:
 
 async def _print_ledger(stage: Stage, api: Api, report: Report, keep: bool) -> None:
     """Holds the refunds that only the defective candidate tried against the shop's own account."""
-    page = await api.get(Page, f"/comparisons/{report.comparison}/pairs", limit=_MOST_REQUESTS)
+    page = await anext(api.pages(report.comparison, _MOST_REQUESTS))
     tried = [
         (pair.id, fields(step.call.arguments))
         for pair in page.pairs

@@ -11,7 +11,7 @@ from pydantic import JsonValue
 from shadow.demo.customers import requests
 from shadow.demo.shop import Policy
 from shadow.demo.stage import Stage
-from shadow.runtime.client import Api
+from shadow.runtime.api import Api
 
 Body = dict[str, JsonValue]
 
@@ -45,7 +45,7 @@ async def stage_a_fall(stage: Stage, api: Api) -> None:
         misled = re.search(rf"\b(?!{Policy().payout_days} )\d+ business days", reply)
         if luck.random() < _THUMBS and (response_id := re.search(r"chatcmpl-\w+", reply)):
             thumbs = "down" if luck.random() < (0.8 if misled else 0.05) else "up"
-            await api.post(object, "/feedback", response_id=response_id[0], thumbs=thumbs)
+            await api.add_feedback(response_id[0], thumbs)
 
     asyncio.get_running_loop().call_later(CALM_SECONDS, stage.slump.set)
     bodies = requests(STAGED_PER_SECOND * STAGED_SECONDS, seed=1)

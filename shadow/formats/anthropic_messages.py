@@ -11,7 +11,12 @@ from shadow.formats import values
 from shadow.formats.bodies import Event
 from shadow.formats.finishes import Finish
 from shadow.formats.usage import charge
-from shadow.formats.values import Object, count, fields, joined, objects, string
+from shadow.formats.values import Object, count, fields, joined, objects, string, written_tool
+
+ROUTE = "*/messages"
+CONVERSATION: tuple[str, ...] = ("messages", "system")
+VERSION_HEADER = ("anthropic-version", "2023-06-01")
+_MAX_TOKENS = 4096
 
 
 def task(request: JsonValue) -> Task:
@@ -118,3 +123,23 @@ def is_output(event: Event) -> bool:
     data = fields(event.data)
     part = fields(data.get("delta") or data.get("content_block"))
     return bool(part.get("text")) or part.get("type") == "tool_use"
+
+
+def _written_message(turn: Turn) -> dict[str, JsonValue]:
+    if turn.role == "tool":
+        result: JsonValue = {"type": "tool_result", "tool_use_id": turn.tool_call_id, "content": turn.text}
+        return {"role": "user", "content": [result]}
+    blocks: list[JsonValue] = [{"type": "text", "text": turn.text}] if turn.text else []
+    blocks += [
+        {"type": "tool_use", "id": c.id, "name": c.name, "input": c.arguments} for c in turn.tool_calls
+    ]
+    return {"role": turn.role, "content": blocks}
+
+
+def write(task: Task) -> Object:
+    return {
+        "max_tokens": _MAX_TOKENS,
+        "system": "\n\n".join(turn.text for turn in task.turns if turn.role == "system"),
+        "messages": [_written_message(turn) for turn in task.turns if turn.role != "system"],
+        "tools": [written_tool(each, "input_schema") for each in task.tools],
+    }

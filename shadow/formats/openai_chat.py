@@ -11,7 +11,10 @@ from shadow.formats import values
 from shadow.formats.bodies import Event
 from shadow.formats.finishes import Finish
 from shadow.formats.usage import with_openai_usage
-from shadow.formats.values import Object, count, fields, joined, objects, string
+from shadow.formats.values import Object, count, fields, joined, objects, rendered, string, written_tool
+
+ROUTE = "*/chat/completions"
+CONVERSATION: tuple[str, ...] = ("messages",)
 
 
 def task(request: JsonValue) -> Task:
@@ -156,3 +159,23 @@ def _assemble_calls(deltas: Sequence[Object]) -> JsonValue:
         if fragment:
             partial.fragments.append(fragment)
     return [{"id": each.id, "name": each.name, "arguments": "".join(each.fragments)} for each in calls]
+
+
+def written_messages(task: Task) -> list[JsonValue]:
+    """In the form of OpenAI Chat Completions."""
+    return [_written_message(turn) for turn in task.turns]
+
+
+def _written_message(turn: Turn) -> dict[str, JsonValue]:
+    message: dict[str, JsonValue] = {"role": turn.role, "content": turn.text}
+    if turn.tool_calls:
+        message["tool_calls"] = [
+            {"id": c.id, "type": "function", "function": {"name": c.name, "arguments": rendered(c.arguments)}}
+            for c in turn.tool_calls
+        ]
+    return {**message, "tool_call_id": turn.tool_call_id} if turn.role == "tool" else message
+
+
+def write(task: Task) -> Object:
+    tools: JsonValue = [{"type": "function", "function": written_tool(each)} for each in task.tools]
+    return {"messages": written_messages(task), "tools": tools}

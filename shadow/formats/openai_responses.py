@@ -12,7 +12,10 @@ from shadow.formats import values
 from shadow.formats.bodies import Event
 from shadow.formats.finishes import Finish
 from shadow.formats.usage import with_openai_usage
-from shadow.formats.values import Object, fields, joined, objects, string
+from shadow.formats.values import Object, fields, joined, objects, rendered, string, written_tool
+
+ROUTE = "*/responses"
+CONVERSATION: tuple[str, ...] = ("input", "instructions")
 
 _ADDS_TOOLS = ("additional_tools", "tool_search_output")
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
@@ -119,3 +122,20 @@ def is_output(event: Event) -> bool:
 
 def _kind(event: Event) -> str:
     return string(fields(event.data).get("type")) or event.name
+
+
+def _written_items(turn: Turn) -> Iterator[JsonValue]:
+    if turn.role == "tool":
+        yield {"type": "function_call_output", "call_id": turn.tool_call_id, "output": turn.text}
+    elif turn.text:
+        yield {"role": turn.role, "content": turn.text}
+    for call in turn.tool_calls:
+        arguments = rendered(call.arguments)
+        yield {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": arguments}
+
+
+def write(task: Task) -> Object:
+    return {
+        "input": [item for turn in task.turns for item in _written_items(turn)],
+        "tools": [{"type": "function", **written_tool(each)} for each in task.tools],
+    }

@@ -3,20 +3,17 @@
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import replace
-from fnmatch import fnmatchcase
-from typing import Protocol
 from urllib.parse import parse_qsl
-
-from pydantic import JsonValue
 
 from judges.refusals import is_filter_error
 from judges.transcript import Answer, Outcome, Task
 from sampler.messages import Ending, Request, Response
 from shadow.config.formats import FormatSettings
 from shadow.core.skips import Skip, SkipReason
-from shadow.formats import anthropic_messages, bodies, openai_chat, openai_responses, values
-from shadow.formats.bodies import Event, Malformed
+from shadow.formats import bodies, values
+from shadow.formats.bodies import Malformed
 from shadow.formats.configured import ConfiguredFormat
+from shadow.formats.routes import Format, Routes
 
 MAX_ERROR_LENGTH = 2000
 # What judges and people are shown of a filtered answer. It is the same whichever provider filtered it.
@@ -24,25 +21,6 @@ FILTERED = "[The provider's content filter refused this request.]"
 _FILTER_STATUSES = (400, 403, 422, 451)
 
 
-class Format(Protocol):
-    """Reads decoded bodies. It reports a failure by setting the answer's `error`."""
-
-    def task(self, request: JsonValue) -> Task: ...
-    def answer(self, response: JsonValue) -> Answer: ...
-    def streamed(self, events: Sequence[Event]) -> Answer: ...
-    def is_output(self, event: Event) -> bool: ...
-
-
-_BUILTIN: dict[str, Format] = {
-    "openai_chat": openai_chat,
-    "openai_responses": openai_responses,
-    "anthropic_messages": anthropic_messages,
-}
-_USUAL_ROUTES = (
-    FormatSettings(route="*/chat/completions", builtin="openai_chat"),
-    FormatSettings(route="*/responses", builtin="openai_responses"),
-    FormatSettings(route="*/messages", builtin="anthropic_messages"),
-)
 _WIRE_FAILURES = {
     Ending.TIMEOUT: "the response did not finish in time",
     Ending.UNREACHABLE: "the server could not be reached",
@@ -54,10 +32,7 @@ class Reader:
     """Both methods are pure, may take a while on a large body, and raise nothing but Skip."""
 
     def __init__(self, formats: Sequence[FormatSettings] = ()) -> None:
-        self._routes = [
-            (each.route, _BUILTIN[each.builtin] if each.builtin else ConfiguredFormat(each))
-            for each in (*formats, *_USUAL_ROUTES)
-        ]
+        self._routes = Routes(formats)
 
     def task(self, request: Request) -> Task:
         format_ = self._format(request)
@@ -95,11 +70,12 @@ class Reader:
         return not isinstance(self._format(request), ConfiguredFormat)
 
     def _format(self, request: Request) -> Format:
-        path = _path(request)
-        for route, format_ in self._routes:
-            if fnmatchcase(path, route) or fnmatchcase(path.rstrip("/"), route):
-                return format_
-        raise Skip(SkipReason.UNKNOWN_FORMAT, f"{path}: no format covers this route. Add one in [[formats]].")
+        if format_ := self._routes.format_of(request.target):
+            return format_
+        raise Skip(
+            SkipReason.UNKNOWN_FORMAT,
+            f"{_path(request)}: no format covers this route. Add one in [[formats]].",
+        )
 
 
 def _path(request: Request) -> str:

@@ -142,3 +142,11 @@ def failure(body: JsonValue) -> str | None:
     """What a body's or an event's `error` says, if it has one."""
     error = fields(body).get("error")
     return rendered(fields(error).get("message") or error) if error else None
+
+
+def written_tool(tool: Tool, schema_key: str = "parameters") -> dict[str, JsonValue]:
+    return {
+        "name": tool.name,
+        "description": tool.description,
+        schema_key: tool.parameters or {"type": "object"},
+    }

@@ -8,16 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from shadow.core.metrics import is_tested
 from shadow.core.skips import Cause, cause_of, with_skips
-from shadow.storage.series import is_tested
+from shadow.gate.report import SCRIPTED_WARNING
 from stats.conversations import Linker
 from stats.gate import decide
 from stats.observations import Pairs
 from stats.settings import GateSettings
 from stats.store.rows import PairRow
 from stats.verdict import Circumstances, Verdict
-
-SCRIPTED_WARNING = "These scores come from scripted judges, not from models."
 
 
 def batch_verdict(

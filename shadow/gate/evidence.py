@@ -2,18 +2,24 @@
 
 import asyncio
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
-from typing import Literal
 
 from shadow.core.skips import SkipReason, with_skips
 from shadow.gate.losses import Unreported, never_arrived
-from shadow.storage.comparisons import Comparison
-from shadow.storage.events import Journal
+from shadow.storage.comparisons import RECORD, Comparison, GateEvent
+from shadow.storage.counts import (
+    count_abstentions,
+    count_hard_fails,
+    count_pairs,
+    count_production_slices,
+    count_untied_calls,
+)
+from shadow.storage.pairs import start_of_newest
 from shadow.storage.series import SeriesReader
-from shadow.storage.step_tally import Tally
+from shadow.storage.step_tally import StepTally, tally_steps
 from stats.conversations import Linker
 from stats.observations import Pairs
 from stats.store.client import Store
@@ -39,20 +45,6 @@ _NEVER_REPLAYED = [
 
 
 @dataclass(frozen=True, slots=True)
-class GateEvent:
-    """One line of a comparison's record."""
-
-    action: Literal["block", "approve", "restart"]
-    at: float
-    reason: str
-    metric: str = ""
-    by: str = ""
-
-
-RECORD = Journal("comparison", GateEvent)
-
-
-@dataclass(frozen=True, slots=True)
 class Evidence:
     comparison: Comparison
     record: tuple[GateEvent, ...]
@@ -60,35 +52,11 @@ class Evidence:
     since: datetime
     pairs: Pairs
     circumstances: Circumstances
-    steps: Tally
+    steps: StepTally
     # Production's tool calls that named no sample.
     untied: int
     # Until when `circumstances.production_slices` need not be read again.
     shares_fresh_until: float
-
-
-@dataclass(frozen=True, slots=True)
-class _Count:
-    reason: str
-    count: int
-
-
-@dataclass(frozen=True, slots=True)
-class _PairCount(_Count):
-    first: datetime
-    last: datetime
-
-
-@dataclass(frozen=True, slots=True)
-class _SliceCount:
-    slice: str
-    value: str
-    count: int
-
-
-@dataclass(frozen=True, slots=True)
-class _Time:
-    at: datetime
 
 
 async def gather(
@@ -103,27 +71,23 @@ async def gather(
     """A finished comparison is seen as it stood at its last sample, so that its verdict stays."""
     record = tuple(await RECORD.about(store, comparison.id))
     since = moment(max((entry.at for entry in record if entry.action == "restart"), default=0))
-    scope = {"comparison": comparison.id, "since": since}
-    (pairs, horizon, later_pairs), counts, abstentions, (steps,) = await asyncio.gather(
+    (pairs, horizon, later_pairs), counts, abstentions, steps = await asyncio.gather(
         _read_pairs(store, comparison, since, watermark),
-        store.fetch(_PairCount, "pair_counts", **scope),
-        store.fetch(_Count, "abstention_counts", **scope),
-        store.fetch(Tally, "step_counts", **scope),
+        count_pairs(store, comparison.id, since),
+        count_abstentions(store, comparison.id, since),
+        tally_steps(store, comparison.id, since),
     )
-    trips = await store.fetch(_Count, "hard_fail_counts", **scope) if comparison.zero_tolerance else []
+    trips = await count_hard_fails(store, comparison.id, since) if comparison.zero_tolerance else Counter()
     stored = next((count for count in counts if not count.reason), None)
-    missing, untied, until = (
-        Counter({count.reason: count.count for count in counts if count.reason}),
-        0,
-        datetime.now(UTC),
-    )
+    missing = Counter({count.reason: count.count for count in counts if count.reason})
+    untied, until = 0, datetime.now(UTC)
     if counts:
         began = min(count.first for count in counts)
         if finished:
             until = max(count.last for count in counts) + _REPORTING_DELAY
         # These never reached a comparison, so each one that was running then has to bear them.
         missing += await never_arrived(store, unreported, began, until)
-        untied = sum(calls.count for calls in await store.fetch(_Count, "untied_calls", since=began))
+        untied = await count_untied_calls(store, began)
     if earlier and time.monotonic() < earlier.shares_fresh_until:
         shares, fresh_until = earlier.circumstances.production_slices, earlier.shares_fresh_until
     else:
@@ -135,11 +99,11 @@ async def gather(
         last_pair_at=stored.last.timestamp() if stored else None,
         stored=stored.count if stored else 0,
         dimensions=comparison.dimensions,
-        abstentions={count.reason: count.count for count in abstentions},
+        abstentions=dict(abstentions),
         production_slices=shares,
         later_pairs=later_pairs,
         zero_tolerance={
-            trip.reason: trip.count for trip in trips if trip.reason in comparison.zero_tolerance
+            grader: count for grader, count in trips.items() if grader in comparison.zero_tolerance
         },
         control=comparison.control,
     )
@@ -163,23 +127,12 @@ async def _production_shares(
 ) -> tuple[Mapping[str, Mapping[str, float]], float]:
     """Returns each slice's share of production's last week, and until when that may be used."""
     began = time.monotonic()
-    counts = await store.fetch(
-        _SliceCount,
-        "production_slices",
-        comparison=comparison.id,
-        production_version=comparison.production_version,
-        never_replayed=[reason.value for reason in _NEVER_REPLAYED],
-        since=until - _WEEK,
-        until=until,
-    )
-    # The row that names no slice counts every sample.
-    total = sum(count.count for count in counts if not count.slice)
-    shares: dict[str, dict[str, float]] = defaultdict(dict)
-    for count in counts:
-        if count.slice:
-            shares[count.slice][count.value] = count.count / total
+    total, counts = await count_production_slices(store, comparison, _NEVER_REPLAYED, until - _WEEK, until)
+    shares = {}
+    for name, values in counts.items():
+        shares[name] = {value: count / total for value, count in values.items()}
     took = time.monotonic() - began
-    return dict(shares), began + (_SHARES_KEPT_FOR_TIMES_THEIR_COST * took if total > _LATER_PAIRS else 0)
+    return shares, began + (_SHARES_KEPT_FOR_TIMES_THEIR_COST * took if total > _LATER_PAIRS else 0)
 
 
 async def _read_pairs(
@@ -201,6 +154,6 @@ async def _read_pairs(
         if limit >= _MAX_PAIRS or len(closed_units(pairs, settings, horizon)) > settings.unit_budget:
             break
         limit = min(4 * limit, _MAX_PAIRS)
-    reach = await store.fetch(_Time, "pairs_reach", comparison=comparison.id, count=_LATER_PAIRS)
-    start = max([moment(horizon + 0.001), *(found.at for found in reach)])
+    newest_since = await start_of_newest(store, comparison.id, _LATER_PAIRS)
+    start = max(moment(horizon + 0.001), newest_since)
     return pairs, horizon, await read(start, 2 * _LATER_PAIRS)

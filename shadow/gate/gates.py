@@ -6,14 +6,13 @@ from collections import defaultdict
 from dataclasses import dataclass, field, fields, replace
 
 from shadow.config import Config
-from shadow.core.errors import Refusal
+from shadow.core.errors import Conflict, NotFound
 from shadow.gate import watermark
-from shadow.gate.evidence import RECORD, Evidence, GateEvent, gather
+from shadow.gate.evidence import Evidence, gather
 from shadow.gate.losses import reconcile
+from shadow.gate.report import SCRIPTED_WARNING, Report
 from shadow.gate.versions import Versions
-from shadow.storage import comparisons
-from shadow.storage.comparisons import Comparison
-from shadow.storage.step_tally import Steps
+from shadow.storage.comparisons import RECORD, Comparison, GateEvent, stored_comparisons
 from stats import reasons
 from stats.gate import approvable, decide
 from stats.store.client import Store
@@ -21,20 +20,6 @@ from stats.verdict import Decision, Hold, Verdict
 
 # A verdict that took longer than this to work out is served from memory, for at most a minute.
 _QUICK, _FRESH = 0.3, 60
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Report(Verdict):
-    """A verdict, and what it is about."""
-
-    candidate: str
-    version: str | None = None
-    production_version: str | None = None
-    comparison: str | None = None
-    judges: tuple[str, ...] = ()
-    record: tuple[GateEvent, ...] = ()
-    # Null where no tool call has passed the gateway.
-    steps: Steps | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +40,7 @@ class Gates:
 
     async def current(self) -> dict[str, Comparison | None]:
         """Each candidate's comparison, or None until an evaluator takes up the configured version."""
-        known = [each for each in await comparisons.stored(self._store) if each.suite is None]
+        known = [each for each in await stored_comparisons(self._store) if each.suite is None]
         live = (await watermark.read(self._store, self.config.server.proxy_expiry)).production_versions
         # While a release of production rolls through the proxies, the config says which version is meant.
         production = {self.config.production.version} & set(live) or set(live[:1])
@@ -73,14 +58,30 @@ class Gates:
     async def comparison(self, name: str) -> Comparison | None:
         current = await self.current()
         if name not in current:
-            raise Refusal(404, f"No candidate is named {name}. Known: {', '.join(current) or 'none'}.")
+            raise NotFound(f"No candidate is named {name}. Known: {', '.join(current) or 'none'}.")
         return current[name]
 
     async def by_id(self, comparison_id: str) -> Comparison:
-        for each in await comparisons.stored(self._store):
+        for each in await stored_comparisons(self._store):
             if each.id == comparison_id:
                 return each
-        raise Refusal(404, f"No comparison has the id {comparison_id}.")
+        raise NotFound(f"No comparison has the id {comparison_id}.")
+
+    async def of_live_traffic(self, comparison_id: str) -> Comparison:
+        """Refuses a suite's run, which is stored as a comparison but has no live verdict."""
+        comparison = await self.by_id(comparison_id)
+        if comparison.suite:
+            raise NotFound(
+                f"{comparison_id} is a run of the suite {comparison.suite}. See /suites/{comparison_id}."
+            )
+        return comparison
+
+    async def is_scripted(self, comparison: Comparison | None = None) -> bool:
+        """Tells whether a comparison's judges are scripted, or else those that score production now."""
+        if comparison:
+            return comparison.scripted
+        running = filter(None, (await self.current()).values())
+        return self.config.has_scripted_judge or any(comparison.scripted for comparison in running)
 
     async def report(self, name: str, version: str | None = None) -> Report:
         """Whoever asks about another version than the one being compared is told `collecting`."""
@@ -111,11 +112,9 @@ class Gates:
         comparison = await self._running(name, version)
         blocks = (await self._reassess(comparison)).report.blocks
         if not blocks:
-            raise Refusal(409, f"{name} is not blocked, so there is nothing to approve.")
+            raise Conflict(f"{name} is not blocked, so there is nothing to approve.")
         if barred := [metric for metric in blocks if not approvable(metric)]:
-            raise Refusal(
-                409, f"{name} is blocked on {barred[0]}, which nobody can approve. Fix the candidate."
-            )
+            raise Conflict(f"{name} is blocked on {barred[0]}, which nobody can approve. Fix the candidate.")
         for metric in blocks:
             await RECORD.append(
                 self._store, comparison.id, GateEvent("approve", time.time(), reason, metric, by)
@@ -131,7 +130,7 @@ class Gates:
     async def _running(self, name: str, version: str | None) -> Comparison:
         comparison = await self.comparison(name)
         if comparison is None or version not in (None, comparison.version):
-            raise Refusal(409, f"That version of {name} is not being compared.")
+            raise Conflict(f"That version of {name} is not being compared.")
         return comparison
 
     async def _reassess(self, comparison: Comparison) -> Assessment:
@@ -177,7 +176,7 @@ def _report(evidence: Evidence, verdict: Verdict) -> Report:
             "recording holds such a call. Have the agent pass on the baggage header."
         )
     if comparison.scripted:
-        warnings.append("These scores come from scripted judges, not from models.")
+        warnings.append(SCRIPTED_WARNING)
     verdict = replace(verdict, warnings=(*verdict.warnings, *warnings))
     return Report(
         **{each.name: getattr(verdict, each.name) for each in fields(verdict)},

@@ -2,36 +2,17 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
 from shadow.core.skips import SkipReason
 from shadow.gate.watermark import Watermark
+from shadow.storage.counts import count_drops
+from shadow.storage.proxies import (
+    count_arrivals,
+    proxy_accounts,
+    record_expired,
+)
 from stats.store.client import Store
-from stats.store.rows import DropRow
-
-# What expired on the queue is recorded like a proxy's drops, under this name.
-_LEDGER = "ledger"
-
-
-@dataclass(frozen=True, slots=True)
-class _Account:
-    last_heard: datetime
-    stopped: bool
-    # The samples that it queued before a heartbeat that has come out of every partition.
-    vouched_for: int
-    not_dropped: int
-
-
-@dataclass(frozen=True, slots=True)
-class _Totals:
-    arrived: int
-    expired: int
-
-
-@dataclass(frozen=True, slots=True)
-class _Count:
-    reason: str
-    count: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,12 +31,12 @@ class Unreported:
 async def reconcile(store: Store, mark: Watermark, expiry: float) -> Unreported:
     """Holds the proxies' counts against what has arrived, and records any rise in what has expired."""
     # In this order, so that everything that the accounts vouch for has been counted as arrived.
-    accounts = await store.fetch(_Account, "proxy_accounts")
-    (totals,) = await store.fetch(_Totals, "arrived_count", ledger=_LEDGER)
+    accounts = await proxy_accounts(store)
+    totals = await count_arrivals(store)
     vouched_for = sum(account.vouched_for for account in accounts)
     expired = max(vouched_for - totals.arrived, totals.expired)
     if expired > totals.expired:
-        await store.insert([DropRow(_LEDGER, SkipReason.EXPIRED, datetime.now(UTC), expired)])
+        await record_expired(store, expired)
 
     # A killed proxy may have sent more after its last heartbeat.
     arrived_unvouched = totals.arrived + expired - vouched_for
@@ -73,8 +54,7 @@ async def never_arrived(
     store: Store, unreported: Unreported, since: datetime, until: datetime
 ) -> Counter[str]:
     """Counts the samples that were dropped or lost in this time before any evaluator saw them, by reason."""
-    drops = await store.fetch(_Count, "drops_since", since=since, until=until)
-    counts = Counter({drop.reason: drop.count for drop in drops})
+    counts = await count_drops(store, since, until)
     counts[SkipReason.PROXY_KILLED.value] = sum(
         count for at, count in unreported.killed if since <= at <= until
     )

@@ -19,7 +19,7 @@ from shadow.formats.reader import Reader
 from shadow.formats.redaction.redactor import Redactor
 from shadow.gate.batch import batch_verdict, with_warnings
 from shadow.sources.stored_samples import StoredSample
-from shadow.storage.step_tally import Steps, Tally
+from shadow.storage.step_tally import Steps, StepTally
 from shadow.tools import offline
 from stats.reasons import counted
 from stats.store.rows import PairRow
@@ -86,10 +86,10 @@ def _without_latency(row: PairRow) -> PairRow:
     return replace(row, production_metrics=production, candidate_metrics=candidate)
 
 
-def _tally(answers: Sequence[Sequence[Step]], production_steps: int) -> Tally:
+def _tally(answers: Sequence[Sequence[Step]], production_steps: int) -> StepTally:
     origins = Counter(step.origin for steps in answers for step in steps)
     stand_ins = [sum(step.stand_in for step in steps) for steps in answers]
-    return Tally(
+    return StepTally(
         origins[Origin.REUSED],
         origins[Origin.RERUN],
         origins[Origin.DIVERGED],
@@ -100,7 +100,7 @@ def _tally(answers: Sequence[Sequence[Step]], production_steps: int) -> Tally:
     )
 
 
-def _on_reuse(answers: Sequence[Sequence[Step]], tally: Tally) -> Iterator[str]:
+def _on_reuse(answers: Sequence[Sequence[Step]], tally: StepTally) -> Iterator[str]:
     shares = [sum(step.origin is Origin.REUSED for step in steps) / len(steps) for steps in answers if steps]
     advice = "The recordings say little about this candidate's own path, so confirm it on live traffic."
     if tally.reused < _LEAST_REUSE * tally.total:
@@ -114,5 +114,5 @@ def _on_inputs(samples: Sequence[StoredSample]) -> Iterator[str]:
         yield f"Redaction changed the inputs of {counted(redacted, 'sample')}: production saw real values."
     if left_out := sum(sample.lacks_a_file for sample in samples):
         yield f"In {counted(left_out, 'sample')}, a placeholder took the place of an image or file."
-    if any(sample.envelope is None for sample in samples):
+    if any(sample.options is None for sample in samples):
         yield "An export has no request options, such as temperature, so none were sent."

@@ -7,7 +7,10 @@ from datetime import UTC, datetime
 from shadow.config import Config
 from shadow.gate import watermark
 from shadow.gate.losses import reconcile
+from shadow.storage.counts import count_samples
+from shadow.storage.proxies import proxy_counts
 from shadow.storage.spend import Spend, spend_since, today, total
+from shadow.storage.times import BEGINNING
 from stats.store.client import Store
 
 
@@ -36,26 +39,11 @@ class Status:
     budget_used: float | None
 
 
-@dataclass(frozen=True, slots=True)
-class _ProxyCounts:
-    seen: int
-    sampled: int
-    queued: int
-    dropped: dict[str, int]
-
-
-@dataclass(frozen=True, slots=True)
-class _SampleCount:
-    reason: str
-    count: int
-    replayed: int
-
-
 async def read(store: Store, config: Config) -> Status:
     mark = await watermark.read(store, config.server.proxy_expiry)
     unreported = await reconcile(store, mark, config.server.proxy_expiry)
-    (proxies,) = await store.fetch(_ProxyCounts, "proxy_counts")
-    counts = await store.fetch(_SampleCount, "sample_counts", since=watermark.BEGINNING)
+    proxies = await proxy_counts(store)
+    counts = await count_samples(store, BEGINNING)
     spends = await spend_since(store, today())
 
     arrived = Counter({each.reason: each.count for each in counts})

@@ -3,9 +3,7 @@
 import time
 from dataclasses import dataclass, replace
 
-from shadow.gate.evidence import RECORD
-from shadow.storage import comparisons
-from shadow.storage.comparisons import Comparison
+from shadow.storage.comparisons import RECORD, Comparison, side_means, stored_comparisons
 from stats import pareto
 from stats.store.client import Store
 
@@ -39,16 +37,6 @@ class Version:
         )
 
 
-@dataclass(frozen=True, slots=True)
-class _Means:
-    side_name: str
-    pairs: int
-    quality: float | None
-    scored: bool
-    cost: float | None
-    latency: float | None
-
-
 class Versions:
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -58,7 +46,7 @@ class Versions:
     async def all(self) -> list[Version]:
         """Those of the latest comparisons. Only versions scored by one panel are held against each other."""
         versions: dict[tuple[str, str], Version] = {}
-        known = await comparisons.stored(self._store)
+        known = await stored_comparisons(self._store)
         live, runs = [each for each in known if not each.suite], [each for each in known if each.suite]
         for comparison in live[:_COMPARISONS_READ] + runs[:_COMPARISONS_READ]:
             for version in await self._sides(comparison):
@@ -89,9 +77,7 @@ class Versions:
 
     async def _read(self, comparison: Comparison) -> list[Version]:
         versions = []
-        for means in await self._store.fetch(
-            _Means, "comparison_means", comparison=comparison.id, limit=_PAIRS_READ
-        ):
+        for means in await side_means(self._store, comparison.id, _PAIRS_READ):
             numbers = (means.pairs, means.quality if means.scored else None, means.cost, means.latency)
             if means.side_name == "production":
                 if comparison.suite:

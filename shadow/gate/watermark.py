@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from shadow.core.clock import CLOCK_TOLERANCE
+from shadow.storage.proxies import recent_heartbeats
+from shadow.storage.times import BEGINNING
 from stats.store.client import Store
 from stats.store.rows import HeartbeatRow, moment
-
-BEGINNING = moment(0)
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +25,7 @@ class Watermark:
 
 async def read(store: Store, expiry: float) -> Watermark:
     latest = moment(time.time() + CLOCK_TOLERANCE)
-    heartbeats = await store.fetch(HeartbeatRow, "heartbeats", within=int(expiry) + 1, latest=latest)
+    heartbeats = await recent_heartbeats(store, int(expiry) + 1, latest)
     return watermark(heartbeats, expiry)
 
 

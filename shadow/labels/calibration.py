@@ -6,14 +6,13 @@ from dataclasses import dataclass, field, replace
 
 from judges import JudgesUnavailable, Panel
 from judges.calibration.agreement import Item
-from judges.calibration.labels import Gold, resolve
+from judges.calibration.labels import Gold, Label, resolve
 from judges.calibration.pairwise import Contest
 from judges.voting import panel_score, scores_on
 from judges.weights import Weights, length_of
-from shadow.config import Config
 from shadow.core.errors import UserError
-from shadow.labels.label_file import Case, GoldFile
-from shadow.storage import labels
+from shadow.labels.label_file import LabelFile, LabelledCase
+from shadow.storage.labels import LabelledAnswer
 
 _IN_FLIGHT = 64
 
@@ -24,11 +23,11 @@ class Material:
 
     items: list[Item] = field(default_factory=list)
     contests: list[Contest] = field(default_factory=list)
-    unjudged: list[tuple[Gold, Case]] = field(default_factory=list)
+    unjudged: list[tuple[Gold, LabelledCase]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 
-def stored_item(stored: labels.LabelledAnswer, weights: Weights) -> Item:
+def stored_item(stored: LabelledAnswer, weights: Weights) -> Item:
     card, answer = stored.scorecard, stored.answer
     if not card.scores:  # the panel's scores expire with the transcript, and the judges' own do not
         names = {name for each in card.judgements for name in each.scores}
@@ -38,25 +37,28 @@ def stored_item(stored: labels.LabelledAnswer, weights: Weights) -> Item:
     return Item(gold, card, length_of(answer), answer.model) if answer else Item(gold, card)
 
 
-def gather(config: Config, panel: Panel, file: GoldFile | None, rejudge: bool) -> Material:
-    """A file's labels of stored answers are added to the store, and then all of the store's are read."""
-    material = Material()
-    if file:
-        material.unjudged = [
-            (resolve(file.labels[id]), case) for id, case in file.cases.items() if id in file.labels
-        ]
-        if file.unused_columns:
-            material.notes.append(
-                f"These columns are not in the rubric: {', '.join(sorted(file.unused_columns))}."
-            )
-        imported = [label for id, each in file.labels.items() if id not in file.cases for label in each]
-        if not imported:
-            return material
-        labels.import_labels(config, imported)
+def from_file(file: LabelFile) -> tuple[Material, list[Label]]:
+    """Returns the cases that the file holds whole, and its labels of answers that are in the store."""
+    material, of_stored_answers = Material(), []
+    for item, labels in file.labels.items():
+        if item not in file.cases:
+            of_stored_answers += labels
+    for item, case in file.cases.items():
+        if item in file.labels:
+            material.unjudged.append((resolve(file.labels[item]), case))
+    if file.unused_columns:
+        material.notes.append(
+            f"These columns are not in the rubric: {', '.join(sorted(file.unused_columns))}."
+        )
+    return material, of_stored_answers
+
+
+def add_stored(material: Material, answers: Sequence[LabelledAnswer], panel: Panel, *, rejudge: bool) -> None:
+    """Adds the store's labelled answers. Raises UserError if that leaves nothing to calibrate on."""
     left_out = []
-    for stored in labels.labelled(config):
+    for stored in answers:
         if rejudge and stored.task and stored.answer:
-            material.unjudged.append((resolve(stored.labels), Case(stored.task, stored.answer)))
+            material.unjudged.append((resolve(stored.labels), LabelledCase(stored.task, stored.answer)))
         elif not rejudge and stored.scorecard.judgements:
             material.items.append(stored_item(stored, panel.weights))
         else:
@@ -69,14 +71,13 @@ def gather(config: Config, panel: Panel, file: GoldFile | None, rejudge: bool) -
     if not material.items and not material.unjudged:
         fix = "Label some on the dashboard's Review page, or give a file."
         raise UserError(" ".join(["labels: none are of answers in the store.", *material.notes, fix]))
-    return material
 
 
 async def judge(material: Material, panel: Panel, advance: Callable[[], None]) -> None:
     """Turns the unjudged cases into items and contests, in their order, so that fits can be repeated."""
     slots = asyncio.Semaphore(_IN_FLIGHT)
 
-    async def one(gold: Gold, case: Case) -> tuple[Item | None, Contest | None]:
+    async def one(gold: Gold, case: LabelledCase) -> tuple[Item | None, Contest | None]:
         item = contest = None
         async with slots:
             if gold.scores or not case.other:

@@ -33,7 +33,7 @@ _PICKS = {"answer": -1, "a": -1, "1": -1, "other_answer": 1, "other": 1, "b": 1,
 
 
 @dataclass(frozen=True, slots=True)
-class Case:
+class LabelledCase:
     """What was labelled: one answer, or two to choose between."""
 
     task: Task
@@ -42,11 +42,11 @@ class Case:
 
 
 @dataclass(frozen=True, slots=True)
-class GoldFile:
+class LabelFile:
     """Labels and cases by item id. An item without a case is an answer in the store."""
 
     labels: dict[str, list[Label]] = field(default_factory=dict)
-    cases: dict[str, Case] = field(default_factory=dict)
+    cases: dict[str, LabelledCase] = field(default_factory=dict)
     unused_columns: set[str] = field(default_factory=set)
 
 
@@ -58,9 +58,9 @@ class _Message(BaseModel):
 _MESSAGES, _TASK, _ANSWER = TypeAdapter(list[_Message]), TypeAdapter(Task), TypeAdapter(Answer)
 
 
-def read_gold(path: Path, dimensions: Sequence[str]) -> GoldFile:
+def read_label_file(path: Path, dimensions: Sequence[str]) -> LabelFile:
     """Raises UserError, naming the row and column."""
-    gold = GoldFile()
+    gold = LabelFile()
     for count, written in enumerate(read_rows(path), start=1):
         if count > MAX_ROWS:
             raise UserError(f"{path}: it has over {MAX_ROWS:,} rows. Calibrate on a sample of them.")
@@ -98,7 +98,7 @@ def _label(row: Row, item: str, dimensions: Sequence[str]) -> Label:
     return Label(item, labeller, scores, bool(row.number("should_refuse", 0, 1)), _PICKS.get(pick))
 
 
-def _check(row: Row, label: Label, case: Case | None) -> None:
+def _check(row: Row, label: Label, case: LabelledCase | None) -> None:
     if case is None and ":" not in label.item:
         raise row.error("id", "it names no stored answer. Write SAMPLE:production, or give input and answer.")
     if case is None and not row.text("labeller"):
@@ -107,10 +107,10 @@ def _check(row: Row, label: Label, case: Case | None) -> None:
         raise row.error("preferred", "there is nothing to choose between. Fill in other_answer.")
 
 
-def _case(row: Row) -> Case | None:
+def _case(row: Row) -> LabelledCase | None:
     if isinstance(row.cells.get("task"), dict):
         other = _record(row, "other_answer", _ANSWER) if row.cells.get("other_answer") else None
-        return Case(_record(row, "task", _TASK), _record(row, "answer", _ANSWER), other)
+        return LabelledCase(_record(row, "task", _TASK), _record(row, "answer", _ANSWER), other)
     asked, said = _text(row, "input") or _text(row, "task"), _text(row, "answer")
     if not asked and not said:
         return None
@@ -122,7 +122,7 @@ def _case(row: Row) -> Case | None:
     if isinstance(row.cells.get("input"), list):
         turns = tuple(Turn(each.role, each.content) for each in _record(row, "input", _MESSAGES))
     other_text = _text(row, "other_answer")
-    return Case(
+    return LabelledCase(
         Task(turns), Answer(said, model=row.text("model") or None), Answer(other_text) if other_text else None
     )
 

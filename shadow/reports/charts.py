@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from shadow.gate.versions import Version
-from shadow.server.api.trends import IssueWeek
+from shadow.storage.trends import IssueWeek
 from stats.verdict import Metric, Point, State
 
 _HOUR, _DAY = 3600, 86_400

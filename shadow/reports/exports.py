@@ -11,10 +11,8 @@ from pydantic_core import to_json
 from judges.transcript import Answer
 from shadow.reports.differences import arguments
 from shadow.reports.rendering import question
-from shadow.server.api.pairs import Pair, Side
-
-# The version of a line of JSON Lines.
-FORMAT = 1
+from shadow.sources.exports import FORMAT
+from shadow.storage.pairs import Pair, Side
 
 _SIDES = ("production", "candidate")
 _METRICS = ("success", "credit", "hard_fail", "error", "cost", "tokens", "latency")

@@ -8,8 +8,11 @@ from urllib.parse import quote, urlencode
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
 from judges.transcript import Outcome, Task
+from shadow.gate.report import SCRIPTED_WARNING
 from shadow.reports import charts, differences
+from shadow.reports.escaping import markdown_text
 from shadow.reports.suite_tables import of_run
+from shadow.reports.verdict_view import VerdictView
 from shadow.storage.spend import total
 from stats import reasons
 from stats.scales import scale_of
@@ -68,12 +71,6 @@ def _day(day: date) -> str:
     return f"{day.day} {day:%b}"
 
 
-def _markdown(text: str) -> str:
-    """Users' text on one line, where it can be no markup, link, mention or table cell."""
-    escaped = re.sub(r"([\\`*_\[\]<>|~&!$])", r"\\\1", " ".join(text.split()))
-    return re.sub(r"(@|#(?=\d)|:(?=//)|www(?=\.))", "\\1\N{WORD JOINER}", escaped)
-
-
 _templates = Environment(
     loader=PackageLoader("shadow.reports"),
     autoescape=select_autoescape(["html"]),
@@ -86,6 +83,8 @@ _templates.globals.update(
     charts=charts,
     differences=differences,
     link=link,
+    SCRIPTED_WARNING=SCRIPTED_WARNING,
+    VerdictView=VerdictView,
     static=static,
     total=total,
     outcomes=list(Outcome),
@@ -98,11 +97,10 @@ _templates.filters.update(
     counted=reasons.counted,
     day=_day,
     duration=reasons.duration,
-    markdown=_markdown,
+    markdown=markdown_text,
     percent=_percent,
     question=question,
     seconds=datetime.timestamp,
-    standing=lambda named: reasons.standing(*named),
     when=_when,
     words=_words,
 )

@@ -7,18 +7,13 @@ from xml.etree import ElementTree
 
 from judges.transcript import ToolCall
 from shadow.reports import suite_tables
+from shadow.reports.escaping import markdown_text, printable
 from shadow.suites.conversation import SAY
 from shadow.suites.runs import Run, Trial
 from shadow.suites.summary import Summary
 from stats.verdict import Decision
 
 _LONGEST_ENTRY = 10_000
-# What XML cannot hold, and what could drive a terminal.
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ufffe\uffff]")
-
-
-def printable(text: str) -> str:
-    return _CONTROL.sub(" ", text)
 
 
 def junit(run: Run, summary: Summary) -> str:
@@ -54,12 +49,12 @@ def junit(run: Run, summary: Summary) -> str:
 
 def markdown(run: Run, summary: Summary) -> str:
     header = run.header
-    blocks = [f"# {_escaped(f'{header.suite} on {header.label}')}: {summary.verdict}"]
-    blocks.append("\n".join(f"- {_escaped(line)}" for line in (*summary.reasons, *summary.warnings)))
+    blocks = [f"# {markdown_text(f'{header.suite} on {header.label}')}: {summary.verdict}"]
+    blocks.append("\n".join(f"- {markdown_text(line)}" for line in (*summary.reasons, *summary.warnings)))
     blocks += map(_table, suite_tables.of_run(summary))
     for each in _in_order(run):
         if not each.passed:
-            title = f"## {'Unknown' if each.passed is None else 'Failed'}: {_escaped(_name(each))}"
+            title = f"## {'Unknown' if each.passed is None else 'Failed'}: {markdown_text(_name(each))}"
             blocks += [title, _fenced([*each.faults, "", *transcript(each)])]
     facts = {"run": header.id, **header.settings, **header.environment}
     blocks += ["## Settings and environment", _table([["name", "value"], *map(list, facts.items())])]
@@ -105,12 +100,8 @@ def _name(trial: Trial) -> str:
     return f"{trial.task_id} [{trial.trial}]"
 
 
-def _escaped(text: str) -> str:
-    return re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", " ".join(text.split()))
-
-
 def _table(rows: suite_tables.Rows) -> str:
-    header, *body = (f"| {' | '.join(map(_escaped, row))} |" for row in rows)
+    header, *body = (f"| {' | '.join(map(markdown_text, row))} |" for row in rows)
     return "\n".join([header, "|---" * len(rows[0]) + "|", *body])
 
 

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from shadow.reports import suite_tables
 from shadow.reports.console import out
-from shadow.reports.suite_files import printable
+from shadow.reports.escaping import printable
 from shadow.suites.audit import Audit
 from shadow.suites.runs import Run
 from shadow.suites.summary import Summary

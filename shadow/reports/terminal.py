@@ -1,12 +1,14 @@
 """A verdict on the terminal, and as an exit status."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from rich import box
 from rich.table import Table
 from rich.text import Text
 
 from shadow.reports.console import out
+from shadow.reports.escaping import one_line
+from shadow.reports.verdict_view import Reason, VerdictView
 from shadow.storage.step_tally import Steps
 from stats.reasons import counted, duration, moment
 from stats.scales import scale_of
@@ -26,7 +28,8 @@ def print_verdict(name: str, verdict: Verdict, steps: Steps | None = None) -> No
     span = verdict.span
     covered = f" over {duration(span.end - span.start)} to {moment(span.end)}" if span else ""
     out.print(f"{counted(verdict.pairs, 'pair')}, {counted(verdict.units, 'unit')}{covered}")
-    _print_list("-", verdict.reasons)
+    view = VerdictView(verdict)
+    _print_list("-", map(_with_code, view.reasons))
     _print_list("!", verdict.warnings)
     for table in (_metrics(verdict), _slices(verdict)):
         if table.row_count:
@@ -38,17 +41,18 @@ def print_verdict(name: str, verdict: Verdict, steps: Steps | None = None) -> No
             f"Tool calls: {steps.reused:,} reused, {steps.rerun:,} rerun, {steps.diverged:,} diverged "
             f"({counted(steps.stand_ins, 'stand-in')})."
         )
-    for note in _notes(verdict):
+    if verdict.win_rate is not None:
+        out.print(f"Win rate against production: {verdict.win_rate:.0%}.", style="dim")
+    for note in view.small_print:
         out.print(note, style="dim")
+
+
+def _with_code(reason: Reason) -> str:
+    return f"[{reason.hold}] {reason.text}" if reason.hold else reason.text
 
 
 def _coloured(word: str) -> Text:
     return Text(word, "green" if word in _GOOD else "red" if word in _BAD else "yellow")
-
-
-def _plain(text: str) -> Text:
-    """A slice's value comes from a request, and must not drive the terminal."""
-    return Text("".join(character if character.isprintable() else " " for character in text))
 
 
 def _print_list(bullet: str, sentences: Iterable[str]) -> None:
@@ -56,7 +60,7 @@ def _print_list(bullet: str, sentences: Iterable[str]) -> None:
     grid.add_column()
     grid.add_column(overflow="fold")
     for sentence in sentences:
-        grid.add_row(bullet, _plain(sentence))
+        grid.add_row(bullet, Text(one_line(sentence)))
     if grid.row_count:
         out.print()
         out.print(grid)
@@ -95,7 +99,7 @@ def _slices(verdict: Verdict) -> Table:
             clear, scale = metric.finding is not Finding.UNCLEAR, scale_of(name)
             if clear or (position == 0 and len(verdict.slices) <= _SLICE_ROWS):
                 table.add_row(
-                    _plain(part.value if part.name == "slice" else f"{part.name}={part.value}"),
+                    Text(one_line(part.value if part.name == "slice" else f"{part.name}={part.value}")),
                     f"{part.pairs:,}",
                     Text(name),
                     scale.show(metric.production),
@@ -104,21 +108,3 @@ def _slices(verdict: Verdict) -> Table:
                     _coloured(metric.finding) if clear else "",
                 )
     return table
-
-
-def _notes(verdict: Verdict) -> Iterable[str]:
-    if verdict.win_rate is not None:
-        yield f"Win rate against production: {verdict.win_rate:.0%}."
-    if verdict.control and verdict.metrics:
-        noise = (f"{name} ±{scale_of(name).show_change(m.noise)[1:]}" for name, m in verdict.metrics.items())
-        yield f"Noise in one unit: {', '.join(noise)}."
-    if verdict.not_measured and verdict.units:
-        yield f"Not measured, so not gated: {', '.join(verdict.not_measured)}."
-    for label, counts in (("Skipped", verdict.skips), ("Lost", verdict.lost)):
-        if any(counts.values()):
-            yield f"{label}: {_tally(counts)}."
-    yield f"A false promote and a false block each have a chance of at most {verdict.error_rate * 100:g}%."
-
-
-def _tally(counts: Mapping[str, int]) -> str:
-    return ", ".join(f"{count:,} ({reason})" for reason, count in counts.items() if count)

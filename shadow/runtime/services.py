@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+import time
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 
@@ -10,7 +11,6 @@ import uvloop
 from aiohttp import web
 from prometheus_client import disable_created_metrics
 from prometheus_client.aiohttp import make_aiohttp_handler
-from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_delay, wait_fixed
 
 from sampler.queue import open_queue
 from shadow.config import Config
@@ -83,16 +83,14 @@ async def _await_end(cancelled: list[asyncio.Task[None]]) -> None:
 
 
 async def _open_store(stack: AsyncExitStack, config: Config) -> Store:
-    busy = retry_if_exception_type(StoreBusy)
-    try:
-        async for attempt in AsyncRetrying(
-            retry=busy, stop=stop_after_delay(_BUSY_SECONDS), wait=wait_fixed(0.2), reraise=True
-        ):
-            with attempt:
-                store = await stack.enter_async_context(open_store(config.store, config.data_dir))
-    except StoreError as error:
-        raise UserError(str(error)) from None
-    return store
+    deadline = time.monotonic() + _BUSY_SECONDS
+    while True:
+        try:
+            return await stack.enter_async_context(open_store(config.store, config.data_dir))
+        except StoreError as error:
+            if not isinstance(error, StoreBusy) or time.monotonic() > deadline:
+                raise UserError(str(error)) from None
+        await asyncio.sleep(0.2)
 
 
 async def _reload(load: Callable[[], Config], backend: Backend | None, evaluator: Worker | None) -> None:

@@ -4,7 +4,7 @@ import structlog
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from shadow.core.errors import Refusal
+from shadow.core.errors import Conflict, InvalidInput, NotFound, Unavailable
 from shadow.server import flagger, openapi, probes
 from shadow.server.api import (
     alerts,
@@ -23,6 +23,7 @@ from shadow.server.api import (
 )
 from shadow.server.backend import BACKEND, Backend
 from shadow.server.dashboard import pages, signin
+from shadow.server.denial import Denied
 from shadow.server.endpoints import json_response
 from shadow.server.guard import GUARD, Access, Guard, requires
 from stats.store.engine import StoreError
@@ -46,6 +47,7 @@ _API = (
 )
 ENDPOINTS = [each for module in _API for each in module.endpoints]
 
+_STATUSES = {InvalidInput: 400, NotFound: 404, Conflict: 409, Unavailable: 503}
 _MAX_BODY = 4 * 2**20
 _HEADERS = {
     "Content-Security-Policy": (
@@ -82,11 +84,13 @@ async def _add_headers(request: web.Request, response: web.StreamResponse) -> No
 
 @web.middleware
 async def _explain_errors(request: web.Request, handler: Handler) -> web.StreamResponse:
-    """As a page to a person's browser, and as JSON to everything else."""
+    """Gives each error its HTTP status: as a page to a person's browser, and as JSON to everything else."""
     try:
         return await handler(request)
-    except Refusal as refusal:
+    except Denied as refusal:
         status, message = refusal.status, str(refusal)
+    except (InvalidInput, NotFound, Conflict, Unavailable) as error:
+        status, message = _STATUSES[type(error)], str(error)
     except web.HTTPNotFound:
         status, message = 404, "There is nothing at this address."
     except web.HTTPRequestEntityTooLarge:

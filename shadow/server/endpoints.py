@@ -7,20 +7,15 @@ from typing import Any, TypeVar, get_type_hints
 
 import orjson
 from aiohttp import web
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import ValidationError
 from pydantic_core import to_json
 
-from shadow.core.errors import Refusal
+from shadow.core.errors import InvalidInput
+from shadow.core.inputs import Input
 from shadow.server.backend import BACKEND
 from shadow.server.guard import Access, requires
 
 F = TypeVar("F", bound=Callable[..., Awaitable[Any]])
-
-
-class Input(BaseModel):
-    """What a caller gives a route, whether in its path, its query or its JSON body."""
-
-    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True, str_strip_whitespace=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,16 +73,16 @@ def parse(shape: type[I], values: Mapping[str, object]) -> I:
     except ValidationError as error:
         problem = error.errors()[0]
         field = ".".join(map(str, problem["loc"])) or "request"
-        raise Refusal(400, f"{field}: {problem['msg'].removeprefix('Value error, ')}.") from None
+        raise InvalidInput(f"{field}: {problem['msg'].removeprefix('Value error, ')}.") from None
 
 
 async def json_body(request: web.Request) -> dict[str, Any]:
     try:
         body = orjson.loads(await request.read() or b"{}")
     except orjson.JSONDecodeError as error:
-        raise Refusal(400, f"body: not JSON ({error}).") from None
+        raise InvalidInput(f"body: not JSON ({error}).") from None
     if not isinstance(body, dict):
-        raise Refusal(400, "body: send a JSON object.")
+        raise InvalidInput("body: send a JSON object.")
     return body
 
 

@@ -2,8 +2,9 @@
 
 from aiohttp import web
 
+from shadow.core.inputs import Input
 from shadow.server.backend import BACKEND
-from shadow.server.endpoints import Input, json_response, read_input
+from shadow.server.endpoints import json_response, read_input
 from shadow.server.guard import GUARD, Access, requires
 from stats.verdict import Decision
 

@@ -14,8 +14,9 @@ from aiohttp.typedefs import Handler
 
 from sampler.settings import split_listen
 from shadow.config.server import ServerSettings
-from shadow.core.errors import Refusal, UserError
+from shadow.core.errors import UserError
 from shadow.server.backend import BACKEND
+from shadow.server.denial import Denied
 from shadow.server.guesses import GuessLimit
 from shadow.server.passes import COOKIE, Passes
 
@@ -81,7 +82,7 @@ class Guard:
     async def middleware(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         self._check_host(request)
         if request.method not in ("GET", "HEAD") and _is_cross_site(request):
-            raise Refusal(403, "This request came from another site.")
+            raise Denied(403, "This request came from another site.")
         needed = getattr(request.match_info.handler, "access", Access.FULL)
         cookie, store = request.cookies.get(COOKIE, ""), request.app[BACKEND].store
         # What is open to all must not depend on the store.
@@ -94,7 +95,7 @@ class Guard:
         return await handler(request)
 
     def check_token(self, request: web.Request, token: str, needed: Access, *, by_hand: bool = False) -> None:
-        """Raises Refusal unless the token gives this access. Every wrong token typed `by_hand` counts."""
+        """Raises Denied unless the token gives this access. Every wrong token typed `by_hand` counts."""
         if needed is Access.OPEN or not self.locked:
             return
         if token:
@@ -104,7 +105,7 @@ class Guard:
         if token and not held:
             self._guesses.note(request.remote, object() if by_hand else hash(token))
         if not held & {needed, Access.FULL}:
-            raise Refusal(
+            raise Denied(
                 403 if held else 401, f"This needs {needed.value}, as `Authorization: Bearer TOKEN`."
             )
 
@@ -114,7 +115,7 @@ class Guard:
         with suppress(ValueError):
             host = urlsplit(f"//{request.host}").hostname or ""
         if self._local and not _is_loopback(host) and not (self.locked and host == self._public_host):
-            raise Refusal(
+            raise Denied(
                 403, "Host: this server answers only on loopback. Set server.public_url and a token."
             )
 

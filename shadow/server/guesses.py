@@ -3,7 +3,7 @@
 import time
 from collections.abc import Hashable
 
-from shadow.core.errors import Refusal
+from shadow.server.denial import Denied
 
 MOST_GUESSES, WINDOW_SECONDS = 10, 60
 _MOST_ADDRESSES = 10_000
@@ -17,11 +17,11 @@ class GuessLimit:
         self._guesses: dict[str | None, set[Hashable]] = {}
 
     def check(self, address: str | None) -> None:
-        """Raises Refusal if this address has used up its guesses. Then even the right token is refused."""
+        """Raises Denied if this address has used up its guesses. Then even the right token is refused."""
         if time.monotonic() >= self._window_ends:
             self._guesses = {}
         if len(self._guesses.get(address, ())) >= MOST_GUESSES or len(self._guesses) >= _MOST_ADDRESSES:
-            raise Refusal(429, "Too many wrong tokens. Wait a minute, then try again.")
+            raise Denied(429, "Too many wrong tokens. Wait a minute, then try again.")
 
     def note(self, address: str | None, guess: Hashable) -> None:
         if not self._guesses:

@@ -1,14 +1,11 @@
-"""The samples to replay, from the store or from a file of `shadow export`."""
+"""Makes cases of stored samples, so that they can be replayed."""
 
 import hashlib
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
-from itertools import islice
-from pathlib import Path
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 from pydantic_core import to_json
 
 from judges.transcript import Answer, Task
@@ -16,19 +13,13 @@ from sampler.messages import Request
 from shadow.candidates.case import Case
 from shadow.config import Config
 from shadow.core.errors import UserError
-from shadow.core.file_rows import read_rows
 from shadow.formats import values, writer
 from shadow.formats.prices import Prices
 from shadow.formats.request_options import RequestOptions
-from shadow.reports.exports import FORMAT
-from shadow.runtime.client import Api
-from shadow.server.api.pairs import Page, Side
 from shadow.sources.threads import thread_of
+from shadow.storage.pairs import Pair, Side
 from shadow.tools import recording
-from stats.store.rows import moment
 
-_PAGE = 500
-_NO_TIME = moment(0)
 _ANSWER = TypeAdapter(Answer)
 _REDACTED = re.compile(rb"\[[\w.-]+:[0-9a-f]{8}\]")
 _LEFT_OUT = re.compile(rb"\[(image|audio|video|file|\w+/[\w+.-]+|binary: \d+ bytes)\]")
@@ -36,7 +27,7 @@ _LEFT_OUT = re.compile(rb"\[(image|audio|video|file|\w+/[\w+.-]+|binary: \d+ byt
 
 @dataclass(frozen=True, slots=True)
 class StoredSample:
-    """A sample as the store has it, redacted. An export has no envelope."""
+    """A sample as the store has it, redacted. An export has no options."""
 
     id: str
     session: str
@@ -44,7 +35,7 @@ class StoredSample:
     slices: Mapping[str, str]
     task: Task
     production: Answer
-    envelope: RequestOptions | None = None
+    options: RequestOptions | None = None
 
     @property
     def route(self) -> str:
@@ -68,7 +59,7 @@ class StoredSample:
 
     def _request(self, config: Config) -> Request:
         """Raises UserError where the route's format cannot be written from a task alone."""
-        kept = self.envelope
+        kept = self.options
         if kept and kept.whole:
             request = kept.as_sent()
         elif kept:
@@ -95,7 +86,7 @@ class StoredSample:
         return _LEFT_OUT.search(self._inputs()) is not None
 
     def _inputs(self) -> bytes:
-        return to_json([self.task, self.envelope, self.production.steps])
+        return to_json([self.task, self.options, self.production.steps])
 
 
 def _digest_without_placeholders(text: str) -> str:
@@ -103,86 +94,17 @@ def _digest_without_placeholders(text: str) -> str:
     return hashlib.blake2b(_REDACTED.sub(b"", text.encode(errors="replace")), digest_size=8).hexdigest()
 
 
-async def stored(api: Api, limit: int, since: str | None) -> list[StoredSample]:
-    """The newest samples that still have their text, oldest first."""
-    cases: list[StoredSample] = []
-    cursor = None
-    while len(cases) < limit:
-        page = await api.get(
-            Page, "/samples", limit=min(_PAGE, limit - len(cases)), cursor=cursor, since=since
-        )
-        keys = [(pair.captured_at.isoformat(), pair.id) for pair in page.pairs]
-        kept = await api.post(dict[str, RequestOptions], "/envelopes", samples=keys)
-        found = [
-            StoredSample(
-                pair.id,
-                pair.session,
-                pair.captured_at.timestamp(),
-                pair.slices,
-                pair.task,
-                _answer(pair.production),
-                kept[pair.id],
+def from_store(pairs: Sequence[Pair], options: Mapping[str, RequestOptions]) -> list[StoredSample]:
+    """Returns those of production's samples that still have their text and their request's options."""
+    samples = []
+    for pair in pairs:
+        if pair.task and pair.production and pair.id in options:
+            at, answer = pair.captured_at.timestamp(), _answer(pair.production)
+            samples.append(
+                StoredSample(pair.id, pair.session, at, pair.slices, pair.task, answer, options[pair.id])
             )
-            for pair in page.pairs
-            if pair.task and pair.production and pair.id in kept
-        ]
-        cases += found
-        if not (found and (cursor := page.next)):
-            break
-    if not cases:
-        raise UserError(
-            "There is no stored sample to replay. Let Shadow sample some traffic, or give a file."
-        )
-    return cases[::-1]
+    return samples
 
 
 def _answer(side: Side) -> Answer:
     return _ANSWER.validate_json(to_json(side))
-
-
-@dataclass(frozen=True, slots=True)
-class _Answers:
-    production: Answer | None
-
-
-@dataclass(frozen=True, slots=True)
-class _Line:
-    id: str
-    task: Task | None
-    answers: _Answers
-    slices: dict[str, str]
-    session: str = ""
-    captured_at: datetime = _NO_TIME
-
-
-def exported(path: Path, limit: int) -> list[StoredSample]:
-    """The file's first samples that have text. An export runs from the newest back, so they are reversed."""
-    cases = list(islice(_lines(path), limit))
-    if not cases:
-        raise UserError(f"{path}: no line has a task and production's answer. Their text may have expired.")
-    return cases[::-1]
-
-
-def _lines(path: Path) -> Iterator[StoredSample]:
-    parse, seen = TypeAdapter(_Line).validate_python, set()
-    for row in read_rows(path):
-        if (row.number("format") or 0) > FORMAT:
-            raise row.error("format", "a later release of Shadow wrote it. Upgrade this one.")
-        try:
-            line = parse(row.cells)
-        except ValidationError as error:
-            column = ".".join(map(str, error.errors()[0]["loc"][:3]))
-            raise row.error(
-                column, "missing or changed. Give JSON Lines from `shadow export`, with text."
-            ) from None
-        # Two comparisons' exports share samples, and one sample is one piece of evidence.
-        if line.task and line.task.turns and line.answers.production and line.id not in seen:
-            seen.add(line.id)
-            yield StoredSample(
-                line.id,
-                line.session,
-                line.captured_at.timestamp(),
-                line.slices,
-                line.task,
-                line.answers.production,
-            )

@@ -1,15 +1,14 @@
 """One candidate version against one production version, under one panel and set of margins."""
 
-import hashlib
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import Literal
 
-import orjson
 from pydantic import TypeAdapter
 
-from judges.panel import Panel
-from shadow.config import Config
 from shadow.config.candidates import CandidateSettings
+from shadow.storage.events import Journal
+from shadow.storage.queries import sql
 from stats.settings import GateSettings
 from stats.store.client import Store
 from stats.store.rows import ComparisonRow
@@ -52,28 +51,37 @@ class Comparison:
 _JSON = TypeAdapter(Comparison)
 
 
-def define(config: Config, panel: Panel, candidate: CandidateSettings, production_version: str) -> Comparison:
-    versions = [candidate.name, candidate.version, candidate.model, production_version]
-    if candidate.build:
-        versions.append(candidate.build)
-    gate = config.gate
-    identity = orjson.dumps([*versions, panel.fingerprint, gate.fingerprint])
-    return Comparison(
-        id=hashlib.sha256(identity).hexdigest()[:16],
-        candidate=candidate.name,
-        version=candidate.version,
-        production_version=production_version,
-        panel=panel.fingerprint,
-        gate=gate,
-        dimensions=panel.dimensions,
-        judges=tuple(judge.name for judge in config.judges),
-        scripted=config.has_scripted_judge,
-        control=candidate.control,
-        build=candidate.build,
-        zero_tolerance=config.zero_tolerance,
-    )
-
-
-async def stored(store: Store) -> list[Comparison]:
+async def stored_comparisons(store: Store) -> list[Comparison]:
     """Every comparison, beginning with the one that an evaluator took up last."""
-    return [_JSON.validate_json(row.definition) for row in await store.fetch(ComparisonRow, "comparisons")]
+    return [
+        _JSON.validate_json(row.definition) for row in await store.fetch(ComparisonRow, sql("comparisons"))
+    ]
+
+
+@dataclass(frozen=True, slots=True)
+class GateEvent:
+    """One line of a comparison's record."""
+
+    action: Literal["block", "approve", "restart"]
+    at: float
+    reason: str
+    metric: str = ""
+    by: str = ""
+
+
+RECORD = Journal("comparison", GateEvent)
+
+
+@dataclass(frozen=True, slots=True)
+class SideMeans:
+    side_name: str
+    pairs: int
+    quality: float | None
+    scored: bool
+    cost: float | None
+    latency: float | None
+
+
+async def side_means(store: Store, comparison: str, limit: int) -> list[SideMeans]:
+    """Averages each side's numbers over at most `limit` of a comparison's pairs."""
+    return await store.fetch(SideMeans, sql("comparison_means"), comparison=comparison, limit=limit)

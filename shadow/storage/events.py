@@ -5,6 +5,7 @@ from typing import Generic, TypeVar
 
 from pydantic import TypeAdapter
 
+from shadow.storage.queries import sql
 from stats.store.client import Store
 from stats.store.rows import EventRow
 
@@ -24,10 +25,15 @@ class Journal(Generic[T]):
 
     async def about(self, store: Store, subject: str) -> list[T]:
         """One subject's events, oldest first."""
-        rows = await store.fetch(EventRow, "events", kind=self._kind, subject=subject)
+        rows = await store.fetch(EventRow, sql("events"), kind=self._kind, subject=subject)
         return [self._shape.validate_json(row.body) for row in rows]
 
     async def latest(self, store: Store) -> dict[str, T]:
         """Each subject's last event, newest first."""
-        rows = await store.fetch(EventRow, "latest_events", kind=self._kind)
+        rows = await store.fetch(EventRow, sql("latest_events"), kind=self._kind)
         return {row.subject: self._shape.validate_json(row.body) for row in rows}
+
+    async def last(self, store: Store, subject: str) -> T | None:
+        """Reads one subject's last event."""
+        rows = await store.fetch(EventRow, sql("last_event"), kind=self._kind, subject=subject)
+        return self._shape.validate_json(rows[0].body) if rows else None

@@ -1,21 +1,18 @@
 """People's labels of stored answers. An item is named "SAMPLE:production" or "SAMPLE:COMPARISON"."""
 
-import asyncio
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import islice
-from typing import Any
 
 from judges.calibration.labels import Label
 from judges.scorecard import Confidence, Judgement, Scorecard
 from judges.transcript import Answer, Task
-from shadow.config import Config
-from shadow.runtime.client import connect
 from shadow.storage import transcripts
+from shadow.storage.queries import sql
 from stats.store.client import Store
-from stats.store.rows import JudgementRow, LabelRow
+from stats.store.rows import FeedbackRow, JudgementRow, LabelRow
 
 BATCH = 1000
 
@@ -31,30 +28,7 @@ class LabelledAnswer:
     labels: tuple[Label, ...]
 
 
-def labelled(config: Config) -> list[LabelledAnswer]:
-    """For commands: every labelled answer, through the server."""
-
-    async def fetch() -> list[LabelledAnswer]:
-        async with connect(config) as api:
-            return await api.get(list[LabelledAnswer], "/labels")
-
-    return asyncio.run(fetch())
-
-
-def import_labels(config: Config, labels: Sequence[Label]) -> None:
-    """For commands: store labels through the server. A person's later label replaces their earlier one."""
-
-    async def send() -> None:
-        async with connect(config) as api:
-            for start in range(0, len(labels), BATCH):
-                await api.post(
-                    dict[str, Any], "/labels", labels=list(map(asdict, labels[start : start + BATCH]))
-                )
-
-    asyncio.run(send())
-
-
-async def write(store: Store, labels: Sequence[Label]) -> None:
+async def write_labels(store: Store, labels: Sequence[Label]) -> None:
     now = datetime.now(UTC)
     rows = []
     for label in labels:
@@ -63,9 +37,19 @@ async def write(store: Store, labels: Sequence[Label]) -> None:
     await store.insert(rows)
 
 
-async def read(store: Store) -> list[LabelledAnswer]:
+async def read_label_rows(store: Store) -> list[LabelRow]:
+    """Reads each person's latest label of each answer."""
+    return await store.fetch(LabelRow, sql("labels"))
+
+
+async def write_feedback(store: Store, key: str, *, is_up: bool) -> None:
+    """Stores a user's thumb under a response's or request's id. A later one replaces it."""
+    await store.insert([FeedbackRow(key, datetime.now(UTC), is_up)])
+
+
+async def labelled_answers(store: Store) -> list[LabelledAnswer]:
     labels: dict[tuple[str, str], list[Label]] = defaultdict(list)
-    for row in await store.fetch(LabelRow, "labels"):
+    for row in await read_label_rows(store):
         labels[row.sample, row.side].append(
             Label(f"{row.sample}:{row.side}", row.labeller, row.scores, row.should_refuse)
         )
@@ -73,7 +57,9 @@ async def read(store: Store) -> list[LabelledAnswer]:
     items = iter(labels)
     while batch := list(islice(items, BATCH)):
         judged: dict[tuple[str, str], list[JudgementRow]] = defaultdict(list)
-        for each in await store.fetch(JudgementRow, "judgements", samples=[sample for sample, _ in batch]):
+        for each in await store.fetch(
+            JudgementRow, sql("judgements"), samples=[sample for sample, _ in batch]
+        ):
             judged[each.sample, each.side].append(each)
         samples = {(rows[0].captured_at, rows[0].sample) for rows in judged.values()}
         texts = await transcripts.read(store, list(samples), {side for _, side in batch})

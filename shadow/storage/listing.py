@@ -1,28 +1,21 @@
 """Which answers a filtered list shows, a page at a time."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
-from typing import Annotated, Literal
+from datetime import datetime
+from typing import Literal
 
 import orjson
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
 from judges.transcript import Outcome
-from shadow.gate.watermark import BEGINNING
-from shadow.server.endpoints import Input
+from shadow.core.inputs import Input
+from shadow.storage.queries import sql
+from shadow.storage.times import BEGINNING, END, Moment, kept_since, milliseconds
 from stats.store.client import Store
 from stats.store.rows import moment
 
 # Text has no index, so one request searches this many transcripts, and its cursor leads on.
 SEARCHED = 20_000
-_END = datetime(2200, 1, 1, tzinfo=UTC)
-
-
-def _storable(at: datetime) -> datetime:
-    return min(max(at if at.tzinfo else at.replace(tzinfo=UTC), BEGINNING), _END).astimezone(UTC)
-
-
-Moment = Annotated[datetime, AfterValidator(_storable)]
 
 
 class Filters(Input):
@@ -36,7 +29,7 @@ class Filters(Input):
     slice: str = Field("", pattern=r"^$|=", max_length=500, description="NAME=VALUE")
     category: str = Field("", max_length=200)
     since: Moment = Field(BEGINNING, description="UTC, unless it names a zone.")
-    until: Moment = _END
+    until: Moment = END
     text: str = Field("", max_length=500, description="Words in the task or either answer, in any case.")
     limit: int = Field(50, ge=1, le=10_000)
     cursor: str | None = Field(None, pattern=r"^\d{1,3}-[0-6]?\d{1,12}-.*$", max_length=300)
@@ -67,31 +60,24 @@ class _Reach:
     at: datetime
 
 
-def milliseconds(at: datetime) -> int:
-    return round(at.timestamp() * 1000)
-
-
-def kept_since(store: Store) -> datetime:
-    """The capture time of the oldest transcripts that may still be read."""
-    return datetime.now(UTC) - timedelta(days=store.settings.transcript_days)
-
-
 async def find(store: Store, side: str, given: Filters) -> Found:
     """A search for text always runs from the newest back."""
     worst = given.order == "worst" and not given.text
-    last = Key(1000, _END, "")
+    last = Key(1000, END, "")
     if given.cursor:
         rank, at, sample = given.cursor.split("-", 2)
         last = Key(int(rank), moment(int(at) / 1000), sample)
     since, until, reach = given.since, given.until if worst else min(given.until, last.captured_at), None
     if given.text:
         since = max(since, kept_since(store))
-        for row in await store.fetch(_Reach, "transcripts_reach", since=since, until=until, count=SEARCHED):
+        for row in await store.fetch(
+            _Reach, sql("transcripts_reach"), since=since, until=until, count=SEARCHED
+        ):
             since = reach = row.at
     name, _, value = given.slice.partition("=")
     keys = await store.fetch(
         Key,
-        "answers_page",
+        sql("answers_page"),
         side=side,
         worst=worst,
         since=since,

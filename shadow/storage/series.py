@@ -10,15 +10,11 @@ from typing import Any
 import numpy as np
 import orjson
 
+from shadow.core.metrics import THUMBS, is_tested
+from shadow.storage.queries import sql
 from stats.conversations import Linker
 from stats.observations import Floats, Pairs
 from stats.store.client import Store
-
-# Stored for people to read. They have no bounded scale, or repeat another metric, so nothing tests them.
-DESCRIPTIVE = frozenset(
-    {"score", "input_tokens", "output_tokens", "first_output", "tool_calls", "characters"}
-    | {"steps_live", "steps_reused", "steps_rerun", "steps_diverged", "steps_stand_ins"}
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +35,7 @@ class SeriesReader:
         return await self._read("sample_columns", panel=panel, since=since, until=until, limit=limit)
 
     async def _read(self, query: str, **parameters: object) -> Pairs:
-        return await asyncio.to_thread(self._as_pairs, await self.store.columns(query, **parameters))
+        return await asyncio.to_thread(self._as_pairs, await self.store.columns(sql(query), **parameters))
 
     def _as_pairs(self, columns: Sequence[Sequence[Any]]) -> Pairs:
         captured_at, sessions, threads, *maps = columns or [()] * 9
@@ -58,8 +54,12 @@ class SeriesReader:
         return {name: column for name, column in columns.items() if is_tested(name, self.dimensions)}
 
 
-def is_tested(metric: str, dimensions: Collection[str]) -> bool:
-    return metric in dimensions or metric not in DESCRIPTIVE
+async def read_thumbs(store: Store, since: datetime, until: datetime, limit: int) -> Pairs:
+    """Reads users' thumbs as a metric of production's, in the order of their coming."""
+    columns = await store.columns(sql("thumb_columns"), since=since, until=until, limit=limit)
+    times, downs, sessions = columns or ((), (), ())
+    production = {THUMBS: np.array(downs, dtype=float)}
+    return Pairs(np.array(times, dtype=float), np.array(sessions, dtype=object), production, {})
 
 
 def _by_key(keys: Sequence[str], values: Sequence[str], blank: object, dtype: type) -> dict[str, np.ndarray]:

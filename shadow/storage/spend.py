@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from shadow.config.limits import BudgetSettings
+from shadow.storage.queries import sql
 from stats.store.client import Store
 
 
@@ -47,4 +48,4 @@ def today() -> datetime:
 
 async def spend_since(store: Store, since: datetime, *, except_boot: str = "") -> list[Spend]:
     """By judge and candidate, to the minute."""
-    return await store.fetch(Spend, "spend_since", since=since, except_boot=except_boot)
+    return await store.fetch(Spend, sql("spend_since"), since=since, except_boot=except_boot)

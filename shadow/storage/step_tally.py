@@ -2,6 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import datetime
+
+from shadow.storage.queries import sql
+from stats.store.client import Store
 
 _MANY_STAND_INS = 0.2
 
@@ -21,7 +25,7 @@ class Steps:
 
 
 @dataclass(frozen=True, slots=True)
-class Tally(Steps):
+class StepTally(Steps):
     """Over a comparison's pairs."""
 
     pairs: int
@@ -44,3 +48,8 @@ class Tally(Steps):
                 "Production called tools, and the candidate seems to have called none. Check that it uses "
                 "replay_listen and passes on the baggage header."
             )
+
+
+async def tally_steps(store: Store, comparison: str, since: datetime) -> StepTally:
+    (tally,) = await store.fetch(StepTally, sql("step_counts"), comparison=comparison, since=since)
+    return tally

@@ -8,6 +8,7 @@ from pydantic import TypeAdapter
 
 from judges.scorecard import Scorecard
 from judges.transcript import Answer, Task
+from shadow.storage.queries import sql
 from stats.store.client import Store
 from stats.store.rows import PRODUCTION, JudgementRow, Row, TranscriptRow
 
@@ -56,7 +57,7 @@ async def read(
     times, ids = zip(*samples, strict=True)
     rows = await store.fetch(
         TranscriptRow,
-        "transcripts",
+        sql("transcripts"),
         since=min(times),
         until=max(times),
         days=store.settings.transcript_days,

@@ -17,6 +17,7 @@ from shadow.config.candidates import CandidateSettings
 from shadow.core.errors import UserError
 from shadow.core.skips import Skip
 from shadow.formats import writer
+from shadow.formats.openai_chat import written_messages
 from shadow.formats.prices import Prices
 from shadow.formats.reader import Reader
 from shadow.suites.suite import Suite, SuiteTask
@@ -74,7 +75,7 @@ class _Command:
         self._argv = argv
 
     async def reply(self, task: SuiteTask, asked: Task, space: Workspace, seconds: float) -> Answer:
-        space.messages.write_text(json.dumps(writer.messages(asked)))
+        space.messages.write_text(json.dumps(written_messages(asked)))
         done = await space.run(self._argv, asked.turns[-1].text, seconds)
         answer = Answer(done.stdout.strip(), latency=done.seconds)
         if done.status != 0:

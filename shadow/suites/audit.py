@@ -9,6 +9,7 @@ from statistics import fmean, stdev
 from judges.scorecard import GraderKind
 from shadow.config import Config
 from shadow.evaluation.evaluator import redact_grade
+from shadow.storage.samples import Common
 from shadow.suites import workspace
 from shadow.suites.duplicates import near_duplicates
 from shadow.suites.grading import Grading
@@ -27,15 +28,6 @@ _ALIKE = 0.25
 _CHARACTERS_PER_TOKEN = 4
 
 Past = tuple[Header, Mapping[str, TaskResult]]
-
-
-@dataclass(frozen=True, slots=True)
-class Common:
-    """A slice's value and its share of production's samples. With no `slice`, a category of issue."""
-
-    slice: str
-    value: str
-    share: float
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,8 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from shadow.core.metrics import measure
-from shadow.storage import comparisons, transcripts
+from shadow.core.metrics import BEST, WORST, measure, soundness
+from shadow.storage import transcripts
+from shadow.storage.comparisons import stored_comparisons
+from shadow.storage.samples import disliked_samples, read_samples, worst_regressions
 from shadow.storage.transcripts import Transcript
 from shadow.suites.duplicates import question
 from shadow.suites.grader_inference import assertion_against, telling_grader
@@ -13,7 +15,6 @@ from stats.store.client import Store
 from stats.store.rows import PRODUCTION, SampleRow
 
 _SOUND = 4
-_WORST, _BEST = 1.0, 5.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,19 +37,30 @@ def task_id_for(sample: str) -> str:
     return f"live-{sample[-12:]}"
 
 
+async def choose_failures(store: Store, comparison: str | None, thumbs_down: int, worst: int) -> list[Chosen]:
+    """Chooses so many samples that users disliked, and so many of the comparison's worst regressions."""
+    chosen = []
+    if thumbs_down:
+        for sample in await disliked_samples(store, thumbs_down):
+            chosen.append(Chosen(sample, "a thumbs down", (PRODUCTION,)))
+    if comparison and worst:
+        for sample in await worst_regressions(store, comparison, worst):
+            chosen.append(Chosen(sample, "a regression", (comparison,)))
+    return chosen
+
+
 async def draft(store: Store, chosen: Sequence[Chosen]) -> Drafts:
     """One task for each distinct question, in the order given."""
-    names = {each.id: each.label for each in await comparisons.stored(store) if each.suite is None}
-    found = await store.fetch(SampleRow, "suite_samples", samples=[each.sample for each in chosen])
-    rows = {row.id: row for row in found}
-    texts = await transcripts.read(store, [(row.captured_at, row.id) for row in found], names)
+    names = {each.id: each.label for each in await stored_comparisons(store) if each.suite is None}
+    rows = await read_samples(store, [choice.sample for choice in chosen])
+    texts = await transcripts.read(store, [(row.captured_at, row.id) for row in rows.values()], names)
     names[PRODUCTION] = PRODUCTION
     tasks: dict[str, SuiteTask] = {}
     gone = []
     for each in chosen:
         sides = {side: text for side in names if (text := texts.get((each.sample, side)))}
         if suspects := [side for side in sides if side in each.suspects or not each.suspects]:
-            failed = min(suspects, key=lambda side: _quality(sides[side]))
+            failed = min(suspects, key=lambda side: _soundness(sides[side]))
             task = await _task(rows[each.sample], sides, failed, each.why, names[failed])
             tasks.setdefault(question(task), task)
         else:
@@ -60,8 +72,10 @@ async def _task(
     row: SampleRow, sides: Mapping[str, Transcript], failed: str, why: str, label: str
 ) -> SuiteTask:
     bad = sides[failed]
-    better = (each for each in sides.values() if _quality(each) >= _SOUND and _quality(each) > _quality(bad))
-    sound = [each.answer for each in sorted(better, key=_quality, reverse=True)]
+    better = (
+        each for each in sides.values() if _soundness(each) >= _SOUND and _soundness(each) > _soundness(bad)
+    )
+    sound = [each.answer for each in sorted(better, key=_soundness, reverse=True)]
     grader = await telling_grader(bad.task, bad.answer, sound) or assertion_against(bad)
     return SuiteTask(
         id=task_id_for(row.id),
@@ -81,9 +95,6 @@ async def _task(
     )
 
 
-def _quality(transcript: Transcript) -> float:
-    """As `suite_worst.sql` has it. An answer that nobody scored is neither the worst nor sound."""
-    metrics = measure(transcript.answer, transcript.scorecard)
-    if metrics["error"] or metrics.get("hard_fail") or metrics.get("success") == 0:
-        return _WORST
-    return metrics.get("score", _BEST if "success" in metrics else (_WORST + _BEST) / 2)
+def _soundness(transcript: Transcript) -> float:
+    """An answer that nobody scored is neither the worst nor sound."""
+    return soundness(measure(transcript.answer, transcript.scorecard)) or (WORST + BEST) / 2

@@ -1,7 +1,10 @@
 """When two tasks ask the same thing."""
 
+import math
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from shadow.suites.suite import SuiteTask
 
@@ -24,18 +27,32 @@ def question(task: SuiteTask) -> str:
 
 def near_duplicates(tasks: Sequence[SuiteTask]) -> Iterator[tuple[SuiteTask, SuiteTask]]:
     """Each task with the first earlier one whose user says nearly the same, numbers aside."""
-    from sklearn.feature_extraction.text import HashingVectorizer
-
     if not tasks:
         return
-    vectors = HashingVectorizer(analyzer="char_wb", ngram_range=(3, 3), alternate_sign=False).transform(
-        map(_wording, tasks)
-    )
+    vectors = _trigram_vectors([_wording(task) for task in tasks])
     for start in range(0, len(tasks), _BLOCK):
         near = (vectors[start : start + _BLOCK] @ vectors[: start + _BLOCK].T).toarray() >= NEAR
         for index, row in enumerate(near, start):
             if row[:index].any():
                 yield tasks[index], tasks[int(row.argmax())]
+
+
+def _trigram_vectors(texts: Sequence[str]) -> Any:
+    """Counts the three-letter pieces of each text's words, as rows of unit length in a sparse matrix."""
+    from scipy.sparse import csr_array
+
+    trigrams: dict[str, int] = {}
+    rows, columns, weights = [], [], []
+    for row, text in enumerate(texts):
+        counts: Counter[str] = Counter()
+        for word in text.lower().split():
+            counts.update(f" {word} "[start : start + 3] for start in range(len(word)))
+        length = math.hypot(*counts.values())
+        for trigram, count in counts.items():
+            rows.append(row)
+            columns.append(trigrams.setdefault(trigram, len(trigrams)))
+            weights.append(count / length)
+    return csr_array((weights, (rows, columns)), shape=(len(texts), len(trigrams) + 1))
 
 
 def _wording(task: SuiteTask) -> str:

@@ -20,6 +20,7 @@ from shadow.config import Config
 from shadow.core.batcher import Batcher
 from shadow.core.clock import CLOCK_TOLERANCE, not_after_now
 from shadow.core.retry import retry_forever
+from shadow.storage.tool_calls import recorded_calls, recorders_since
 from shadow.tools import recording
 from shadow.tools.coverage import DEAD_LETTER, SKEW, Coverage, coverage, evaluators_coverage
 from shadow.tools.listener import Listener
@@ -127,14 +128,12 @@ class Gateway:
         await self._store.insert(sorted(rows, key=lambda row: row.table))
 
     async def _read_recorders(self, times: list[float]) -> list[RecorderRow]:
-        rows = await self._store.fetch(
-            RecorderRow, "recorders", since=moment(min(times) - SKEW - self._expiry)
-        )
+        rows = await recorders_since(self._store, moment(min(times) - SKEW - self._expiry))
         # A heartbeat from a clock that ran fast vouches for nothing.
         return [row for row in rows if row.last_at.timestamp() <= time.time() + CLOCK_TOLERANCE]
 
     async def _read_calls(self, samples: list[str]) -> list[ToolCallRow]:
-        return await self._store.fetch(ToolCallRow, "tool_calls", samples=samples)
+        return await recorded_calls(self._store, samples)
 
 
 def _row(beat: Heartbeat, partition: int, partitions: int) -> RecorderRow:

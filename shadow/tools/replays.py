@@ -8,6 +8,7 @@ import secrets
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Protocol
 
 from pydantic import TypeAdapter
@@ -16,6 +17,7 @@ from judges.transcript import Step
 from sampler.messages import Response
 from shadow.core.retry import retry_forever
 from shadow.core.skips import Skip, SkipReason
+from shadow.storage.tool_calls import replay_steps
 from shadow.tools.recording import Recording
 from stats.store.client import Store
 from stats.store.engine import StoreError
@@ -170,10 +172,8 @@ class InStore:
         await self._write(replay, taken.at, _TAKEN.dump_json(taken).decode())
 
     async def _steps(self, replay_id: str, since: float, until: float) -> list[ToolStepRow]:
-        span = {"since": moment(since), "until": moment(until)}
-        return await retry_forever(
-            StoreError, lambda: self.store.fetch(ToolStepRow, "tool_steps", replay=replay_id, **span)
-        )
+        read = partial(replay_steps, self.store, replay_id, moment(since), moment(until))
+        return await retry_forever(StoreError, read)
 
     async def _write(self, replay: Replay, at: float, step: str) -> None:
         row = ToolStepRow(

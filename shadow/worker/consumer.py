@@ -17,6 +17,7 @@ from sampler.salt import wait_for_salt
 from shadow.config import Config
 from shadow.core.skips import Skip, SkipReason
 from shadow.evaluation.results import Evaluation
+from shadow.storage.samples import known_samples
 from shadow.tools.coverage import EVALUATOR_INTERVAL
 from shadow.tools.gateway import Gateway
 from shadow.worker import telemetry
@@ -185,7 +186,7 @@ class Worker:
     async def _record_dead_letter(self, letter: DeadLetter) -> None:
         name = letter.sample_id or letter.id
         # An unreadable message has no capture time to key it by, so a second failure would count again.
-        if not await self._store.columns("known_samples", ids=[name]):
+        if not await known_samples(self._store, [name]):
             row = SampleRow(moment(letter.captured_at or letter.failed_at), name, SkipReason.DEAD_LETTER)
             await self._writer.write([row])
         telemetry.DROPPED.labels(SkipReason.DEAD_LETTER).inc()

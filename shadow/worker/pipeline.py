@@ -24,8 +24,10 @@ from shadow.formats import request_options
 from shadow.formats.prices import Prices
 from shadow.formats.reader import Reader
 from shadow.formats.redaction.redactor import Redaction, Redactor
+from shadow.gate.comparisons import define_comparison
 from shadow.sources.samples import SampleReader
-from shadow.storage.comparisons import Comparison, define
+from shadow.storage.comparisons import Comparison
+from shadow.storage.request_options import options_row
 from shadow.storage.transcripts import Transcript
 from shadow.tools.recording import Recording
 from shadow.tools.replays import Replays
@@ -105,7 +107,7 @@ class Pipeline:
         """Each candidate's comparison, by the candidate's name."""
         if production_version not in self._comparisons:
             self._comparisons[production_version] = {
-                candidate.name: define(self.config, self.panel, candidate, production_version)
+                candidate.name: define_comparison(self.config, self.panel, candidate, production_version)
                 for candidate in self.config.candidates
             }
         return self._comparisons[production_version]
@@ -146,7 +148,7 @@ class Pipeline:
     async def request_options(self, sample: Sample) -> EnvelopeRow:
         redaction = self._redaction(sample.id)
         kept = await asyncio.to_thread(request_options.keep, sample.request, self.config.formats, redaction)
-        return kept.row(moment(sample.captured_at), sample.id, self.config.store.transcript_days)
+        return options_row(kept, moment(sample.captured_at), sample.id, self.config.store.transcript_days)
 
     def _redaction(self, sample_id: str) -> Redaction:
         """Gives a sample the same placeholders each time, so that a late answer matches the stored task."""

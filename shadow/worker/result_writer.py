@@ -2,10 +2,10 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from sampler.messages import Sample
 from shadow.core.batcher import Batcher
+from shadow.storage.samples import finished_samples
 from stats.store.client import Store
 from stats.store.rows import Row, SampleRow, moment
 
@@ -30,16 +30,10 @@ class ResultWriter:
 
     async def _finished(self, samples: list[Sample]) -> set[str]:
         times = [sample.captured_at for sample in samples]
-        window = {"since": moment(min(times) - 1), "until": moment(max(times) + 1)}
-        rows = await self._store.fetch(_Id, "finished_samples", ids=[each.id for each in samples], **window)
-        return {row.id for row in rows}
+        since, until = moment(min(times) - 1), moment(max(times) + 1)
+        return await finished_samples(self._store, [sample.id for sample in samples], since, until)
 
     async def _insert(self, batches: list[Sequence[Row]]) -> None:
         # A sample's own row says that it is finished, so it goes in after all the others.
         rows = (row for batch in batches for row in batch)
         await self._store.insert(sorted(rows, key=lambda row: (isinstance(row, SampleRow), row.table)))
-
-
-@dataclass(frozen=True, slots=True)
-class _Id:
-    id: str

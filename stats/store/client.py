@@ -1,4 +1,4 @@
-"""Runs the queries in `queries/` and inserts rows, off the event loop."""
+"""Runs queries and inserts rows, off the event loop."""
 
 import asyncio
 import threading
@@ -7,8 +7,7 @@ from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, nullcontext
 from dataclasses import fields
-from functools import cache, partial
-from importlib.resources import files
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any, TypeVar
@@ -49,19 +48,19 @@ class Store:
         self.last_trouble_at = 0.0
 
     async def fetch(self, shape: type[T], query: str, /, **parameters: object) -> list[T]:
-        """The rows of `queries/QUERY.sql`, each read as `shape` by its column names."""
+        """Runs a query, and reads each of its rows as `shape` by the column names."""
 
         def read(client: Client) -> list[T]:
-            return list(map(_reader(shape), client.query(_sql(query), parameters).named_results()))
+            return list(map(_reader(shape), client.query(query, parameters).named_results()))
 
         return await self._call(read)
 
     async def columns(self, query: str, /, **parameters: object) -> Sequence[Sequence[Any]]:
-        """The same by column, for results too long to read row by row. No rows give no columns."""
-        return await self._call(lambda client: client.query(_sql(query), parameters).result_columns)
+        """Runs a query whose result is too long to read row by row. No rows give no columns."""
+        return await self._call(lambda client: client.query(query, parameters).result_columns)
 
     async def execute(self, statement: str, /, **parameters: object) -> None:
-        await self._call(lambda client: client.command(_sql(statement), parameters), writing=True)
+        await self._call(lambda client: client.command(statement, parameters), writing=True)
 
     async def insert(self, rows: Iterable[Row]) -> None:
         """Write rows in the order given, with one insert for each run of rows of one table."""
@@ -143,11 +142,6 @@ async def open_store(settings: StoreSettings, data_dir: Path) -> AsyncIterator[S
             yield store
         finally:
             await asyncio.to_thread(store.close)
-
-
-@cache
-def _sql(name: str) -> str:
-    return files("stats.store").joinpath(f"queries/{name}.sql").read_text().rstrip()
 
 
 _readers: dict[type, Callable[[object], Any]] = {}

@@ -13,7 +13,7 @@ from judges.scorecard import Confidence, Judgement
 from shadow import cli
 from shadow.config import load
 from shadow.core.errors import UserError
-from shadow.labels.label_file import read_gold
+from shadow.labels.label_file import read_label_file
 from shadow.storage.transcripts import Transcript
 from stats.store.client import open_store
 from stats.store.rows import SampleRow, TranscriptRow
@@ -122,7 +122,7 @@ def test_spreadsheet_spellings_read_alike():
     Path("saved.csv").write_text(
         "\r\n".join(["Gold set", "", "Item ID;Labeler;Input;Output;Correctness", *rows])
     )
-    assert read_gold(Path("saved.csv"), DIMENSIONS) == read_gold(Path("gold.csv"), DIMENSIONS)
+    assert read_label_file(Path("saved.csv"), DIMENSIONS) == read_label_file(Path("gold.csv"), DIMENSIONS)
 
 
 def test_json_lines_can_hold_conversations_and_tool_calls():
@@ -137,7 +137,7 @@ def test_json_lines_can_hold_conversations_and_tool_calls():
         },
     ]
     Path("gold.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    gold = read_gold(Path("gold.jsonl"), DIMENSIONS)
+    gold = read_label_file(Path("gold.jsonl"), DIMENSIONS)
     assert {case.task.turns for case in gold.cases.values()} == {(Turn("user", "Hi"),)}
     assert gold.cases["2"].answer == Answer(tool_calls=(ToolCall("f", {}),))
     assert gold.unused_columns == {"tone"}
@@ -160,4 +160,4 @@ def test_json_lines_can_hold_conversations_and_tool_calls():
 def test_bad_labels_name_their_row_and_column(content, message):
     Path("bad.csv").write_text(content)
     with pytest.raises(UserError, match=message):
-        read_gold(Path("bad.csv"), DIMENSIONS)
+        read_label_file(Path("bad.csv"), DIMENSIONS)

@@ -1,17 +1,17 @@
 """Incidents, test pages, and the baselines that production is held to."""
 
-from dataclasses import dataclass
 from typing import Annotated
 
 from pydantic import Field
 
 from sampler.settings import Seconds
 from shadow.alerts.baselines import Baselines
-from shadow.alerts.incident import Incident
+from shadow.alerts.incident import Incident, Incidents, Tested
 from shadow.config.alerts import Severity
-from shadow.core.errors import Refusal
+from shadow.core.errors import InvalidInput, NotFound
+from shadow.core.inputs import Input
 from shadow.server.backend import Backend
-from shadow.server.endpoints import Endpoints, Input
+from shadow.server.endpoints import Endpoints
 
 endpoints = Endpoints()
 
@@ -51,19 +51,6 @@ class Replacing(Input):
     reason: str = Field(min_length=1, max_length=2000)
 
 
-@dataclass(frozen=True, slots=True)
-class Incidents:
-    incidents: list[Incident]
-    next: str | None
-
-
-@dataclass(frozen=True, slots=True)
-class Tested:
-    incident: str
-    # Why each receiver failed, or null where it took the page.
-    failures: dict[str, str | None]
-
-
 @endpoints.get("/incidents")
 async def list_incidents(backend: Backend, given: Listing) -> Incidents:
     """Incidents, newest first. Pass `next` as `cursor` for the older ones."""
@@ -71,7 +58,7 @@ async def list_incidents(backend: Backend, given: Listing) -> Incidents:
     if given.cursor:
         ids = [each.id for each in incidents]
         if given.cursor not in ids:
-            raise Refusal(400, "cursor: not one that this route gave. Pass `next` as it came.")
+            raise InvalidInput("cursor: not one that this route gave. Pass `next` as it came.")
         incidents = incidents[ids.index(given.cursor) + 1 :]
     incidents = [each for each in incidents if each.open or not given.open]
     page = incidents[: given.limit]
@@ -109,9 +96,7 @@ async def show_baseline(backend: Backend, given: Drop) -> Baselines:
     baselines = await backend.alerts.baselines({given.metric or "score": given.drop} if given.drop else {})
     watched = [each.metric for each in baselines.metrics]
     if given.metric and given.metric not in watched:
-        raise Refusal(
-            404, f"metric: {given.metric} is not watched. Watched: {', '.join(watched) or 'none yet'}."
-        )
+        raise NotFound(f"metric: {given.metric} is not watched. Watched: {', '.join(watched) or 'none yet'}.")
     return baselines
 
 

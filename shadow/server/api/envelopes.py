@@ -2,11 +2,12 @@
 
 from pydantic import Field
 
-from shadow.formats import request_options
+from shadow.core.inputs import Input
 from shadow.formats.request_options import RequestOptions
 from shadow.server.backend import Backend
-from shadow.server.endpoints import Endpoints, Input
-from shadow.storage.listing import Moment
+from shadow.server.endpoints import Endpoints
+from shadow.storage.request_options import read_options
+from shadow.storage.times import Moment
 
 endpoints = Endpoints()
 
@@ -18,4 +19,4 @@ class Samples(Input):
 @endpoints.post("/envelopes")
 async def read_envelopes(backend: Backend, given: Samples) -> dict[str, RequestOptions]:
     """Each request's redacted path and options, by sample. Those that have expired are absent."""
-    return await request_options.read(backend.store, given.samples)
+    return await read_options(backend.store, given.samples)

@@ -1,18 +1,17 @@
 """What people say about answers: reviewers' labels and users' thumbs."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
 from judges.calibration.labels import Label
-from shadow.core.errors import Refusal
+from shadow.core.inputs import Input
+from shadow.labels.validation import require_storable
 from shadow.server.backend import Backend
-from shadow.server.endpoints import Endpoints, Input
+from shadow.server.endpoints import Endpoints
 from shadow.server.guard import Access
-from shadow.storage import labels
-from stats.store.rows import FeedbackRow
+from shadow.storage.labels import BATCH, LabelledAnswer, labelled_answers, write_feedback, write_labels
 
 endpoints = Endpoints()
 
@@ -27,7 +26,7 @@ class GivenLabel(Input):
 
 
 class Labels(Input):
-    labels: list[GivenLabel] = Field(min_length=1, max_length=labels.BATCH)
+    labels: list[GivenLabel] = Field(min_length=1, max_length=BATCH)
 
 
 class Feedback(Input):
@@ -47,31 +46,18 @@ class Accepted:
     accepted: int
 
 
-@dataclass(frozen=True, slots=True)
-class _Sample:
-    id: str
-
-
 @endpoints.get("/labels")
-async def list_labels(backend: Backend) -> list[labels.LabelledAnswer]:
+async def list_labels(backend: Backend) -> list[LabelledAnswer]:
     """Every labelled answer, with what the judges made of it."""
-    return await labels.read(backend.store)
+    return await labelled_answers(backend.store)
 
 
 @endpoints.post("/labels")
 async def add_labels(backend: Backend, given: Labels) -> Accepted:
     """Store labels, all or none. An item is SAMPLE:production or SAMPLE:COMPARISON."""
-    samples = [label.item.partition(":")[0] for label in given.labels]
-    known = {each.id for each in await backend.store.fetch(_Sample, "known_samples", ids=samples)}
-    dimensions = backend.panel.rubric.names
-    for sample, label in zip(samples, given.labels, strict=True):
-        if sample not in known:
-            raise Refusal(400, f"{label.item}: no such sample is stored.")
-        if unknown := [name for name in label.scores if name not in dimensions]:
-            raise Refusal(
-                400, f"{label.item}: the rubric has no {unknown[0]}. It has {', '.join(dimensions)}."
-            )
-    await labels.write(backend.store, [Label(**label.model_dump()) for label in given.labels])
+    labels = [Label(**label.model_dump()) for label in given.labels]
+    await require_storable(backend.store, labels, backend.panel.rubric.names)
+    await write_labels(backend.store, labels)
     return Accepted(len(given.labels))
 
 
@@ -79,5 +65,5 @@ async def add_labels(backend: Backend, given: Labels) -> Accepted:
 async def add_feedback(backend: Backend, given: Feedback) -> Accepted:
     """A user's thumb on one of production's answers. A later one replaces it."""
     key = given.response_id or given.request_id or ""
-    await backend.store.insert([FeedbackRow(key, datetime.now(UTC), given.thumbs == "up")])
+    await write_feedback(backend.store, key, is_up=given.thumbs == "up")
     return Accepted(1)

@@ -8,12 +8,10 @@ from shadow.alerts.incident import Incident
 from shadow.config.alerts import Severity
 from shadow.config.limits import BudgetSettings
 from shadow.gate import status
-from shadow.gate.gates import Report
-from shadow.server.api.pairs import scripted
+from shadow.gate.report import Report
 from shadow.server.backend import Backend
 from shadow.server.endpoints import Endpoints
-from shadow.storage import comparisons
-from shadow.storage.comparisons import Comparison
+from shadow.storage.comparisons import Comparison, stored_comparisons
 
 endpoints = Endpoints()
 
@@ -39,7 +37,7 @@ async def read_overview(backend: Backend) -> Overview:
     reports, ledger, stored = await asyncio.gather(
         asyncio.gather(*map(backend.gates.report, names)),
         status.read(backend.store, config),
-        comparisons.stored(backend.store),
+        stored_comparisons(backend.store),
     )
     earlier = [each for each in stored if each.suite is None and each not in names.values()]
     incidents = [each for each in await backend.alerts.incidents() if each.open]
@@ -51,5 +49,5 @@ async def read_overview(backend: Backend) -> Overview:
         config.budget,
         earlier[:_EARLIER],
         config.proxy.listen,
-        await scripted(backend),
+        await backend.gates.is_scripted(),
     )

@@ -1,18 +1,15 @@
 """The ledger, the comparisons and their verdicts."""
 
-from dataclasses import dataclass, field
-
 from pydantic import Field
 
+from shadow.core.inputs import Input
 from shadow.gate import status
-from shadow.gate.gates import Report
+from shadow.gate.report import Numbers, Report
 from shadow.gate.versions import Version
-from shadow.server.api.comparisons import live
 from shadow.server.backend import Backend
-from shadow.server.endpoints import Endpoints, Input
+from shadow.server.endpoints import Endpoints
 from shadow.server.guard import Access
-from shadow.storage import comparisons
-from shadow.storage.comparisons import Comparison
+from shadow.storage.comparisons import Comparison, stored_comparisons
 
 endpoints = Endpoints()
 
@@ -29,14 +26,6 @@ class Signed(Candidate):
 
 class ById(Input):
     id: str
-
-
-@dataclass(frozen=True, slots=True)
-class Numbers:
-    captured_at: list[float] = field(default_factory=list)
-    sessions: list[str] = field(default_factory=list)
-    production: dict[str, list[float | None]] = field(default_factory=dict)
-    candidate: dict[str, list[float | None]] = field(default_factory=dict)
 
 
 @endpoints.get("/status", Access.READ)
@@ -63,12 +52,7 @@ async def read_numbers(backend: Backend, given: Candidate) -> Numbers:
     comparison = await backend.gates.comparison(given.name)
     if comparison is None:
         return Numbers()
-    pairs = (await backend.gates.assess(comparison)).evidence.pairs
-    sides = (
-        {name: column.tolist() for name, column in side.items()}
-        for side in (pairs.production, pairs.candidate)
-    )
-    return Numbers(pairs.captured_at.tolist(), pairs.sessions.tolist(), *sides)
+    return Numbers.of((await backend.gates.assess(comparison)).evidence.pairs)
 
 
 @endpoints.post("/candidates/{name}/approve")
@@ -86,13 +70,13 @@ async def restart(backend: Backend, given: Signed) -> Report:
 @endpoints.get("/comparisons", Access.READ)
 async def list_comparisons(backend: Backend) -> list[Comparison]:
     """Every comparison, past ones too."""
-    return await comparisons.stored(backend.store)
+    return await stored_comparisons(backend.store)
 
 
 @endpoints.get("/comparisons/{id}/gate", Access.READ)
 async def read_comparison_gate(backend: Backend, given: ById) -> Report:
     """Any comparison's verdict, under the margins that it ran with."""
-    return (await backend.gates.assess(await live(backend, given.id))).report
+    return (await backend.gates.assess(await backend.gates.of_live_traffic(given.id))).report
 
 
 @endpoints.get("/versions", Access.READ)

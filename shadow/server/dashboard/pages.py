@@ -7,7 +7,7 @@ from urllib.parse import quote, unquote
 
 from aiohttp import web
 
-from shadow.core.errors import Refusal
+from shadow.core.errors import InvalidInput
 from shadow.reports.rendering import link, render, static
 from shadow.server.api import (
     alerts,
@@ -81,7 +81,7 @@ async def _posted(request: web.Request) -> dict[str, object]:
     try:
         return dict(await request.post())
     except ValueError:
-        raise Refusal(400, "body: not a form in UTF-8.") from None
+        raise InvalidInput("body: not a form in UTF-8.") from None
 
 
 def _add_page(path: str, template: str, function: Callable[..., Awaitable[Any]]) -> None:

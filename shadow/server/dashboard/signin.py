@@ -5,10 +5,10 @@ import time
 
 from aiohttp import web
 
-from shadow.core.errors import Refusal
+from shadow.core.inputs import Input
 from shadow.server.backend import BACKEND
 from shadow.server.dashboard.pages import read_form, see, show
-from shadow.server.endpoints import Input
+from shadow.server.denial import Denied
 from shadow.server.guard import GUARD, Access, requires
 from shadow.server.passes import COOKIE, PASS_SECONDS
 
@@ -35,7 +35,7 @@ async def sign_in(request: web.Request) -> web.StreamResponse:
     guard, given = request.app[GUARD], await read_form(_Credentials, request)
     try:
         guard.check_token(request, given.token, Access.FULL, by_hand=True)
-    except Refusal as refusal:
+    except Denied as refusal:
         if refusal.status == 429:
             return show(request, "signin.html", 429, next=given.next, refused=str(refusal))
         return show(request, "signin.html", 401, next=given.next, refused="That is not the main token.")

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from shadow.alerts import monitor
-from shadow.storage.comparisons import define
+from shadow.gate.comparisons import define_comparison
 from stats.store.rows import FeedbackRow, PairRow
 from tests.shadow.alerts.rig import BAD, GOOD, WARM_UP
 
@@ -161,7 +161,7 @@ async def test_a_worse_candidate_is_a_warning_that_receivers_can_leave_out(rig):
         {"kind": "webhook", "url": f"{rig.url}/on-call", "min_severity": "error"},
     ]
     rig.configure({"candidates": [{"name": "v2", "url": rig.url}]}, receivers=receivers)
-    comparison = define(rig.config, rig.backend.panel, rig.config.candidates[0], "v1")
+    comparison = define_comparison(rig.config, rig.backend.panel, rig.config.candidates[0], "v1")
     numbers = {"production_metrics": {"correctness": 5}, "candidate_metrics": {"correctness": 2}}
     pairs = [PairRow(comparison.id, *each, **numbers, candidate_issues=("rude",)) for each in rig.moments(60)]
     lost = [PairRow(comparison.id, *each, "candidate_unreachable") for each in rig.moments(30)]

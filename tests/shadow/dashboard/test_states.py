@@ -11,8 +11,8 @@ from judges.scorecard import Scorecard
 from judges.transcript import Answer, Task, Turn
 from shadow.alerts.incident import INCIDENTS, Incident
 from shadow.config import Config
+from shadow.gate.comparisons import define_comparison
 from shadow.server.guard import Access, Guard
-from shadow.storage.comparisons import define
 from shadow.storage.transcripts import Transcript
 from shadow.suites.stored import StoredTrial
 from stats.store.settings import StoreSettings
@@ -58,7 +58,9 @@ def test_production_alone_can_be_browsed_and_reviewed_against_its_baseline(new_s
 
 def test_a_suites_trial_without_a_baseline_shows_its_one_side(new_site, page, tmp_path):
     config = config_for(tmp_path, "next")
-    run = replace(define(config, config.build_panel(), config.candidates[0], ""), id="run", suite="smoke")
+    run = replace(
+        define_comparison(config, config.build_panel(), config.candidates[0], ""), id="run", suite="smoke"
+    )
     task = Task((Turn("user", "Add 2 and 2."),))
     trial = StoredTrial("trial", {}, Transcript(task, Answer("Four.", cost=0.01), Scorecard(success=True)))
     with new_site(config) as site:

@@ -16,10 +16,10 @@ from shadow.candidates.case import Labels
 from shadow.config import Config
 from shadow.core.listening import listening
 from shadow.evaluation.results import Evaluation, ScoredPair
+from shadow.gate.comparisons import define_comparison
 from shadow.server.app import build_app
 from shadow.server.backend import Backend
 from shadow.server.guard import Guard
-from shadow.storage.comparisons import define
 from shadow.storage.transcripts import Transcript
 from shadow.worker.rows import candidate_rows, production_rows, sample_row
 from stats.store.client import open_store
@@ -146,7 +146,7 @@ def _oddity(number, texts):
 async def fill(backend, samples=SAMPLES):
     """Gives each candidate's comparison id. Sample s0000 is the oldest."""
     config, store, now, random = backend.config, backend.store, time.time(), Random(1)
-    comparisons = [define(config, backend.panel, each, "v1") for each in config.candidates]
+    comparisons = [define_comparison(config, backend.panel, each, "v1") for each in config.candidates]
     sides = {each.candidate: each.id for each in comparisons}
     times = [round(now - 60 - _SPAN * (1 - number / (samples - 1)), 3) for number in range(samples)]
     rows = [each.row() for each in comparisons]

@@ -5,9 +5,9 @@ import time
 import pytest
 
 from shadow.config import Config
-from shadow.core.errors import Refusal
+from shadow.core.errors import UserError
+from shadow.gate.comparisons import define_comparison
 from shadow.server.backend import Backend
-from shadow.storage.comparisons import define
 from stats.store.client import open_store
 from stats.store.rows import DropRow, HeartbeatRow, PairRow, SampleRow, moment
 
@@ -22,7 +22,7 @@ class Rig:
         candidates = [{"name": name, "url": "http://127.0.0.1:9", "version": version}]
         config = Config(production={"version": production}, candidates=candidates, **sections)
         self.backend, self.production = Backend(config, self.store), production
-        self.comparison = define(config, self.backend.panel, config.candidates[0], production)
+        self.comparison = define_comparison(config, self.backend.panel, config.candidates[0], production)
         await self.store.insert([self.comparison.row()])
         await self.beat()
 
@@ -109,7 +109,7 @@ async def test_chosen_skips_are_shown_and_losses_prevent_promotion(rig):
 
 async def test_nobody_approves_past_safety(rig):
     await rig.pairs(100, safety=1.0, correctness=1.0)
-    with pytest.raises(Refusal, match="nobody can approve"):
+    with pytest.raises(UserError, match="nobody can approve"):
         await rig.backend.gates.approve("next", None, "Release desk", "Urgent.")
     assert (await rig.report()).verdict == "block"
 

@@ -2,8 +2,9 @@ import pytest
 
 from judges.transcript import Answer, Outcome, Task, ToolCall, Turn
 from shadow.config import Config
+from shadow.storage.samples import Common
 from shadow.suites import files
-from shadow.suites.audit import Common, audit
+from shadow.suites.audit import audit
 from shadow.suites.grader_inference import telling_grader
 from shadow.suites.summary import tally
 from tests.absent import ROOT

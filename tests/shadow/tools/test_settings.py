@@ -13,7 +13,8 @@ from shadow.formats.prices import Prices
 from shadow.formats.reader import Reader
 from shadow.formats.redaction.redactor import Redactor
 from shadow.formats.request_options import keep
-from shadow.sources.stored_samples import StoredSample, exported
+from shadow.sources.exports import exported
+from shadow.sources.stored_samples import StoredSample
 
 SHOP = {
     "name": "shop",

@@ -1,0 +1,63 @@
+"""A verdict on live traffic, with what it is about."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from shadow.storage.comparisons import GateEvent
+from shadow.storage.step_tally import Steps
+from stats.verdict import Verdict
+
+if TYPE_CHECKING:
+    from stats.observations import Pairs
+
+SCRIPTED_WARNING = "These scores come from scripted judges, not from models."
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Report(Verdict):
+    """A verdict, and what it is about."""
+
+    candidate: str
+    version: str | None = None
+    production_version: str | None = None
+    comparison: str | None = None
+    judges: tuple[str, ...] = ()
+    record: tuple[GateEvent, ...] = ()
+    # Null where no tool call has passed the gateway.
+    steps: Steps | None = None
+
+    @property
+    def title(self) -> str:
+        title = self.candidate
+        if self.version not in (None, self.candidate):
+            title += f" ({self.version})"
+        if self.production_version:
+            title += f" against {self.production_version}"
+        return title
+
+
+@dataclass(frozen=True, slots=True)
+class Numbers:
+    """The pairs behind a verdict, as columns that JSON can carry."""
+
+    captured_at: list[float] = field(default_factory=list)
+    sessions: list[str] = field(default_factory=list)
+    production: dict[str, list[float | None]] = field(default_factory=dict)
+    candidate: dict[str, list[float | None]] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, pairs: "Pairs") -> "Numbers":
+        production = {name: column.tolist() for name, column in pairs.production.items()}
+        candidate = {name: column.tolist() for name, column in pairs.candidate.items()}
+        return cls(pairs.captured_at.tolist(), pairs.sessions.tolist(), production, candidate)
+
+    def as_pairs(self) -> "Pairs":
+        # Commands that only show a verdict import this module, and should not wait for numpy.
+
+        from stats.observations import Pairs
+
+        production = {name: np.array(values, dtype=float) for name, values in self.production.items()}
+        candidate = {name: np.array(values, dtype=float) for name, values in self.candidate.items()}
+        return Pairs(np.array(self.captured_at), np.array(self.sessions, dtype=object), production, candidate)

@@ -1,0 +1,69 @@
+"""All that is shown of one comparison, on its page and in its report."""
+
+import asyncio
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from shadow.gate.gates import Gates
+from shadow.gate.report import Report
+from shadow.storage.comparisons import Comparison
+from shadow.storage.listing import Filters, find
+from shadow.storage.pair_summaries import IssueShare, Tally, issue_shares, tally_wins
+from shadow.storage.pairs import Pair, read_pairs_at
+from stats.gate import approvable, history
+from stats.store.client import Store
+from stats.verdict import Decision, Point, State
+
+_WORST = 8
+_POINTS = 24
+_CATEGORIES = 8
+_WEEK = timedelta(days=7)
+_URGENCY = [State.BLOCKED, State.APPROVED, State.UNDECIDED, State.PASSED, State.UNGATED]
+
+
+@dataclass(frozen=True, slots=True)
+class ComparisonView:
+    comparison: Comparison
+    report: Report
+    # Whether it is its candidate's running comparison, and whether a person may accept its block.
+    current: bool
+    approvable: bool
+    # The metric that `history` follows: the one asked for, or else the one most in doubt.
+    metric: str | None
+    history: list[Point]
+    tally: Tally
+    # The commonest categories of the last seven days.
+    issues: list[IssueShare]
+    worst: list[Pair]
+
+
+async def view_comparison(
+    store: Store, gates: Gates, comparison: Comparison, metric: str | None
+) -> ComparisonView:
+    """Follows the history of `metric`, or else of the metric that is most in doubt."""
+    assessment = await gates.assess(comparison)
+    report, evidence = assessment.report, assessment.evidence
+    if metric not in report.metrics:
+        metric = min(
+            report.metrics, key=lambda name: _URGENCY.index(report.metrics[name].state), default=None
+        )
+    recently = max(evidence.since, datetime.now(UTC) - _WEEK)
+    points, tally, issues, worst, running = await asyncio.gather(
+        asyncio.to_thread(
+            history, evidence.pairs, comparison.gate, evidence.circumstances, metric or "", _POINTS
+        ),
+        tally_wins(store, comparison.id, evidence.since),
+        issue_shares(store, comparison.id, recently),
+        _worst_pairs(store, comparison, evidence.since),
+        gates.current(),
+    )
+    current = comparison in running.values()
+    may_approve = current and report.verdict is Decision.BLOCK and all(map(approvable, report.blocks))
+    return ComparisonView(
+        comparison, report, current, may_approve, metric, points, tally, issues[:_CATEGORIES], worst
+    )
+
+
+async def _worst_pairs(store: Store, comparison: Comparison, since: datetime) -> list[Pair]:
+    found = await find(store, comparison.id, Filters(order="worst", since=since, limit=_WORST))
+    return await read_pairs_at(store, comparison, found.keys, comparison.dimensions)

@@ -1,0 +1,70 @@
+"""A verdict in the words and figures that the terminal, the pages and Markdown all show."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from shadow.gate.report import SCRIPTED_WARNING
+from stats.scales import scale_of
+from stats.verdict import Decision, State, Verdict
+
+_UNDECIDED = "undecided"
+
+
+@dataclass(frozen=True, slots=True)
+class Reason:
+    """One sentence of a verdict. `hold` is its code, where it is what holds a promotion back."""
+
+    text: str
+    hold: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class VerdictView:
+    verdict: Verdict
+
+    @property
+    def reasons(self) -> list[Reason]:
+        """Lists every reason and every hold, once."""
+        codes = {hold.message: hold.code for hold in self.verdict.holds}
+        sentences = dict.fromkeys([*self.verdict.reasons, *codes])
+        return [Reason(sentence, codes.get(sentence, "")) for sentence in sentences]
+
+    @property
+    def brief_reasons(self) -> list[Reason]:
+        """Lists the same for an overview, with the metrics that passed or are undecided in one sentence."""
+        verdict = self.verdict
+        if verdict.verdict is Decision.PROMOTE and not verdict.approvals:
+            chance = f"The chance of a false promote is at most {self.error_rate}."
+            return [Reason(f"Every gated metric is within its margin. {chance}")]
+        reasons = [reason for reason in self.reasons if reason.hold != _UNDECIDED]
+        undecided = [name for name, metric in verdict.metrics.items() if metric.state is State.UNDECIDED]
+        if undecided and verdict.verdict is not Decision.BLOCK:
+            names = ", ".join(undecided).replace("_", " ")
+            reasons.append(Reason(f"Still undecided: {names}.", _UNDECIDED))
+        return reasons
+
+    @property
+    def cautions(self) -> list[str]:
+        """Lists the warnings for a page, which has a banner of its own for scripted judges."""
+        return [warning for warning in self.verdict.warnings if warning != SCRIPTED_WARNING]
+
+    @property
+    def error_rate(self) -> str:
+        return f"{self.verdict.error_rate * 100:g}%"
+
+    @property
+    def small_print(self) -> Iterator[str]:
+        """Yields what the verdict leaves out, and how likely it is to be wrong."""
+        verdict = self.verdict
+        if verdict.control and verdict.metrics:
+            noises = []
+            for name, metric in verdict.metrics.items():
+                noises.append(f"{name} ±{scale_of(name).show_change(metric.noise)[1:]}")
+            yield f"Noise in one unit: {', '.join(noises)}."
+        if verdict.not_measured and verdict.units:
+            yield f"Not measured, so not gated: {', '.join(verdict.not_measured)}."
+        for label, counts in (("Skipped", verdict.skips), ("Lost", verdict.lost)):
+            listed = ", ".join(f"{count:,} ({reason})" for reason, count in counts.items() if count)
+            if listed:
+                yield f"{label}: {listed}."
+        yield f"A false promote and a false block each have a chance of at most {self.error_rate}."

@@ -1,0 +1,69 @@
+"""Reads the JSON Lines of `shadow export` as samples to replay."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import islice
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from judges.transcript import Answer, Task
+from shadow.core.errors import UserError
+from shadow.core.file_rows import read_rows
+from shadow.sources.stored_samples import StoredSample
+from stats.store.rows import moment
+
+_NO_TIME = moment(0)
+
+
+@dataclass(frozen=True, slots=True)
+class _Answers:
+    production: Answer | None
+
+
+@dataclass(frozen=True, slots=True)
+class _Line:
+    id: str
+    task: Task | None
+    answers: _Answers
+    slices: dict[str, str]
+    session: str = ""
+    captured_at: datetime = _NO_TIME
+
+
+def exported(path: Path, limit: int) -> list[StoredSample]:
+    """The file's first samples that have text. An export runs from the newest back, so they are reversed."""
+    cases = list(islice(_lines(path), limit))
+    if not cases:
+        raise UserError(f"{path}: no line has a task and production's answer. Their text may have expired.")
+    return cases[::-1]
+
+
+def _lines(path: Path) -> Iterator[StoredSample]:
+    parse, seen = TypeAdapter(_Line).validate_python, set()
+    for row in read_rows(path):
+        if (row.number("format") or 0) > FORMAT:
+            raise row.error("format", "a later release of Shadow wrote it. Upgrade this one.")
+        try:
+            line = parse(row.cells)
+        except ValidationError as error:
+            column = ".".join(map(str, error.errors()[0]["loc"][:3]))
+            raise row.error(
+                column, "missing or changed. Give JSON Lines from `shadow export`, with text."
+            ) from None
+        # Two comparisons' exports share samples, and one sample is one piece of evidence.
+        if line.task and line.task.turns and line.answers.production and line.id not in seen:
+            seen.add(line.id)
+            yield StoredSample(
+                line.id,
+                line.session,
+                line.captured_at.timestamp(),
+                line.slices,
+                line.task,
+                line.answers.production,
+            )
+
+
+# The version of a line of JSON Lines.
+FORMAT = 1

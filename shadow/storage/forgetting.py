@@ -1,0 +1,45 @@
+"""Deletes samples' text from every table that holds it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from shadow.storage.answers import answers_of_samples
+from shadow.storage.queries import sql
+from shadow.storage.times import BEGINNING
+from stats.store.client import Store
+
+# Each has a statement `forget_TABLE`, which takes `samples`, a list of ids.
+_TABLES = ("transcripts", "envelopes", "tool_calls", "tool_steps")
+_BATCH = 1000
+
+
+async def delete_stored_text(store: Store, samples: Sequence[str]) -> set[str]:
+    """Returns, once the text is gone from the disk, those of the samples that had any."""
+    had_text = set()
+    for start in range(0, len(samples), _BATCH):
+        batch = list(samples[start : start + _BATCH])
+        had_text |= {answer.sample for answer in await answers_of_samples(store, batch, BEGINNING)}
+        for table in _TABLES:
+            await store.execute(sql(f"forget_{table}"), samples=batch)
+    if samples:
+        await store.purge(_TABLES)
+    return had_text
+
+
+_OUT_OF_REACH = (
+    "The queue and its dead letters keep raw samples until they expire. "
+    "A sample that is still queued will be stored later, so run this again once the queue has caught up.",
+    "The judges' providers and the candidates have seen the text, and keep it under their own rules.",
+    "Exports, reports, suite files, runs saved with --out, backups and sent alerts are copies of their own.",
+    "Scores, labels, slice values and the session key's digest stay, so that verdicts do not change.",
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Forgotten:
+    """`samples` counts those that still had text."""
+
+    samples: int
+    # Every sample that the key names.
+    ids: tuple[str, ...] = ()
+    out_of_reach: tuple[str, ...] = _OUT_OF_REACH

@@ -1,0 +1,175 @@
+"""Pairs and samples with their text and scores, as people are shown them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from judges.scorecard import Scorecard
+from judges.transcript import Outcome, Step, Task, ToolCall
+from shadow.core.metrics import quality
+from shadow.storage import transcripts
+from shadow.storage.comparisons import Comparison
+from shadow.storage.listing import Key
+from shadow.storage.queries import sql
+from shadow.storage.times import BEGINNING, milliseconds
+from shadow.storage.transcripts import Transcript
+from stats.store.client import Store
+from stats.store.rows import PRODUCTION, PairRow, SampleRow
+
+# Ids travel as one bound parameter, whose size a ClickHouse server limits.
+_BATCH = 1000
+
+
+@dataclass(frozen=True, slots=True)
+class Side:
+    """Its text and scorecard are null once the transcript has expired or was forgotten."""
+
+    outcome: Outcome
+    text: str | None
+    error: str | None
+    tool_calls: tuple[ToolCall, ...]
+    steps: tuple[Step, ...]
+    model: str | None
+    input_tokens: int | None
+    output_tokens: int | None
+    cost: float | None
+    latency: float | None
+    first_output: float | None
+    scores: Mapping[str, float | None]
+    quality: float | None
+    metrics: Mapping[str, float]
+    issues: tuple[str, ...]
+    needs_review: bool
+    scorecard: Scorecard | None
+
+
+@dataclass(frozen=True, slots=True)
+class Pair:
+    """A sample of production alone has no candidate. A suite's run without a baseline has no production."""
+
+    id: str
+    captured_at: datetime
+    session: str
+    slices: Mapping[str, str]
+    task: Task | None
+    production: Side | None
+    candidate: Side | None
+
+
+@dataclass(frozen=True, slots=True)
+class Page:
+    pairs: list[Pair]
+    next: str | None
+    comparison: Comparison | None = None
+    scripted: bool = False
+    # Where a search for text stopped before the page was full. `next` goes on from there.
+    searched_to: datetime | None = None
+
+    @property
+    def dimensions(self) -> tuple[str, ...]:
+        if self.comparison:
+            return self.comparison.dimensions
+        return tuple({name: 0 for pair in self.pairs if pair.production for name in pair.production.scores})
+
+
+@dataclass(frozen=True, slots=True)
+class _StoredSide:
+    captured_at: datetime
+    side: str
+
+
+@dataclass(frozen=True, slots=True)
+class _Time:
+    at: datetime
+
+
+async def read_pairs_at(
+    store: Store, comparison: Comparison | None, keys: Sequence[Key], dimensions: Sequence[str]
+) -> list[Pair]:
+    """Reads a comparison's pairs, or else production's samples, in the order of the keys.
+
+    A sample whose scorecard has expired is shown with these `dimensions`.
+    """
+    found = []
+    for start in range(0, len(keys), _BATCH):
+        batch = keys[start : start + _BATCH]
+        at = {
+            "times": [milliseconds(key.captured_at) for key in batch],
+            "samples": [key.sample for key in batch],
+        }
+        if comparison:
+            pairs = await store.fetch(PairRow, sql("pairs_at"), comparison=comparison.id, **at)
+            found += await _paired(store, comparison, pairs)
+        else:
+            found += await _alone(store, await store.fetch(SampleRow, sql("samples_at"), **at), dimensions)
+    by_id = {pair.id: pair for pair in found}
+    return [by_id[key.sample] for key in keys if key.sample in by_id]
+
+
+async def sides_of_sample(store: Store, sample: str) -> dict[str, datetime]:
+    """Returns the sample's capture time under "production" and under each comparison that has its pair."""
+    rows = await store.fetch(_StoredSide, sql("sample_sides"), sample=sample)
+    return {row.side: row.captured_at for row in rows}
+
+
+async def start_of_newest(store: Store, comparison: str, count: int) -> datetime:
+    """Returns when the newest `count` of a comparison's pairs begin."""
+    rows = await store.fetch(_Time, sql("pairs_reach"), comparison=comparison, count=count)
+    return rows[0].at if rows else BEGINNING
+
+
+async def _paired(store: Store, comparison: Comparison, rows: Sequence[PairRow]) -> list[Pair]:
+    texts = await transcripts.read(store, [(row.captured_at, row.sample) for row in rows], [comparison.id])
+    names, pairs = comparison.dimensions, []
+    for row in rows:
+        first, second = texts.get((row.sample, PRODUCTION)), texts.get((row.sample, comparison.id))
+        production = _side(
+            row.production_outcome, row.production_metrics, row.production_issues, first, names
+        )
+        candidate = _side(row.candidate_outcome, row.candidate_metrics, row.candidate_issues, second, names)
+        task = next((text.task for text in (first, second) if text), None)
+        pairs.append(Pair(row.sample, row.captured_at, row.session, row.slices, task, production, candidate))
+    return pairs
+
+
+async def _alone(store: Store, rows: Sequence[SampleRow], dimensions: Sequence[str]) -> list[Pair]:
+    texts = await transcripts.read(store, [(row.captured_at, row.id) for row in rows])
+    pairs = []
+    for row in rows:
+        text = texts.get((row.id, PRODUCTION))
+        names = tuple(text.scorecard.scores) if text else dimensions
+        side = _side(row.outcome, row.metrics, row.issues, text, names)
+        task = text.task if text else None
+        pairs.append(Pair(row.id, row.captured_at, row.session, row.slices, task, side, None))
+    return pairs
+
+
+def _side(
+    outcome: str,
+    metrics: Mapping[str, float],
+    issues: tuple[str, ...],
+    text: Transcript | None,
+    dimensions: Sequence[str],
+) -> Side | None:
+    if not outcome:
+        return None
+    counts = {name: int(metrics[name]) for name in ("input_tokens", "output_tokens") if name in metrics}
+    return Side(
+        outcome=Outcome(outcome),
+        text=text.answer.text if text else None,
+        error=text.answer.error if text else None,
+        tool_calls=text.answer.tool_calls if text else (),
+        steps=text.answer.steps if text else (),
+        model=text.answer.model if text else None,
+        input_tokens=counts.get("input_tokens"),
+        output_tokens=counts.get("output_tokens"),
+        cost=metrics.get("cost"),
+        latency=metrics.get("latency"),
+        first_output=metrics.get("first_output"),
+        scores={name: metrics.get(name) for name in dimensions},
+        quality=quality(metrics),
+        metrics=metrics,
+        issues=issues,
+        needs_review=text is not None and text.scorecard.needs_review,
+        scorecard=text.scorecard if text else None,
+    )

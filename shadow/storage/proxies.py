@@ -1,0 +1,73 @@
+"""What the proxies have reported about themselves, in their heartbeats."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from shadow.core.skips import SkipReason
+from shadow.storage.queries import sql
+from stats.store.client import Store
+from stats.store.rows import DropRow, HeartbeatRow
+
+# What expired on the queue is recorded like a proxy's drops, under this name.
+_LEDGER = "ledger"
+
+
+@dataclass(frozen=True, slots=True)
+class ProxyAccount:
+    last_heard: datetime
+    stopped: bool
+    # The samples that it queued before a heartbeat that has come out of every partition.
+    vouched_for: int
+    not_dropped: int
+
+
+@dataclass(frozen=True, slots=True)
+class Arrivals:
+    arrived: int
+    expired: int
+
+
+@dataclass(frozen=True, slots=True)
+class ProxyCounts:
+    seen: int
+    sampled: int
+    queued: int
+    dropped: dict[str, int]
+
+
+@dataclass(frozen=True, slots=True)
+class ProxyActivity:
+    # Whether any proxy ever saw a request, and whether the last to be heard from said goodbye.
+    used: bool
+    stopped: bool
+    last_heartbeat: datetime
+    last_sample: datetime | None
+
+
+async def recent_heartbeats(store: Store, within: int, latest: datetime) -> list[HeartbeatRow]:
+    """Reads each sender's last heartbeat on each partition, from `within` seconds of the queue's clock."""
+    return await store.fetch(HeartbeatRow, sql("heartbeats"), within=within, latest=latest)
+
+
+async def proxy_accounts(store: Store) -> list[ProxyAccount]:
+    return await store.fetch(ProxyAccount, sql("proxy_accounts"))
+
+
+async def proxy_counts(store: Store) -> ProxyCounts:
+    (counts,) = await store.fetch(ProxyCounts, sql("proxy_counts"))
+    return counts
+
+
+async def proxy_activity(store: Store) -> ProxyActivity:
+    (activity,) = await store.fetch(ProxyActivity, sql("proxy_activity"))
+    return activity
+
+
+async def count_arrivals(store: Store) -> Arrivals:
+    """Counts the samples that have come out of the queue, and those on record as expired in it."""
+    (arrivals,) = await store.fetch(Arrivals, sql("arrived_count"), ledger=_LEDGER)
+    return arrivals
+
+
+async def record_expired(store: Store, total: int) -> None:
+    await store.insert([DropRow(_LEDGER, SkipReason.EXPIRED, datetime.now(UTC), total)])

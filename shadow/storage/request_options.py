@@ -1,0 +1,28 @@
+"""Each sample's request options. Their table is named `envelopes`."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from pydantic import TypeAdapter
+
+from shadow.formats.request_options import RequestOptions
+from shadow.storage.queries import sql
+from stats.store.client import Store
+from stats.store.rows import EnvelopeRow
+
+_JSON = TypeAdapter(RequestOptions)
+
+
+def options_row(options: RequestOptions, captured_at: datetime, sample: str, days: int) -> EnvelopeRow:
+    return EnvelopeRow(captured_at, sample, captured_at + timedelta(days), _JSON.dump_json(options).decode())
+
+
+async def read_options(store: Store, samples: Sequence[tuple[datetime, str]]) -> dict[str, RequestOptions]:
+    """Takes samples as (capture time, id), and answers by id. What has expired or was forgotten is absent."""
+    if not samples:
+        return {}
+    times, ids = zip(*samples, strict=True)
+    rows = await store.fetch(
+        EnvelopeRow, sql("envelopes"), since=min(times), until=max(times), samples=list(ids)
+    )
+    return {row.sample: _JSON.validate_json(row.envelope) for row in rows}

@@ -1,0 +1,76 @@
+"""Finds stored samples: by id, by session, and by what users made of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from shadow.storage.queries import sql
+from stats.store.client import Store
+from stats.store.rows import SampleRow
+
+
+@dataclass(frozen=True, slots=True)
+class Common:
+    """A slice's value and its share of production's samples. With no `slice`, a category of issue."""
+
+    slice: str
+    value: str
+    share: float
+
+
+@dataclass(frozen=True, slots=True)
+class _Id:
+    id: str
+
+
+@dataclass(frozen=True, slots=True)
+class _Named:
+    sample: str
+
+
+@dataclass(frozen=True, slots=True)
+class _Panel:
+    panel: str
+
+
+async def read_samples(store: Store, ids: Sequence[str]) -> dict[str, SampleRow]:
+    """Reads samples of live traffic, by id."""
+    rows = await store.fetch(SampleRow, sql("suite_samples"), samples=list(ids))
+    return {row.id: row for row in rows}
+
+
+async def known_samples(store: Store, ids: Sequence[str]) -> set[str]:
+    """Returns those of the ids that name a sample or a suite's trial."""
+    return {row.id for row in await store.fetch(_Id, sql("known_samples"), ids=list(ids))}
+
+
+async def finished_samples(store: Store, ids: Sequence[str], since: datetime, until: datetime) -> set[str]:
+    """Returns those of the ids, all captured in this time, whose results have been stored."""
+    rows = await store.fetch(_Id, sql("finished_samples"), ids=list(ids), since=since, until=until)
+    return {row.id for row in rows}
+
+
+async def samples_of_sessions(store: Store, digests: Sequence[str]) -> set[str]:
+    return {row.id for row in await store.fetch(_Id, sql("session_samples"), sessions=list(digests))}
+
+
+async def disliked_samples(store: Store, limit: int) -> list[str]:
+    """Lists the latest samples that got a thumbs down, and still have their text."""
+    rows = await store.fetch(_Named, sql("suite_thumbs"), days=store.settings.transcript_days, limit=limit)
+    return [row.sample for row in rows]
+
+
+async def worst_regressions(store: Store, comparison: str, limit: int) -> list[str]:
+    """Lists the samples whose candidate's answer is least sound beside production's."""
+    days = store.settings.transcript_days
+    rows = await store.fetch(_Named, sql("suite_worst"), comparison=comparison, days=days, limit=limit)
+    return [row.sample for row in rows]
+
+
+async def common_in_production(store: Store, days: int, least_share: float) -> list[Common]:
+    return await store.fetch(Common, sql("suite_common"), days=days, least=least_share)
+
+
+async def recent_panels(store: Store, until: datetime, samples: int) -> list[str]:
+    """Lists the panels that scored so many of the latest samples, the newest panel first."""
+    return [row.panel for row in await store.fetch(_Panel, sql("recent_panels"), until=until, limit=samples)]
