@@ -17,7 +17,7 @@ __all__ = [
 
 
 def open_queue(settings: QueueSettings, data_dir: Path) -> Queue:
-    """The configured queue, as an async context manager. It connects on first use, never here."""
+    """Return the configured queue, an async context manager. It connects on first use, never here."""
     if settings.kafka:
         from sampler.queue.kafka import KafkaQueue
 
@@ -28,15 +28,15 @@ def open_queue(settings: QueueSettings, data_dir: Path) -> Queue:
 
 
 def open_tool_queue(settings: QueueSettings, data_dir: Path) -> Queue:
-    """The queue beside it that carries recorded tool calls."""
-    return _open_beside(settings, data_dir, "tools")
+    """Return the separate queue that carries recorded tool calls."""
+    return _open_secondary(settings, data_dir, "tools")
 
 
 def open_retry_queue(settings: QueueSettings, data_dir: Path) -> Queue:
-    """The queue beside it in which samples wait to be sent to a candidate again."""
-    return _open_beside(settings, data_dir, "retries")
+    """Return the separate queue in which samples wait to be sent to a candidate again."""
+    return _open_secondary(settings, data_dir, "retries")
 
 
-def _open_beside(settings: QueueSettings, data_dir: Path, name: str) -> Queue:
+def _open_secondary(settings: QueueSettings, data_dir: Path, name: str) -> Queue:
     names = {"topic": f"{settings.topic}.{name}", "group": f"{settings.group}.{name}"}
     return open_queue(settings.model_copy(update=names), data_dir / name)

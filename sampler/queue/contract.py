@@ -1,4 +1,4 @@
-"""What both queues promise. Delivery is at least once, and in order for messages with one key."""
+"""The interface of both queues. Delivery is at least once, and in order for messages with the same key."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Collection, Sequence
@@ -15,10 +15,12 @@ class QueueUnavailable(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Delivery:
+    """A message as its handler receives it, with its partition and the queue's number of partitions."""
+
     message: Message
     partition: int
     partitions: int
-    # Awaits something without taking up one of the consumer's slots meanwhile.
+    # A handler awaits something through this to free its concurrency slot while it waits.
     wait_aside: Callable[[Awaitable[object]], Awaitable[object]] = field(
         default=lambda waiting: waiting, compare=False
     )
@@ -28,7 +30,7 @@ class Delivery:
 class DeadLetter:
     """A message that was set aside, because it could not be read or its handler raised."""
 
-    # A digest of the message, so the same however often it is delivered or resent.
+    # The id is a digest of the message, so it is the same however often that is delivered or resent.
     id: str
     reason: str
     failed_at: float
@@ -43,7 +45,11 @@ OnDeadLetter = Callable[[DeadLetter], Awaitable[None]]
 
 
 class Queue(ABC):
-    """Every method but `consume` and `close` raises QueueUnavailable, within about half a minute."""
+    """A durable queue of messages.
+
+    Every method but `consume` and `close` raises QueueUnavailable if the queue cannot be used, and does so
+    within about half a minute.
+    """
 
     # Seconds between heartbeats, unless the config says otherwise.
     heartbeat_interval: float
@@ -65,15 +71,15 @@ class Queue(ABC):
 
     @abstractmethod
     async def check(self) -> str:
-        """What was reached, in a few words."""
+        """Check that the queue can be used, and describe it in a few words."""
 
     @abstractmethod
     async def backlog(self) -> int:
-        """Messages not yet acknowledged. On Kafka, heartbeats are among them."""
+        """Count the messages that are not yet acknowledged. On Kafka, the count includes heartbeats."""
 
     @abstractmethod
     async def dead_letters(self) -> list[DeadLetter]:
-        """Oldest first."""
+        """Return the dead letters, oldest first."""
 
     @abstractmethod
     async def resend(self, ids: Collection[str] | None = None) -> list[DeadLetter]:
@@ -81,7 +87,7 @@ class Queue(ABC):
 
     @abstractmethod
     async def close(self) -> None:
-        """Let go of connections, within a few seconds."""
+        """Close the connections, within a few seconds."""
 
     async def __aenter__(self) -> Self:
         return self

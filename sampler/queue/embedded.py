@@ -28,11 +28,13 @@ log = structlog.get_logger()
 T = TypeVar("T")
 
 _SCHEMA_VERSION = 1
-_POLL = 0.05
+_POLL_SECONDS = 0.05
 _ROWS_AT_ONCE = 250
 
 
 class EmbeddedQueue(Queue):
+    """A queue in a SQLite file. A file lock admits one consumer, and any others stand by."""
+
     heartbeat_interval = 1
 
     def __init__(self, settings: QueueSettings, path: Path) -> None:
@@ -51,9 +53,9 @@ class EmbeddedQueue(Queue):
             room = self._settings.max_size - _used_bytes(db)
             rows: list[tuple[float | None, str | None, bytes]] = []
             for message, data in zip(messages, encoded, strict=True):
-                # Heartbeats pass a full queue: they are how its drops become known.
+                # Heartbeats are stored even when the queue is full, because they report its drops.
                 if isinstance(message, Heartbeat):
-                    _forget_idle_heartbeats(db, message.boot_id)
+                    _delete_superseded_heartbeats(db, message.boot_id)
                     rows.append((None, message.boot_id, data))
                 elif len(data) <= room:
                     room -= len(data)
@@ -61,14 +63,14 @@ class EmbeddedQueue(Queue):
             _insert(db, rows)
             return [Drop.QUEUE_FULL] * (len(messages) - len(rows))
 
-        return await self._run(insert)
+        return await self._transact(insert)
 
     async def consume(self, handler: Handler, *, concurrency: int, on_dead_letter: OnDeadLetter) -> None:
         finished: list[int] = []
         dispatcher = Dispatcher(
             handler,
             on_dead_letter,
-            self._bury,
+            self._store_dead_letter,
             concurrency,
             self._settings.in_flight_size,
             on_finished=finished.append,
@@ -87,12 +89,13 @@ class EmbeddedQueue(Queue):
 
     async def _feed(self, dispatcher: Dispatcher, finished: list[int]) -> None:
         """Deliver rows and delete the finished ones, until cancelled."""
-        last = deleted_below = 0
+        last_id = deleted_below = 0
 
         async def acknowledge(below: int) -> None:
             nonlocal deleted_below
-            if (ids := finished[:]) or below > deleted_below:
-                await self._run(lambda db: _delete(db, ids, below))
+            ids = finished[:]
+            if ids or below > deleted_below:
+                await self._transact(lambda db: _delete(db, ids, below))
                 del finished[: len(ids)]
                 deleted_below = below
 
@@ -101,11 +104,11 @@ class EmbeddedQueue(Queue):
                 try:
                     rows = []
                     if not dispatcher.is_backed_up(0):
-                        rows = await self._run(lambda db: _read(db, after=last), write=False)  # noqa: B023
-                    for last, data in rows:
-                        dispatcher.add(0, last, data)
+                        rows = await self._transact(lambda db: _read(db, after=last_id), write=False)  # noqa: B023
+                    for last_id, data in rows:
+                        dispatcher.add(0, last_id, data)
                     await acknowledge(dispatcher.committable().get(0, 0))
-                    await asyncio.sleep(0 if rows else _POLL)
+                    await asyncio.sleep(0 if rows else _POLL_SECONDS)
                 except QueueUnavailable as error:
                     log.warning("queue unavailable", error=str(error))
                     await asyncio.sleep(1)
@@ -113,26 +116,26 @@ class EmbeddedQueue(Queue):
             with suppress(QueueUnavailable):
                 await acknowledge((await dispatcher.abandon()).get(0, 0))
 
-    async def _bury(self, letter: DeadLetter, data: bytes) -> None:
+    async def _store_dead_letter(self, letter: DeadLetter, data: bytes) -> None:
         statement = "INSERT OR REPLACE INTO dead_letters VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
-        await self._run(lambda db: db.execute(statement, (*astuple(letter), data)).rowcount)
+        await self._transact(lambda db: db.execute(statement, (*astuple(letter), data)).rowcount)
 
     async def check(self) -> str:
-        used = await self._run(_used_bytes)
+        used = await self._transact(_used_bytes)
         return (
             f"embedded queue {self._path}, {used / MIB:.0f} of {self._settings.max_size / MIB:.0f} MiB used"
         )
 
     async def backlog(self) -> int:
         query = "SELECT count(*) FROM messages WHERE boot_id IS NULL"
-        return await self._run(lambda db: int(db.execute(query).fetchone()[0]), write=False)
+        return await self._transact(lambda db: int(db.execute(query).fetchone()[0]), write=False)
 
     async def dead_letters(self) -> list[DeadLetter]:
-        return await self._run(self._letters)
+        return await self._transact(self._read_dead_letters)
 
     async def resend(self, ids: Collection[str] | None = None) -> list[DeadLetter]:
         def move(db: sqlite3.Connection) -> list[DeadLetter]:
-            letters = [letter for letter in self._letters(db) if ids is None or letter.id in ids]
+            letters = [letter for letter in self._read_dead_letters(db) if ids is None or letter.id in ids]
             for letter in letters:
                 db.execute(
                     "INSERT INTO messages (sent_at, data) SELECT ?, data FROM dead_letters WHERE id = ?",
@@ -141,9 +144,9 @@ class EmbeddedQueue(Queue):
                 db.execute("DELETE FROM dead_letters WHERE id = ?", (letter.id,))
             return letters
 
-        return await self._run(move)
+        return await self._transact(move)
 
-    def _letters(self, db: sqlite3.Connection) -> list[DeadLetter]:
+    def _read_dead_letters(self, db: sqlite3.Connection) -> list[DeadLetter]:
         _expire(db, before=time.time() - self._settings.retention)
         columns = "id, reason, failed_at, partition, size, sample_id, captured_at"
         return [
@@ -154,7 +157,9 @@ class EmbeddedQueue(Queue):
         self._thread.submit(lambda: self._db.close() if self._db else None)
         self._thread.shutdown(wait=False)
 
-    async def _run(self, work: Callable[[sqlite3.Connection], T], *, write: bool = True) -> T:
+    async def _transact(self, work: Callable[[sqlite3.Connection], T], *, write: bool = True) -> T:
+        """Run `work` in one transaction on the connection's thread. Raises QueueUnavailable if that fails."""
+
         def transaction() -> T:
             self._db = self._db or _connect(self._path)
             with self._db:
@@ -175,9 +180,11 @@ def _connect(path: Path) -> sqlite3.Connection:
     with suppress(FileExistsError):
         path.touch(mode=0o600, exist_ok=False)
     db = sqlite3.connect(path, timeout=5, isolation_level=None)
-    # Most samples would fill a page of the usual size, and each page is a system call. Old files keep theirs.
+    # Most samples would fill a page of the default size, and each page costs a system call. An existing file
+    # keeps its page size.
     db.execute("PRAGMA page_size = 16384")
-    # Not WAL: before SQLite 3.51.3 it can lose a write when two processes write and checkpoint at once.
+    # WAL mode is avoided: before SQLite 3.51.3 it can lose a write when two processes write and checkpoint at
+    # once.
     db.executescript("PRAGMA journal_mode = TRUNCATE; PRAGMA secure_delete = ON")
     version = db.execute("PRAGMA user_version").fetchone()[0]
     if version > _SCHEMA_VERSION:
@@ -189,41 +196,50 @@ def _connect(path: Path) -> sqlite3.Connection:
 
 
 def _used_bytes(db: sqlite3.Connection) -> int:
-    """Beyond an empty queue's, which has a page for the schema and one for each table and index."""
+    """Return the bytes in use beyond those of an empty queue.
+
+    An empty queue has one page for the schema, and one for each table and index.
+    """
     pages = "page_count - freelist_count - (SELECT 1 + count(*) FROM sqlite_master WHERE rootpage)"
     pragmas = "pragma_page_count, pragma_freelist_count, pragma_page_size"
     return int(db.execute(f"SELECT ({pages}) * page_size FROM {pragmas}").fetchone()[0])
 
 
 def _insert(db: sqlite3.Connection, rows: Sequence[tuple[object, ...]]) -> None:
-    # One statement for many rows: executemany would contend for the GIL with the relay after each.
+    # One statement inserts many rows, because executemany would contend with the relay for the GIL after each
+    # row.
     for start in range(0, len(rows), _ROWS_AT_ONCE):
-        some = rows[start : start + _ROWS_AT_ONCE]
-        values = ", ".join(["(?, ?, ?)"] * len(some))
+        batch = rows[start : start + _ROWS_AT_ONCE]
+        values = ", ".join(["(?, ?, ?)"] * len(batch))
         db.execute(
-            f"INSERT INTO messages (sent_at, boot_id, data) VALUES {values}", [*itertools.chain(*some)]
+            f"INSERT INTO messages (sent_at, boot_id, data) VALUES {values}", [*itertools.chain(*batch)]
         )
 
 
-def _forget_idle_heartbeats(db: sqlite3.Connection, boot_id: str) -> None:
-    """With no sample after it, a heartbeat says nothing that its successor does not."""
+def _delete_superseded_heartbeats(db: sqlite3.Connection, boot_id: str) -> None:
+    """Delete a process's heartbeats that no sample follows, since its next heartbeat says all they do."""
     last_sample = "SELECT coalesce(max(id), 0) FROM messages WHERE boot_id IS NULL"
     db.execute(f"DELETE FROM messages WHERE boot_id = ? AND id > ({last_sample})", (boot_id,))
 
 
 def _expire(db: sqlite3.Connection, before: float) -> None:
+    """Replace overdue messages with markers, so that their loss is counted, and delete old dead letters."""
     overdue = db.execute("SELECT id FROM messages WHERE sent_at < ? LIMIT 5000", (before,)).fetchall()
-    markers = [(codec.expired_marker(), id) for (id,) in overdue]
+    markers = [(codec.expired_marker(), row_id) for (row_id,) in overdue]
     db.executemany("UPDATE messages SET sent_at = NULL, data = ? WHERE id = ?", markers)
     db.execute("DELETE FROM dead_letters WHERE failed_at < ?", (before,))
 
 
 def _read(db: sqlite3.Connection, after: int) -> list[tuple[int, bytes]]:
+    """Return the id and the data of the rows that follow `after`, up to a limit in count and in bytes."""
     rows, size = [], 0
     cursor = db.execute(
         "SELECT id, data FROM messages WHERE id > ? ORDER BY id LIMIT ?", (after, _ROWS_AT_ONCE)
     )
-    while size < 4 * MIB and (row := cursor.fetchone()):
+    while size < 4 * MIB:
+        row = cursor.fetchone()
+        if row is None:
+            break
         rows.append(row)
         size += len(row[1])
     cursor.close()
@@ -231,5 +247,6 @@ def _read(db: sqlite3.Connection, after: int) -> list[tuple[int, bytes]]:
 
 
 def _delete(db: sqlite3.Connection, ids: list[int], below: int) -> None:
+    """Delete every row whose id is less than `below`, and the finished rows in `ids` beyond it."""
     db.execute("DELETE FROM messages WHERE id < ?", (below,))
-    db.executemany("DELETE FROM messages WHERE id = ?", [(id,) for id in ids if id >= below])
+    db.executemany("DELETE FROM messages WHERE id = ?", [(row_id,) for row_id in ids if row_id >= below])

@@ -27,33 +27,38 @@ log = structlog.get_logger()
 
 _TOO_LARGE = (MessageSizeTooLargeError, RecordListTooLargeError)
 # A record on the dead-letter topic has one of these headers: a letter, or the offset of one that was resent.
-_LETTER, _RESENT = "letter.v1", "resent.v1"
+_LETTER_HEADER, _RESENT_HEADER = "letter.v1", "resent.v1"
 
 
 class KafkaQueue(Queue):
+    """A queue on a Kafka cluster. It connects on first use, and creates its topics if they are missing."""
+
     heartbeat_interval = 5
 
     def __init__(self, settings: QueueSettings) -> None:
         self._settings = settings
         self._topic = settings.topic
-        self._dead = TopicPartition(cluster.dead_topic(settings), 0)
+        self._dead_partition = TopicPartition(cluster.dead_topic(settings), 0)
         self._producer: AIOKafkaProducer | None = None
         self._connecting = asyncio.Lock()
 
     async def send(self, messages: Sequence[Message | Encoded]) -> list[Drop]:
         async with self._producing() as producer:
-            count = len(await producer.partitions_for(self._topic))
-            shares: dict[int, list[bytes]] = defaultdict(list)
+            partition_count = len(await producer.partitions_for(self._topic))
+            by_partition: dict[int, list[bytes]] = defaultdict(list)
             too_large = 0
             for message, data in zip(messages, map(codec.encode, messages), strict=True):
                 if isinstance(message, Heartbeat):
-                    for partition in range(count):
-                        shares[partition].append(data)
+                    for partition in range(partition_count):
+                        by_partition[partition].append(data)
                 elif len(data) > self._settings.max_message_size:
                     too_large += 1
                 else:
-                    shares[zlib.crc32(message.key.encode()) % count].append(data)
-            refused = await asyncio.gather(*(self._append(producer, *share) for share in shares.items()))
+                    by_partition[zlib.crc32(message.key.encode()) % partition_count].append(data)
+            appends = [
+                self._append(producer, partition, values) for partition, values in by_partition.items()
+            ]
+            refused = await asyncio.gather(*appends)
         return [Drop.TOO_LARGE] * (too_large + sum(refused))
 
     async def _append(self, producer: AIOKafkaProducer, partition: int, values: list[bytes]) -> int:
@@ -66,17 +71,20 @@ class KafkaQueue(Queue):
                     break
             batched, values = values[: batch.record_count()], values[batch.record_count() :]
             try:
-                await (await producer.send_batch(batch, self._topic, partition=partition))
+                acknowledged = await producer.send_batch(batch, self._topic, partition=partition)
+                await acknowledged
             except _TOO_LARGE:
                 if len(batched) == 1:
                     too_large += 1
                 else:
-                    too_large += sum([await self._append(producer, partition, [value]) for value in batched])
+                    # The broker refused the batch as a whole, so each value is tried alone.
+                    for value in batched:
+                        too_large += await self._append(producer, partition, [value])
         return too_large
 
     async def consume(self, handler: Handler, *, concurrency: int, on_dead_letter: OnDeadLetter) -> None:
         dispatcher = Dispatcher(
-            handler, on_dead_letter, self._bury, concurrency, self._settings.in_flight_size
+            handler, on_dead_letter, self._store_dead_letter, concurrency, self._settings.in_flight_size
         )
         while True:
             try:
@@ -95,63 +103,71 @@ class KafkaQueue(Queue):
     async def backlog(self) -> int:
         partitions = await self._partitions()
         async with self._reading(self._settings.group) as reader, cluster.reaching(self._settings):
-            first, end = await reader.beginning_offsets(partitions), await reader.end_offsets(partitions)
-            return sum([end[at] - max(first[at], await reader.committed(at) or 0) for at in partitions])
+            first_offsets = await reader.beginning_offsets(partitions)
+            end_offsets = await reader.end_offsets(partitions)
+            backlog = 0
+            for partition in partitions:
+                committed = await reader.committed(partition) or 0
+                backlog += end_offsets[partition] - max(first_offsets[partition], committed)
+            return backlog
 
-    async def _bury(self, letter: DeadLetter, data: bytes) -> None:
-        headers = [(_LETTER, orjson.dumps(letter))]
+    async def _store_dead_letter(self, letter: DeadLetter, data: bytes) -> None:
+        headers = [(_LETTER_HEADER, orjson.dumps(letter))]
         async with self._producing() as producer:
             try:
-                await producer.send_and_wait(self._dead.topic, data, partition=0, headers=headers)
+                await producer.send_and_wait(self._dead_partition.topic, data, partition=0, headers=headers)
             except _TOO_LARGE:
                 log.warning(
                     "dead letter kept without its message, which is too large for the topic", id=letter.id
                 )
-                await producer.send_and_wait(self._dead.topic, b"", partition=0, headers=headers)
+                await producer.send_and_wait(self._dead_partition.topic, b"", partition=0, headers=headers)
 
     async def dead_letters(self) -> list[DeadLetter]:
-        return list((await self._letters()).values())
+        return list((await self._pending_letters()).values())
 
     async def resend(self, ids: Collection[str] | None = None) -> list[DeadLetter]:
-        wanted = {
-            at: letter for at, letter in (await self._letters()).items() if ids is None or letter.id in ids
-        }
+        pending = await self._pending_letters()
+        wanted = {offset: letter for offset, letter in pending.items() if ids is None or letter.id in ids}
         moved = []
         async for offset, _, data in self._dead_records():
-            if data and (letter := wanted.get(offset)):
+            letter = wanted.get(offset)
+            if data and letter:
                 async with self._producing() as producer:
                     partition = letter.partition % len(await producer.partitions_for(self._topic))
                     await producer.send_and_wait(self._topic, data, partition=partition)
-                    headers = [(_RESENT, b"%d" % offset)]
-                    await producer.send_and_wait(self._dead.topic, b"", partition=0, headers=headers)
+                    headers = [(_RESENT_HEADER, b"%d" % offset)]
+                    await producer.send_and_wait(
+                        self._dead_partition.topic, b"", partition=0, headers=headers
+                    )
                 moved.append(letter)
         return moved
 
-    async def _letters(self) -> dict[int, DeadLetter]:
-        """The letters that have not been resent since they last failed, by offset."""
+    async def _pending_letters(self) -> dict[int, DeadLetter]:
+        """Return the dead letters that have not expired or been resent since they last failed, by offset."""
         parse = TypeAdapter(DeadLetter).validate_json
         newest: dict[str, tuple[int, DeadLetter]] = {}
         resent = set()
         async for offset, headers, _ in self._dead_records():
             try:
-                letter = parse(headers.get(_LETTER, b""))
+                letter = parse(headers.get(_LETTER_HEADER, b""))
                 newest[letter.id] = (offset, letter)
             except ValidationError:
-                resent.add(headers.get(_RESENT))
-        oldest = time.time() - self._settings.retention
-        return {
-            offset: letter
-            for offset, letter in sorted(newest.values(), key=lambda entry: entry[0])
-            if b"%d" % offset not in resent and letter.failed_at > oldest
-        }
+                resent.add(headers.get(_RESENT_HEADER))
+        expired_until = time.time() - self._settings.retention
+        pending = {}
+        for offset, letter in sorted(newest.values(), key=lambda entry: entry[0]):
+            if b"%d" % offset not in resent and letter.failed_at > expired_until:
+                pending[offset] = letter
+        return pending
 
     async def _dead_records(self) -> AsyncIterator[tuple[int, dict[str, bytes], bytes]]:
+        """Yield the offset, headers and value of each record that is now on the dead-letter topic."""
         await self._partitions()
         async with self._reading() as reader:
             async with cluster.reaching(self._settings):
-                reader.assign([self._dead])
-                end = (await reader.end_offsets([self._dead]))[self._dead]
-                position = await reader.position(self._dead)
+                reader.assign([self._dead_partition])
+                end = (await reader.end_offsets([self._dead_partition]))[self._dead_partition]
+                position = await reader.position(self._dead_partition)
             while position < end:
                 async with cluster.reaching(self._settings):
                     record = await reader.getone()
@@ -163,6 +179,7 @@ class KafkaQueue(Queue):
             await self._discard(self._producer)
 
     async def _partitions(self) -> list[TopicPartition]:
+        """Return the topic's partitions, first connecting and creating the topics if that is needed."""
         async with self._producing() as producer:
             return [
                 TopicPartition(self._topic, number) for number in await producer.partitions_for(self._topic)
@@ -170,7 +187,11 @@ class KafkaQueue(Queue):
 
     @asynccontextmanager
     async def _producing(self) -> AsyncIterator[AIOKafkaProducer]:
-        """The shared producer. One that fails is replaced, lest it hoard what callers will retry."""
+        """Provide the shared producer, under a deadline.
+
+        A producer that fails is replaced, so that it does not keep buffering messages that callers will send
+        again.
+        """
         producer = None
         try:
             async with cluster.reaching(self._settings):
@@ -205,7 +226,7 @@ class KafkaQueue(Queue):
 
     @asynccontextmanager
     async def _reading(self, group: str | None = None) -> AsyncIterator[AIOKafkaConsumer]:
-        """A consumer that looks on: it joins no group and commits nothing."""
+        """Provide a consumer that only reads: it joins no group and commits nothing."""
         reader = AIOKafkaConsumer(
             **cluster.client_options(self._settings),
             group_id=group,
@@ -221,8 +242,9 @@ class KafkaQueue(Queue):
 
 
 def _keep_freed_memory() -> None:
-    """aiokafka copies a batch many times, and glibc would give the pages back to the kernel after each send.
+    """Make glibc keep freed memory, by allocating and freeing one large block.
 
-    Having freed one large block, it keeps up to twice that much: see M_MMAP_THRESHOLD in mallopt(3).
+    aiokafka copies a batch many times, and glibc would give the pages back to the kernel after each send.
+    Once it has freed one large block, it keeps up to twice that much: see M_MMAP_THRESHOLD in mallopt(3).
     """
     bytes(8 * MIB)

@@ -17,6 +17,8 @@ _COMMIT_EVERY = 0.25
 
 
 class Member(ConsumerRebalanceListener):  # type: ignore[misc]
+    """A Kafka consumer that feeds its assigned partitions to a dispatcher, and commits what is finished."""
+
     def __init__(self, settings: QueueSettings, dispatcher: Dispatcher) -> None:
         self._topic = settings.topic
         self._dispatcher = dispatcher
@@ -24,7 +26,8 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
         self._fetched: dict[int, int] = {}
         self._committing = asyncio.Lock()
         self._consumer = AIOKafkaConsumer(
-            # Joining takes as long as the slowest member needs to let go, so requests get longer than that.
+            # Joining takes as long as the slowest member needs to release its partitions, so the request
+            # timeout is longer than the rebalance timeout.
             **cluster.client_options(settings) | {"request_timeout_ms": 40_000},
             group_id=settings.group,
             enable_auto_commit=False,
@@ -47,7 +50,7 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
                 await self._poll()
         finally:
             committer.cancel()
-            await self._let_go()
+            await self._release_partitions()
             await cluster.stop(self._consumer)
 
     async def _poll(self) -> None:
@@ -57,7 +60,8 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
                 self._consumer.pause(assigned)
             else:
                 self._consumer.resume(assigned)
-        for records in (await self._consumer.getmany(timeout_ms=100)).values():
+        fetched = await self._consumer.getmany(timeout_ms=100)
+        for records in fetched.values():
             for record in records:
                 if record.offset <= self._fetched.get(record.partition, -1):
                     raise KafkaError("the partition's log was cut back, so its offsets repeat")
@@ -66,14 +70,15 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
 
     async def on_partitions_revoked(self, revoked: object) -> None:
         # aiokafka revokes every partition at each rebalance, also those that it then hands back.
-        await self._let_go()
+        await self._release_partitions()
 
     async def on_partitions_assigned(self, assigned: set[TopicPartition]) -> None:
         self._fetched = {}
         self._dispatcher.partitions = len(self._consumer.partitions_for_topic(self._topic) or ())
-        log.info("partitions assigned", partitions=sorted(each.partition for each in assigned))
+        numbers = sorted(topic_partition.partition for topic_partition in assigned)
+        log.info("partitions assigned", partitions=numbers)
 
-    async def _let_go(self) -> None:
+    async def _release_partitions(self) -> None:
         await self._commit(await self._dispatcher.abandon())
         self._committed = {}
 
@@ -83,12 +88,21 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
             await self._commit(self._dispatcher.committable())
 
     async def _commit(self, offsets: dict[int, int]) -> None:
-        """A commit that fails is made again, or its messages are delivered again."""
+        """Commit the offsets that have advanced.
+
+        A failure is ignored: either a later commit covers these offsets, or their messages are delivered
+        again.
+        """
         with suppress(KafkaError, TimeoutError):
             async with asyncio.timeout(2), self._committing:
-                ahead = {number: at for number, at in offsets.items() if at > self._committed.get(number, -1)}
-                if ahead:
-                    await self._consumer.commit(
-                        {TopicPartition(self._topic, n): at for n, at in ahead.items()}
-                    )
-                    self._committed |= ahead
+                advanced = {}
+                for partition, offset in offsets.items():
+                    if offset > self._committed.get(partition, -1):
+                        advanced[partition] = offset
+                if advanced:
+                    commits = {
+                        TopicPartition(self._topic, partition): offset
+                        for partition, offset in advanced.items()
+                    }
+                    await self._consumer.commit(commits)
+                    self._committed |= advanced

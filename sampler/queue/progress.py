@@ -1,4 +1,4 @@
-"""How far one partition's work has got: what may be committed, and which heartbeats are due."""
+"""Tracks one partition's work: which offset may be committed, and which heartbeats are due."""
 
 from bisect import bisect_left
 
@@ -9,31 +9,36 @@ Beats = dict[str, tuple[int, Heartbeat]]
 
 
 class Progress:
-    """Told of messages in offset order, and of their ends in any order.
+    """The progress of one partition, whose messages start in offset order and finish in any order.
+
+    A heartbeat is due once every message before it is finished.
 
     Heartbeats with no unfinished work between them fall due together, so only each process's newest is
     kept. Memory therefore follows the work in flight, however long one message holds the rest up.
     """
 
     def __init__(self) -> None:
-        self._next: int | None = None
+        self._next_offset: int | None = None
         self._unfinished: list[int] = []
-        # Entry i waits for the first i unfinished messages, so entry 0 is due.
+        # The heartbeats in entry i wait for the first i unfinished messages, so those in entry 0 are due.
         self._beats: list[Beats] = [{}]
-        self._taken: list[int] = []
+        self._taken_offsets: list[int] = []
 
     def start(self, offset: int) -> None:
-        self._next = offset + 1
+        """Record that work on the message at this offset has begun."""
+        self._next_offset = offset + 1
         self._unfinished.append(offset)
         self._beats.append({})
 
     def finish(self, offset: int) -> None:
+        """Record that a message is finished. The heartbeats just after it join those just before it."""
         index = bisect_left(self._unfinished, offset)
         del self._unfinished[index]
         self._beats[index].update(self._beats.pop(index + 1))
 
     def beat(self, offset: int, heartbeat: Heartbeat) -> None:
-        self._next = offset + 1
+        """Record a heartbeat, which becomes due once every message before it is finished."""
+        self._next_offset = offset + 1
         self._beats[-1][heartbeat.boot_id] = (offset, heartbeat)
 
     @property
@@ -41,13 +46,14 @@ class Progress:
         return bool(self._beats[0])
 
     def take_due_beats(self) -> list[Heartbeat]:
-        """Oldest first. They count as unfinished until the next call."""
-        due, self._beats[0] = sorted(self._beats[0].values(), key=lambda beat: beat[0]), {}
-        self._taken = [offset for offset, _ in due]
+        """Remove and return the due heartbeats, oldest first. They stay unfinished until the next call."""
+        due = sorted(self._beats[0].values(), key=lambda beat: beat[0])
+        self._beats[0] = {}
+        self._taken_offsets = [offset for offset, _ in due]
         return [heartbeat for _, heartbeat in due]
 
     @property
     def committable(self) -> int | None:
-        """The offset before which all is finished, or None before the first message."""
+        """The offset before which every message is finished, or None before the first message."""
         due = [offset for offset, _ in self._beats[0].values()]
-        return min(self._taken + due + self._unfinished[:1], default=self._next)
+        return min(self._taken_offsets + due + self._unfinished[:1], default=self._next_offset)

@@ -1,4 +1,4 @@
-"""Shares the salt between the processes on one Kafka cluster, through a topic whose first record it is."""
+"""Shares the salt between the processes on one Kafka cluster, as the first record of a topic."""
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 
@@ -10,7 +10,11 @@ _KEEP_FOR_EVER = {"retention.ms": "-1", "retention.bytes": "-1", "cleanup.policy
 
 
 async def read_or_create(settings: QueueSettings, proposal: str) -> str:
-    """The topic's first record. Where several processes propose one at once, all get the same."""
+    """Return the topic's first record, after writing `proposal` if the topic is empty.
+
+    If several processes propose a salt at once, they all get the same one. Raises QueueUnavailable if the
+    topic cannot be created, read or written.
+    """
     partition = TopicPartition(f"{settings.topic}.salt.v1", 0)
     try:
         async with cluster.reaching(settings):

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, ByteSize, Field, model_validator
 from sampler.settings import MIB, Seconds, Section, Size, Url, split_listen
 
 
-def _brokers(brokers: str) -> str:
+def _check_brokers(brokers: str) -> str:
     addresses = [address.strip() for address in brokers.split(",")]
     for address in addresses:
         split_listen(address)
@@ -16,14 +16,16 @@ def _brokers(brokers: str) -> str:
 
 
 class QueueSettings(Section):
-    kafka: Annotated[str, AfterValidator(_brokers)] | None = None
+    """The [queue] section. The queue is on Kafka if `kafka` lists brokers, and otherwise embedded."""
+
+    kafka: Annotated[str, AfterValidator(_check_brokers)] | None = None
     retention: Seconds = 3 * 86400
-    # The embedded queue's limit. Kafka's is the topic's own.
+    # This limits only the embedded queue. On Kafka, the topic's own limit applies.
     max_size: Size = ByteSize(2048 * MIB)
     topic: str = Field("shadow.samples", pattern=r"^[A-Za-z0-9._-]{1,200}$")
     group: str = Field("shadow-evaluators", min_length=1)
     partitions: int = Field(6, ge=1, le=1024)
-    # Unset, it is the number of brokers, up to three.
+    # The replication factor defaults to the number of brokers, up to three.
     replication: int | None = Field(None, ge=1)
     max_message_size: Size = ByteSize(16 * MIB)
     poll_interval: Seconds = 60
@@ -45,9 +47,9 @@ class QueueSettings(Section):
     aws_region: str | None = None
 
     @model_validator(mode="after")
-    def _security_is_whole(self) -> Self:
-        by_password = self.sasl_mechanism not in (None, "OAUTHBEARER", "AWS_MSK_IAM")
-        if (by_password and not self.sasl_username) or (self.sasl_username and not self.sasl_mechanism):
+    def _check_security(self) -> Self:
+        uses_password = self.sasl_mechanism not in (None, "OAUTHBEARER", "AWS_MSK_IAM")
+        if (uses_password and not self.sasl_username) or (self.sasl_username and not self.sasl_mechanism):
             raise ValueError("sasl_mechanism and sasl_username go together. Set both or neither")
         if (self.sasl_token_url or self.sasl_token_file) and self.sasl_mechanism != "OAUTHBEARER":
             raise ValueError('a token\'s source needs sasl_mechanism = "OAUTHBEARER"')

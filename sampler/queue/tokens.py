@@ -16,13 +16,14 @@ _SHARE_OF_LIFETIME_USED = 0.8
 
 
 def sasl_password(settings: QueueSettings) -> str:
+    """Read the SASL password from the environment. Raises QueueUnavailable if it is not set."""
     if password := os.environ.get(settings.sasl_password_env):
         return password
     raise QueueUnavailable(f"Kafka: {settings.sasl_password_env} is not set. Put the SASL password in it.")
 
 
 def token_provider(settings: QueueSettings) -> "TokenProvider":
-    """Gives every client with these settings the same provider, so that they share its token."""
+    """Return the one provider for these settings, so that all their clients share its token."""
     return _provider_for(settings.model_dump_json())
 
 
@@ -32,6 +33,8 @@ def _provider_for(settings: str) -> "TokenProvider":
 
 
 class TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
+    """A source of tokens for aiokafka: AWS's signer, an OAuth endpoint, a file or the environment."""
+
     def __init__(self, settings: QueueSettings) -> None:
         self._settings = settings
         self._token = ""
@@ -41,7 +44,7 @@ class TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
         return self._settings.sasl_extensions
 
     async def token(self) -> str:
-        """Raises QueueUnavailable, whose message holds no secret."""
+        """Return a current token. Raises QueueUnavailable, whose message holds no secret."""
         settings = self._settings
         if settings.sasl_mechanism == "AWS_MSK_IAM":
             return await asyncio.to_thread(_sign_for_msk, settings.aws_region)
@@ -55,7 +58,7 @@ class TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
             raise QueueUnavailable(f"queue.sasl_token_file: {error.strerror}. Check the path.") from None
 
     async def _from_endpoint(self, url: str) -> str:
-        """Uses OAuth's client credentials grant."""
+        """Fetch a token with OAuth's client credentials grant, or reuse the last one while it is fresh."""
         if time.monotonic() < self._renew_at:
             return self._token
         settings = self._settings
