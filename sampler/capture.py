@@ -22,9 +22,12 @@ from sampler.settings import ProductionSettings, ProxySettings, SamplingSettings
 _Body = bytes | bytearray
 
 _MAX_ARRIVALS = 256
+# Each open capture is charged this many bytes of memory in addition to its bodies.
 _OVERHEAD = 2048
-# Captures are packed in runs, which cost less: done between requests, each evicts the other from the caches.
-_RUN_SECONDS, _RUN_SIZE = 0.02, 512 * 1024
+# Finished captures are packed in batches, which costs less. If each were packed between two requests, packing
+# and relaying would keep evicting each other from the processor's caches.
+_BATCH_SECONDS = 0.02
+_BATCH_SIZE = 512 * 1024
 # The official clients hang up on these events, often before the end of the body has reached them.
 _LAST_EVENT = re.compile(
     rb'^data: ?\[DONE\]|"type": ?"(message_stop|response\.(completed|incomplete|failed))"', re.M
@@ -32,7 +35,11 @@ _LAST_EVENT = re.compile(
 
 
 class Sampler:
-    """The relay's observer. It hands each finished sample to `deliver`, and counts every other outcome."""
+    """The relay's observer, which chooses the requests to capture.
+
+    It hands each finished sample to `deliver`, and counts every other outcome. Call `configure` before the
+    first request.
+    """
 
     def __init__(
         self, deliver: Callable[[Packed], None], sanitizer: Sanitizer, counters: Counters, ceiling: Ceiling
@@ -41,32 +48,36 @@ class Sampler:
         self.sanitizer = sanitizer
         self.counters = counters
         self.ceiling = ceiling
-        # Oldest first.
+        # The open captures, oldest first. The dict serves as an ordered set.
         self.open: dict[Capture, None] = {}
-        self.held = 0
+        self.held_bytes = 0
         self._finished: list[Capture] = []
         self._finished_size = 0
         self.ids = _random_ids()
+        # The boot id of this worker's recorder of tool calls, if it has one.
         self.recorder: str | None = None
 
     def configure(
         self, production: ProductionSettings, limits: ProxySettings, sampling: SamplingSettings
     ) -> None:
         self.version = production.version
-        # Every chunk is checked against these, and a settings model is slow to read.
+        # The limits are copied because every chunk is checked against them, and a settings model is slow to
+        # read.
         self.max_sample_size, self.capture_size = int(limits.max_sample_size), int(limits.capture_size)
         self._max_sample_age, self._per_minute = limits.max_sample_age, sampling.max_per_minute
-        self._run_size = min(_RUN_SIZE, self.capture_size // 8)
+        self._batch_size = min(_BATCH_SIZE, self.capture_size // 8)
         self.policy = Policy(sampling)
         self._keeps_host = production.gets_client_host
         self._prefix = urlsplit(production.url or "").path.rstrip("/").encode()
 
     def watch(self, request: web.BaseRequest, target: bytes, headers: RawHeaders) -> "Capture | None":
+        """Count a request, and return a capture for it if it is or may become a sample."""
         self.counters.count("seen")
         policy, settings, method = self.policy, self.policy.settings, request.method
         key = request.headers.get(settings.session_header) if settings.session_header else None
         session = digest(key) if key else None
-        # A key in the body is known only once the body is, so until then every request is captured.
+        # A session key in the body is known only once the body has arrived, so until then every request is
+        # captured.
         undecided = bool(settings.session_path and settings.rate and not session)
         if not (undecided or policy.takes(session)):
             return None
@@ -74,7 +85,7 @@ class Sampler:
             policy.covers(method, target) or (self._prefix and policy.covers(method, self._prefix + target))
         ):
             return None
-        # A replay that finds its way back here would be replayed again, without end.
+        # A replay that was routed back to this proxy must not be sampled, or it would be replayed for ever.
         if "X-Shadow" in request.headers:
             return None
         if undecided or self.admit(session):
@@ -83,7 +94,7 @@ class Sampler:
         return None
 
     def admit(self, session: str | None) -> bool:
-        """Count a request that the rate took, and say whether the ceiling has room for it."""
+        """Count a request that the sampling rate picked, and return whether the ceiling has room for it."""
         self.counters.count("sampled")
         if self._per_minute is None or self.ceiling.admits(session, self._per_minute, time.monotonic()):
             return True
@@ -91,37 +102,46 @@ class Sampler:
         return False
 
     def finish(self, capture: "Capture", size: int) -> None:
-        """The capture stays open, and so holds the watermark, until its run is delivered."""
+        """Add a finished capture to the next batch.
+
+        The capture stays open, and so holds the watermark back, until its batch is delivered.
+        """
         if not self._finished:
-            self._timer = asyncio.get_running_loop().call_later(_RUN_SECONDS, self._deliver_run)
+            self._timer = asyncio.get_running_loop().call_later(_BATCH_SECONDS, self._deliver_batch)
         self._finished.append(capture)
         self._finished_size += size
-        if self._finished_size > self._run_size:
-            self._deliver_run()
+        if self._finished_size > self._batch_size:
+            self._deliver_batch()
 
-    def _deliver_run(self) -> None:
+    def _deliver_batch(self) -> None:
         self._timer.cancel()
-        run, self._finished, self._finished_size = self._finished, [], 0
-        for capture in run:
+        batch = self._finished
+        self._finished, self._finished_size = [], 0
+        for capture in batch:
             capture.deliver()
 
     def oldest_open(self) -> float | None:
-        """The capture time of the oldest open sample, having dropped those past `max_sample_age`."""
-        while capture := next(iter(self.open), None):
+        """Drop the captures older than `max_sample_age`, and return the capture time of the oldest left."""
+        while self.open:
+            capture = next(iter(self.open))
             if time.time() - capture.captured_at <= self._max_sample_age:
                 return capture.captured_at
             capture.drop(Drop.OPEN_TOO_LONG)
         return None
 
     def abandon(self) -> None:
+        """Deliver the finished captures and drop the unfinished ones, at shutdown."""
         if self._finished:
-            self._deliver_run()
+            self._deliver_batch()
         for capture in list(self.open):
             capture.drop(Drop.SHUTDOWN)
 
 
 class Capture:
-    """The tap on one exchange. Once dropped it ignores the rest, and the exchange goes on."""
+    """The `Tap` that copies one exchange into a sample.
+
+    Once the capture is dropped it ignores all further data, and the exchange itself goes on.
+    """
 
     def __init__(
         self,
@@ -139,7 +159,7 @@ class Capture:
         self._sampler = sampler
         self._version = sampler.version
         self._method, self._target, self._headers = method, target, headers
-        # A name that is not ASCII could not be sent again.
+        # A Host that is not ASCII could not be sent again in a replay.
         self._host = host if host and host.isascii() else None
         self._session, self._undecided = session, undecided
         self._request: _Body = b""
@@ -149,14 +169,14 @@ class Capture:
         self._arrivals: list[tuple[int, float]] = []
         self._ending: Ending | None = None
         self._size = _OVERHEAD
-        self._live = True
+        self._is_open = True
         sampler.open[self] = None
-        sampler.held += _OVERHEAD
+        sampler.held_bytes += _OVERHEAD
 
     def request_data(self, data: bytes, *, last: bool) -> None:
         if not self._reserve(len(data)):
             return
-        self._request = _extended(self._request, data) if self._request else data
+        self._request = _appended(self._request, data) if self._request else data
         self._request_complete = last
         if last and self._undecided:
             self._session = self._sampler.policy.session_in(self._request)
@@ -168,7 +188,7 @@ class Capture:
 
     def response_data(self, data: bytes) -> None:
         if self._reserve(len(data)):
-            self._response = _extended(self._response, data) if self._response else data
+            self._response = _appended(self._response, data) if self._response else data
             self._latency = time.perf_counter() - self._started
             if len(self._arrivals) < _MAX_ARRIVALS:
                 self._arrivals.append((len(self._response), self._latency))
@@ -177,9 +197,12 @@ class Capture:
         self._ending, self._latency = ending, time.perf_counter() - self._started
 
     def close(self) -> None:
-        if not self._live:
+        """Finish the capture if the request and the response have both ended, and otherwise drop it."""
+        if not self._is_open:
             return
-        ending = self._ending or (Ending.COMPLETE if _ends_with_last_event(self._response) else None)
+        ending = self._ending
+        if ending is None and _ends_with_last_event(self._response):
+            ending = Ending.COMPLETE
         if ending is None:
             self.drop(Drop.CLIENT_LEFT)
         elif not self._request_complete:
@@ -189,18 +212,23 @@ class Capture:
             self._sampler.finish(self, self._size)
 
     def deliver(self) -> None:
-        if self._live:
-            self._sampler.deliver(self._packed())
+        """Hand the sample to the sampler's `deliver`, unless it was dropped while it waited in its batch."""
+        if self._is_open:
+            self._sampler.deliver(self._pack())
             self._release()
 
     def drop(self, reason: Drop) -> None:
+        """Discard the capture, and count the reason if the request counts as a sample."""
         if self._decide():
             self._sampler.counters.count(reason)
         self._release()
 
-    def _packed(self) -> Packed:
-        """What `codec.pack` makes of a Sample, without building one: that would double a capture's cost."""
-        scrub, salt = self._sampler.sanitizer.scrubber, self._sampler.sanitizer.salt
+    def _pack(self) -> Packed:
+        """Return what `codec.pack` would make of this sample.
+
+        No `Sample` is built on the way, because that would double a capture's cost.
+        """
+        scrubber, salt = self._sampler.sanitizer.scrubber, self._sampler.sanitizer.salt
         request, response, session = self._request, self._response, self._session
         if session and salt:
             session = salt.session(session)
@@ -211,14 +239,14 @@ class Capture:
             "production_version": self._version,
             "request": {
                 "method": self._method,
-                "target": scrub.url(target) if "?" in target else target,
-                "headers": scrub.headers(self._headers),
-                "body": codec.stand_in(request, start=0),
+                "target": scrubber.url(target) if "?" in target else target,
+                "headers": scrubber.headers(self._headers),
+                "body": codec.body_reference(request, start=0),
             },
             "response": {
                 "status": self._status,
-                "headers": scrub.headers(self._response_headers),
-                "body": codec.stand_in(response, start=len(request)),
+                "headers": scrubber.headers(self._response_headers),
+                "body": codec.body_reference(response, start=len(request)),
                 "latency": self._latency,
                 "ending": self._ending,
                 "arrivals": self._arrivals,
@@ -232,36 +260,38 @@ class Capture:
         head = orjson.dumps(fields)
         size = len(head) + len(request) + len(response)
         wire = Wire(self._target, self._headers, self._status, self._response_headers)
-        pieces, awaits_salt = (head, request, response), bool(session and not salt)
+        pieces = (head, request, response)
+        awaits_salt = bool(session and not salt)
         return Packed(Sample, session or self.id, self.captured_at, pieces, size, wire, awaits_salt)
 
     def _decide(self) -> bool:
-        """Whether this request counts as a sample."""
+        """Return whether this request counts as a sample, deciding now if that had waited for its body."""
         if not self._undecided:
             return True
         self._undecided = False
         return self._sampler.policy.takes(self._session) and self._sampler.admit(self._session)
 
     def _reserve(self, size: int) -> bool:
-        if self._live:
+        """Account for `size` more bytes, dropping the capture at a limit. Return whether it is open."""
+        if self._is_open:
             sampler = self._sampler
             self._size += size
-            sampler.held += size
+            sampler.held_bytes += size
             if self._size - _OVERHEAD > sampler.max_sample_size:
                 self.drop(Drop.TOO_LARGE)
-            elif sampler.held > sampler.capture_size:
+            elif sampler.held_bytes > sampler.capture_size:
                 self.drop(Drop.CAPTURE_FULL)
-        return self._live
+        return self._is_open
 
     def _release(self) -> None:
-        self._live = False
-        self._sampler.held -= self._size
+        self._is_open = False
+        self._sampler.held_bytes -= self._size
         del self._sampler.open[self]
         self._request = self._response = b""
 
 
-def _extended(body: _Body, data: bytes) -> bytearray:
-    """A body is copied only once it has a second piece."""
+def _appended(body: _Body, data: bytes) -> bytearray:
+    """Append data to a body. The body is copied only when its second piece arrives."""
     if isinstance(body, bytes):
         body = bytearray(body)
     body += data
@@ -269,11 +299,12 @@ def _extended(body: _Body, data: bytes) -> bytearray:
 
 
 def _random_ids() -> Iterator[str]:
-    """Many from each system call."""
+    """Yield ids of 32 hexadecimal digits, drawing many from each system call."""
     while True:
         yield from os.urandom(4096).hex(" ", 16).split()
 
 
 def _ends_with_last_event(stream: _Body) -> bool:
+    """Return whether an event stream ends with a provider's final event, received in full."""
     *events, unfinished = stream.replace(b"\r\n", b"\n").rsplit(b"\n\n", 2)
     return bool(events and not unfinished and _LAST_EVENT.search(events[-1]))

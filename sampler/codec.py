@@ -1,4 +1,4 @@
-"""Messages as bytes.
+"""Encodes messages as bytes, and decodes them.
 
 A message is a version byte, a kind byte and one zstd frame. The frame holds the length of a JSON object,
 the object, and then the message's bodies, raw. The object has `{"$bytes": [start, end]}` in their place.
@@ -30,25 +30,29 @@ MAX_DECODED_SIZE = 160 * 2**20
 _EXPIRED = 0
 _KINDS: dict[int, type[Message]] = {1: Sample, 2: Heartbeat, 3: RecordedCall, 4: Retry}
 _PREFIXES = {kind: bytes([VERSION, number]) for number, kind in _KINDS.items()}
-# About as many bytes as are compressed in two milliseconds.
-_AT_ONCE = 512 * 1024
-# Level 1, hastened: its table fits the processor's first cache, and it looks for matches in longer strides.
+# About this many bytes are compressed in two milliseconds, which is as long as the event loop should wait.
+_MAX_INLINE_SIZE = 512 * 1024
+# This is level 1 made faster: its hash table fits the processor's L1 cache, and it looks for matches in
+# longer strides.
 _COMPRESSION = {
     zstd.CompressionParameter.compression_level: 1,
     zstd.CompressionParameter.hash_log: 11,
     zstd.CompressionParameter.min_match: 7,
     zstd.CompressionParameter.target_length: 4,
-    # ZSTD_c_literalCompressionMode. Without it, strides would leave all that matches nothing uncompressed.
+    # 1002 is ZSTD_c_literalCompressionMode. Without it, the longer strides would leave all bytes that match
+    # nothing uncompressed.
     1002: True,
     zstd.CompressionParameter.checksum_flag: True,
 }
 
 
 class Undecodable(ValueError):
-    """The bytes are no message that this release can read. The text never quotes them."""
+    """The bytes are not a message that this release can read. The error's text never quotes them."""
 
 
 class _PerThread(threading.local):
+    """A compressor for each thread, because a compressor has state that threads cannot share."""
+
     def __init__(self) -> None:
         self.compress = zstd.ZstdCompressor(options=_COMPRESSION).compress
 
@@ -58,7 +62,10 @@ _this_thread = _PerThread()
 
 @dataclass(slots=True)
 class Wire:
-    """What was sent around a message's bodies, credentials included. It is never encoded."""
+    """An exchange's target, status and headers as they were sent, credentials included.
+
+    The sanitizer reads it to learn which secrets to look for. It is never encoded.
+    """
 
     target: bytes
     request_headers: RawHeaders
@@ -68,7 +75,7 @@ class Wire:
 
 @dataclass(slots=True)
 class Packed:
-    """A message whose frame is still in pieces: the JSON object, and then the bodies."""
+    """A message that is serialised but not yet compressed. Its pieces are the JSON object and the bodies."""
 
     kind: type[Message]
     key: str
@@ -76,13 +83,13 @@ class Packed:
     pieces: tuple[bytes | bytearray, ...]
     size: int
     wire: Wire | None = field(default=None, compare=False, repr=False)
-    # Whether it names a session by a digest that is yet to be salted.
+    # Whether the message names its session by a digest that has not been salted yet.
     awaits_salt: bool = False
 
 
 @dataclass(slots=True)
 class Encoded:
-    """A sample or a call as it waits to be sent."""
+    """A sample or a recorded call in its final bytes, waiting to be sent."""
 
     key: str
     captured_at: float
@@ -91,47 +98,53 @@ class Encoded:
 
 
 def pack(message: Sample | RecordedCall, wire: Wire | None = None) -> Packed:
+    """Serialise a message without compressing it."""
     pieces = _pieces(message)
     return Packed(type(message), message.key, message.captured_at, pieces, sum(map(len, pieces)), wire)
 
 
 def unpack(packed: Packed) -> Message:
+    """Rebuild the message that `pack` serialised."""
     head, *bodies = packed.pieces
     fields = _restore(orjson.loads(head), memoryview(b"".join(bodies)))
     return _adapter(_PREFIXES[packed.kind][1]).validate_python(fields)
 
 
-def stand_in(body: bytes | bytearray, *, start: int) -> object:
-    """What the JSON has in the place of a body that follows `start` bytes of other bodies."""
+def body_reference(body: bytes | bytearray, *, start: int) -> object:
+    """Return the JSON value that refers to a body which follows `start` bytes of other bodies."""
     return {"$bytes": (start, start + len(body))}
 
 
 def _pieces(message: Message) -> tuple[bytes, ...]:
+    """Return the message's JSON object, followed by the bodies that it refers to."""
     bodies: list[bytes] = []
 
-    def set_aside(body: bytes) -> object:
+    def extract_body(body: bytes) -> object:
         bodies.append(body)
-        return stand_in(body, start=sum(map(len, bodies[:-1])))
+        return body_reference(body, start=sum(map(len, bodies[:-1])))
 
-    return (orjson.dumps(message, default=set_aside), *bodies)
+    return (orjson.dumps(message, default=extract_body), *bodies)
 
 
 def encode(message: Message | Encoded) -> bytes:
-    return message.data if isinstance(message, Encoded) else _frame(type(message), _pieces(message))
+    """Return the bytes that the queue stores for a message."""
+    if isinstance(message, Encoded):
+        return message.data
+    return _frame(type(message), _pieces(message))
 
 
 async def encode_all(messages: Sequence[Packed]) -> list[Encoded]:
-    """Encode without holding the event loop for more than a few milliseconds at a time."""
-    encoded, since_pause = [], 0
+    """Encode the messages without blocking the event loop for more than a few milliseconds at a time."""
+    encoded, bytes_since_yield = [], 0
     for message in messages:
-        if message.size > _AT_ONCE:
+        if message.size > _MAX_INLINE_SIZE:
             data = await asyncio.to_thread(_frame, message.kind, message.pieces)
         else:
             data = _frame(message.kind, message.pieces)
-            since_pause += message.size
+            bytes_since_yield += message.size
         encoded.append(Encoded(message.key, message.captured_at, data, len(data)))
-        if since_pause > _AT_ONCE:
-            since_pause = 0
+        if bytes_since_yield > _MAX_INLINE_SIZE:
+            bytes_since_yield = 0
             await asyncio.sleep(0)
     return encoded
 
@@ -142,7 +155,7 @@ def _frame(kind: type[Message], pieces: Sequence[bytes | bytearray]) -> bytes:
 
 
 def expired_marker() -> bytes:
-    """What stands in for a message that outlived the retention, so that its loss is still counted."""
+    """Return the bytes that replace a message which outlived the retention, so that its loss is counted."""
     return bytes([VERSION, _EXPIRED]) + os.urandom(8)
 
 
@@ -151,7 +164,7 @@ def is_heartbeat(data: bytes) -> bool:
 
 
 def decoded_size(data: bytes) -> int:
-    """The size that the message declares, or -1 if it declares none."""
+    """Return the decompressed size that the message declares, or -1 if it declares none."""
     try:
         size = zstd.get_frame_info(data[2:32]).decompressed_size
     except zstd.ZstdError:
@@ -160,28 +173,31 @@ def decoded_size(data: bytes) -> int:
 
 
 def decode(data: bytes) -> Message:
-    """Raises Undecodable, and nothing else, whatever the bytes."""
+    """Decode a message. Raises Undecodable for bad input, and nothing else, whatever the bytes."""
     if len(data) < 2 or data[0] != VERSION:
         raise Undecodable(f"not a version {VERSION} message: another program or a newer Shadow wrote it")
     if data[1] == _EXPIRED:
         raise Undecodable("expired: no evaluator read it within queue.retention")
     if data[1] not in _KINDS:
         raise Undecodable(f"unknown message kind {data[1]}: upgrade the evaluator, then resend it")
-    if not 0 <= (size := decoded_size(data)) <= MAX_DECODED_SIZE:
+    size = decoded_size(data)
+    if not 0 <= size <= MAX_DECODED_SIZE:
         raise Undecodable(f"damaged, or larger than {MAX_DECODED_SIZE >> 20} MiB once decompressed")
     try:
         frame = memoryview(_decompress(data[2:], size))
-        end = 4 + int.from_bytes(frame[:4])
-        return _adapter(data[1]).validate_python(_restore(orjson.loads(frame[4:end]), frame[end:]))
+        json_end = 4 + int.from_bytes(frame[:4])
+        fields = _restore(orjson.loads(frame[4:json_end]), frame[json_end:])
+        return _adapter(data[1]).validate_python(fields)
     except ValidationError as error:
-        first = error.errors()[0]
-        raise Undecodable(f"invalid field {'.'.join(map(str, first['loc'][:2]))}: {first['type']}") from None
+        first_error = error.errors()[0]
+        location = ".".join(map(str, first_error["loc"][:2]))
+        raise Undecodable(f"invalid field {location}: {first_error['type']}") from None
     except (zstd.ZstdError, ValueError, TypeError, RecursionError) as error:
         raise Undecodable(f"damaged ({type(error).__name__})") from None
 
 
 def _decompress(frame: bytes, size: int) -> bytes:
-    """Stops just past the size that the frame declares, whatever it holds."""
+    """Decompress a frame, stopping just past its declared `size` however much it really holds."""
     decompressor = zstd.ZstdDecompressor()
     content = decompressor.decompress(frame, size + 1)
     if not decompressor.eof:
@@ -195,6 +211,7 @@ def _adapter(kind: int) -> TypeAdapter[Message]:
 
 
 def _restore(value: Any, bodies: memoryview) -> Any:
+    """Replace each body reference in parsed JSON with the bytes that it refers to."""
     if not isinstance(value, dict):
         return value
     if "$bytes" in value:

@@ -23,7 +23,10 @@ class Damaged(Exception):
 
 
 def decompress(content_encoding: str, body: bytes) -> bytes:
-    """Decode as much as possible of a body that may be cut short. Raises one of the three errors above."""
+    """Decompress as much as possible of a body that may be cut short.
+
+    Raises UnknownEncoding, TooLarge or Damaged.
+    """
     encodings = content_encoding.lower().replace(",", " ").split()
     if len(encodings) > _MAX_ENCODINGS or set(encodings) - _DECOMPRESSORS.keys():
         raise UnknownEncoding("a body's Content-Encoding is not gzip, deflate, br or zstd.")
@@ -44,8 +47,11 @@ def _gunzip(body: bytes, limit: int) -> bytes:
 
 def _unbrotli(body: bytes, limit: int) -> bytes:
     decompressor, output = brotli.Decompressor(), bytearray()
-    # An unfinished stream gives up its output a buffer at a time.
-    while len(output) < limit and (more := decompressor.process(body, output_buffer_limit=limit)):
+    # For an unfinished stream, brotli returns only one buffer of output from each call.
+    while len(output) < limit:
+        more = decompressor.process(body, output_buffer_limit=limit)
+        if not more:
+            break
         output += more
         body = b""
     return bytes(output)

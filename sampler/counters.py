@@ -1,4 +1,7 @@
-"""The proxy's counts. At all times, sampled = queued + dropped + those still open or buffered."""
+"""The proxy's counters and gauges.
+
+At all times, sampled = queued + dropped + the samples that are still open or buffered.
+"""
 
 import mmap
 from collections.abc import Iterator
@@ -20,7 +23,11 @@ _COLUMNS = {name: index for index, name in enumerate([*STAGES, "untied", *Drop, 
 
 
 class Counters:
-    """One worker's row. A worker that replaces another adds to its totals, but reads only its own."""
+    """One worker's row of the shared counters.
+
+    A worker that replaces another goes on adding to the same row, but reads back only what it has added
+    itself.
+    """
 
     def __init__(self, row: memoryview) -> None:
         self._row = row
@@ -38,16 +45,18 @@ class Counters:
         return self._row[_COLUMNS[name]] - self._inherited[_COLUMNS[name]]
 
     def dropped(self) -> dict[str, int]:
+        """Return this worker's count for each reason for which it has dropped something."""
         return {reason.value: self[reason] for reason in Drop if self[reason]}
 
 
 class Totals(Collector):
-    """Every worker's row, in memory that forked workers share, so that any of them can report the sums."""
+    """The counters of all workers, in shared memory, so that any forked worker can report the sums."""
 
     def __init__(self, workers: int = 1) -> None:
         self._cells = memoryview(mmap.mmap(-1, 8 * len(_COLUMNS) * workers)).cast("q")
 
     def counters(self, worker: int = 0) -> Counters:
+        """Return the row that this worker writes to, with its gauges reset."""
         return Counters(self._cells[worker * len(_COLUMNS) : (worker + 1) * len(_COLUMNS)])
 
     def __getitem__(self, name: str) -> int:

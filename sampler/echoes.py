@@ -1,4 +1,4 @@
-"""Finds a request's own credentials where a server has repeated them."""
+"""Removes a request's credentials from text in which a server has repeated (echoed) them."""
 
 import base64
 import json
@@ -10,11 +10,11 @@ from urllib.parse import quote
 from sampler.credentials import REMOVED, is_credential_field, looks_generated
 
 _REMOVED = REMOVED.encode()
-_SHORTEST = 6
-# How much of a key's beginning providers quote before they mask the rest.
-_QUOTED_PREFIX = 8
-# Each secret costs a pass over the body.
-_MOST_SECRETS = 64
+_MIN_SECRET_LENGTH = 6
+# Providers quote this many of a key's first characters before they mask the rest.
+_QUOTED_PREFIX_LENGTH = 8
+# The number of secrets is bounded, because each one costs a pass over the body.
+_MAX_SECRETS = 64
 # An error may also quote the key that production itself gave to its provider.
 _KEY_SHAPE = re.compile(
     rb"\b(?:sk-|gsk_|xai-|AIza|eyJ)[\w.*-]{8,}[\w*]|(?<=Bearer )(?=[\w.~+/*-]{0,40}[\d*])[\w.~+/=*-]{12,}"
@@ -22,7 +22,10 @@ _KEY_SHAPE = re.compile(
 
 
 def secret_parts(value: str) -> Iterator[str]:
-    """What must not be repeated of a credential's value: the token without its scheme, or each cookie."""
+    """Yield the secret parts of a credential's value.
+
+    They are the token without its scheme, or else the whole value, and the password of a Basic login.
+    """
     scheme, _, token = value.partition(" ")
     if scheme.lower() == "basic":
         with suppress(ValueError):
@@ -34,15 +37,16 @@ def secret_parts(value: str) -> Iterator[str]:
 
 
 class Echoes:
-    """The secrets of one request.
+    """The secrets of one request, kept so that they can be removed wherever they are repeated.
 
     A placeholder key such as "anything", or a cookie that holds a conversation's id, may also be an ordinary
-    part of the conversation. So only an error loses every secret, and other text loses the unmistakable ones.
+    part of the conversation. So every secret is removed from an error, but only the unmistakable ones are
+    removed from other text.
     """
 
     def __init__(self) -> None:
         self.unmistakable: list[bytes] = []
-        self._all: list[bytes] = []
+        self._all_secrets: list[bytes] = []
 
     def add_headers(self, secrets: Iterable[tuple[str, str]], listed: set[str]) -> None:
         """Add the headers or query keys that were left out of a message, by name and value."""
@@ -52,37 +56,46 @@ class Echoes:
                 cookies = [cookie.partition("=")[2].strip() for cookie in value.split(";")]
                 self.add(filter(looks_generated, cookies), certain=False)
             else:
-                named = name == "key" or name in listed or is_credential_field(name, value)
-                self.add([value], certain=named or value.lower().startswith(("bearer ", "sk-")))
+                has_secret_name = name == "key" or name in listed or is_credential_field(name, value)
+                self.add([value], certain=has_secret_name or value.lower().startswith(("bearer ", "sk-")))
 
     def add(self, values: Iterable[str], *, certain: bool = True) -> None:
+        """Add credentials' values. One is unmistakable if it is `certain` and looks generated."""
         for value in values:
             for secret in secret_parts(value):
-                if len(secret) < _SHORTEST or secret == REMOVED or len(self._all) >= _MOST_SECRETS:
+                if (
+                    len(secret) < _MIN_SECRET_LENGTH
+                    or secret == REMOVED
+                    or len(self._all_secrets) >= _MAX_SECRETS
+                ):
                     continue
                 spellings = _spellings(secret)
-                self._all += spellings
+                self._all_secrets += spellings
                 if certain and looks_generated(secret):
                     self.unmistakable += spellings
 
     def removed_from(self, text: bytes) -> bytes:
+        """Return the text with each unmistakable secret replaced by a placeholder."""
         for secret in sorted(self.unmistakable, key=len, reverse=True):
             text = text.replace(secret, _REMOVED)
         return text
 
     def removed_from_error(self, text: bytes) -> bytes:
-        """Also removes keys that are quoted in part, as in sk-proj-abc***wxyz."""
-        for secret in sorted(self._all, key=len, reverse=True):
+        """Return an error's text without any of the secrets, and without anything shaped like a key.
+
+        Keys that are quoted in part, as in sk-proj-abc***wxyz, are removed too.
+        """
+        for secret in sorted(self._all_secrets, key=len, reverse=True):
             text = text.replace(secret, _REMOVED)
         for secret in self.unmistakable:
-            prefix = secret[:_QUOTED_PREFIX]
+            prefix = secret[:_QUOTED_PREFIX_LENGTH]
             if prefix in text:
                 text = re.sub(re.escape(prefix) + rb"[\w.*-]*", _REMOVED, text)
         return _KEY_SHAPE.sub(_REMOVED, text)
 
 
 def _spellings(secret: str) -> list[bytes]:
-    """The secret as it is, and as it would stand in JSON or in a URL."""
+    """Return the secret as it is, and as it would be written in JSON or in a URL."""
     raw = secret.encode(errors="replace")
     if not raw.translate(None, b"-_.~").isalnum():
         in_json = json.dumps(secret)[1:-1].encode()

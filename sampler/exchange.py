@@ -18,7 +18,7 @@ _CLOSE = (b"Connection", b"close")
 
 
 class Tap(Protocol):
-    """Sees the bytes of one exchange once they are passed on. It must neither wait nor raise."""
+    """An observer that sees the bytes of one exchange once they are passed on. It must not wait or raise."""
 
     def request_data(self, data: bytes, *, last: bool) -> None: ...
 
@@ -29,7 +29,7 @@ class Tap(Protocol):
     def response_end(self, ending: Ending) -> None: ...
 
     def close(self) -> None:
-        """Always called, and last. If the response has not ended, the client left."""
+        """End the observation. This is always called, and last. Without `response_end`, the client left."""
 
 
 class ClientFailed(Exception):
@@ -37,7 +37,7 @@ class ClientFailed(Exception):
 
 
 class _Pipe:
-    """Stands where aiohttp expects a WebSocket parser, and passes the bytes on unread."""
+    """A substitute for aiohttp's WebSocket parser, which passes the bytes on without reading them."""
 
     def __init__(self, reader: StreamReader) -> None:
         self._reader = reader
@@ -49,11 +49,14 @@ class _Pipe:
 
 
 class Exchange:
+    """One request on its way to the server, and its response on its way back to the client."""
+
     def __init__(
         self, request: web.BaseRequest, transport: asyncio.Transport, tap: Tap | None, client_timeout: float
     ) -> None:
         self.transport = transport
         self.keep_alive = request.keep_alive
+        # Whether the response has begun, after which an error can no longer be sent in its place.
         self.responding = False
         self._request = request
         self._tap = tap
@@ -65,9 +68,10 @@ class Exchange:
     async def forward(
         self, upstream: Upstream, target: bytes, headers: RawHeaders, body: bytes, *, upgrade: bool
     ) -> None:
-        """`body` is what has been read of the request's body already.
+        """Send the request to the server, and stream the server's response to the client.
 
-        Raises OSError when the server fails, and ClientFailed when the client does.
+        `body` is the part of the request's body that has already been read. Raises OSError when the server
+        fails, and ClientFailed when the client does.
         """
         request = self._request
         chunked = hdrs.TRANSFER_ENCODING in request.headers
@@ -91,13 +95,14 @@ class Exchange:
                 try:
                     await connection.changed()
                 except ConnectionError:
-                    # The server may have closed a kept connection just then. Only a read is safe to repeat.
+                    # The server may have closed a reused connection just as the request was sent. Only a
+                    # request with a safe method can be repeated.
                     stale = connection.exchanges > 1 and not connection.received
                     if not (stale and last and request.method in _SAFE_METHODS):
                         raise
                     connection = await upstream.connect()
                     connection.start(opening, head_only=request.method == "HEAD")
-            del body, opening  # A stream can last for minutes.
+            del body, opening  # Free the request now, because a streamed response can last for minutes.
             await self._send_response(connection, upgrade)
         except OSError:
             if self._client_failed:
@@ -109,6 +114,7 @@ class Exchange:
                 self._upload.cancel()
 
     async def _send_body(self, connection: Connection, chunked: bool) -> None:
+        """Stream the rest of the request's body to the server, while the response is awaited."""
         try:
             while not self._request_read:
                 connection.awaits_client = True
@@ -170,8 +176,9 @@ class Exchange:
             await self._drain()
 
     def _framing(self, chunked: bool) -> RawHeaders:
+        """Return the response's Transfer-Encoding and Connection headers, and settle `keep_alive`."""
         headers = [_CHUNKED] if chunked else []
-        # After an early answer the client may never send the rest of its body.
+        # After an early answer the client may never send the rest of its body, so the connection is closed.
         self.keep_alive &= self._request.content.is_eof()
         if not self.keep_alive:
             headers.append(_CLOSE)
@@ -180,6 +187,7 @@ class Exchange:
         return headers
 
     async def _drain(self) -> None:
+        """Wait for a slow client to read what was written. Raises ClientFailed if it stalls or leaves."""
         try:
             async with asyncio.timeout(self._client_timeout):
                 await self._request.writer.drain()
@@ -187,13 +195,14 @@ class Exchange:
             raise ClientFailed from error
 
     async def _tunnel(self, connection: Connection) -> None:
+        """Pass the client's bytes to the server after a WebSocket upgrade."""
         reader = StreamReader(self._request.protocol, 2**16, loop=asyncio.get_running_loop())
         self._request.protocol.set_parser(_Pipe(reader))  # type: ignore[arg-type]
         async for data in reader.iter_any():
             await connection.write(data)
 
     def answer(self, status: HTTPStatus, message: str) -> None:
-        """Respond in the server's place, in a shape that model clients can show."""
+        """Send an error in the server's place, in a JSON shape that model clients can show."""
         body = orjson.dumps({"error": {"type": "proxy_error", "message": message}})
         headers = [(b"Content-Type", b"application/json"), (b"Content-Length", b"%d" % len(body))]
         if self._tap:

@@ -1,14 +1,14 @@
-"""Which Host header a server behind Shadow expects."""
+"""Decides which Host header a server behind Shadow expects."""
 
 import ipaddress
 from urllib.parse import urlsplit
 
-# Names that lead straight to one service on this machine or in this cluster.
+# Names with these suffixes lead straight to one service on this machine or in this cluster.
 _LOCAL_SUFFIXES = (".localhost", ".svc", ".svc.cluster.local", ".docker.internal")
 
 
 def expects_client_host(url: str) -> bool:
-    """Whether the server at `url` is an application beside us, and not a provider or a gateway.
+    """Return whether the server at `url` is a local application, and not a provider or a gateway.
 
     Such an application checks Host against its public names, and builds its redirects from it. A provider or
     a gateway routes by Host, and so needs its own name there.

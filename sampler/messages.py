@@ -1,4 +1,4 @@
-"""What travels on the queue. Times are seconds since the epoch, durations are seconds."""
+"""The messages that travel on the queue. Times are seconds since the epoch, and durations are seconds."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -50,7 +50,7 @@ class Response:
     body: bytes
     latency: float
     ending: Ending = Ending.COMPLETE
-    # (bytes so far, seconds since the request) for the body's first chunks.
+    # Each of the body's first chunks, as (bytes received so far, seconds since the request).
     arrivals: tuple[tuple[int, float], ...] = ()
 
 
@@ -65,24 +65,27 @@ class Sample:
     response: Response
     # A digest of the session key, never the key itself.
     session: str | None = None
-    # The boot id of the recorder beside its proxy worker, if production's tool calls were tied to it.
+    # The boot id of the proxy worker's recorder, if production's tool calls were tied to this sample.
     recorder: str | None = None
     # Whether `session` was made with the installation's salt. `Salt.session_of` reads both kinds.
     salted: bool = False
-    # The client's Host header, if production was given that and not its own.
+    # The client's Host header, if production received that in place of its own name.
     host: str | None = None
     # Whether credentials were taken out of the request's body, so that a candidate may miss them.
     credentials_removed: bool = False
 
     @property
     def key(self) -> str:
-        """Messages with one key stay in order on the queue."""
+        """The partition key. Messages with the same key stay in order on the queue."""
         return self.session or self.id
 
 
 @dataclass(frozen=True, slots=True)
 class RecordedCall:
-    """A call that production made to a tool server for a sample. One that could not be kept is left empty."""
+    """A call that production made to a tool server while it answered a sample.
+
+    The request and the response are None if the call could not be kept.
+    """
 
     id: str
     sample: str
@@ -98,7 +101,7 @@ class RecordedCall:
 
 @dataclass(frozen=True, slots=True)
 class Retry:
-    """A sample that one candidate did not answer, and is to be asked again."""
+    """A sample that one candidate did not answer, and that is to be sent to it again."""
 
     sample: Sample
     comparison: str
@@ -111,10 +114,11 @@ class Retry:
 
 @dataclass(frozen=True, slots=True)
 class Heartbeat:
-    """A process's sign of life, sent to every partition. Its counters run from its boot."""
+    """A process's periodic report, sent to every partition. Its counters start at the process's boot."""
 
     boot_id: str
-    # "proxy", "recorder", or "evaluator": those carry no samples, and tell a silent proxy from a backlog.
+    # The role is "proxy", "recorder" or "evaluator". An evaluator's heartbeats account for no samples: they
+    # serve to tell a silent proxy from a backlog.
     role: str
     sent_at: float
     # Every sample this process captured before this time is ahead of the heartbeat, or was dropped.
@@ -124,6 +128,7 @@ class Heartbeat:
     queued: int = 0
     dropped: Mapping[str, int] = field(default_factory=dict)
     production_version: str = ""
+    # Whether this is the last heartbeat before the process stops.
     final: bool = False
     started_at: float = 0
     # A recorder's count of the tool calls that named no sample.

@@ -21,26 +21,29 @@ from sampler.settings import MIB
 log = structlog.get_logger()
 T = TypeVar("T", Packed, Encoded)
 
-# How long samples gather before they are sent: the cost of a send is mostly fixed.
-_LINGER = 0.2
+# Samples gather for this long before they are sent, because the cost of a send is mostly fixed.
+_LINGER_SECONDS = 0.2
 _BATCH_SIZE = 4 * MIB
-# What a buffered sample holds in memory beside its data.
+# A buffered sample takes this many bytes of memory in addition to its data.
 _OVERHEAD = 256
 
 
 @dataclass
 class Outbox:
-    """A buffer bounded in bytes, with one sender. Heartbeats follow the samples that they vouch for."""
+    """A buffer that is bounded in bytes, with one task that encodes samples and one that sends them.
+
+    A heartbeat is sent after the samples that its watermark covers.
+    """
 
     queue: Queue
     counters: Counters
-    # The capture time of the oldest sample that is yet to be `put`.
+    # Returns the capture time of the oldest sample that has not been `put` yet.
     oldest_open: Callable[[], float | None]
     max_size: int = 64 * MIB
     heartbeat_interval: float = 1
     production_version: str = ""
     role: str = "proxy"
-    # It may leave messages out, having counted them.
+    # The encoder may leave messages out, and then counts them as dropped itself.
     encode: Callable[[Sequence[Packed]], Awaitable[list[Encoded]]] = codec.encode_all
 
     def __post_init__(self) -> None:
@@ -54,6 +57,7 @@ class Outbox:
         self._closing = asyncio.Event()
 
     def put(self, sample: Packed) -> None:
+        """Buffer a sample, or count it as dropped if the buffer is full. Never blocks."""
         size = sample.size + _OVERHEAD
         if self._size + size > self.max_size:
             self.counters.count(Drop.BUFFER_FULL)
@@ -78,7 +82,8 @@ class Outbox:
         self._sender.cancel()
         if self._encoder:
             self._encoder.cancel()
-        if lost := len(self._packed) + len(self._encoded):
+        lost = len(self._packed) + len(self._encoded)
+        if lost:
             log.warning("samples lost at shutdown: the queue did not take them", count=lost)
             self.counters.count(Drop.SHUTDOWN, lost)
             self._packed.clear()
@@ -89,18 +94,20 @@ class Outbox:
                 await self.queue.send([self._heartbeat(final=True)])
 
     async def _encode(self) -> None:
-        """Goes on while the queue is away, so that the buffer holds more."""
+        """Encode all packed samples. This goes on while the queue is down, so that the buffer holds more."""
         while self._packed:
-            run, total = _batch(self._packed)
-            encoded = await self.encode(run)
+            batch, packed_size = _first_batch(self._packed)
+            encoded = await self.encode(batch)
             self._encoded += encoded
-            self._size += sum(sample.size + _OVERHEAD for sample in encoded) - total
-            del self._packed[: len(run)]
+            encoded_size = sum(sample.size + _OVERHEAD for sample in encoded)
+            self._size += encoded_size - packed_size
+            del self._packed[: len(batch)]
 
     async def _keep_sending(self) -> None:
+        """Send batches and heartbeats, through any outage, until the outbox is closing and empty."""
         while self._size or not self._closing.is_set():
             try:
-                sent = await self._send_batch() if self._encoded else 0
+                sent_bytes = await self._send_batch() if self._encoded else 0
                 if time.monotonic() >= self._next_heartbeat:
                     await self.queue.send([self._heartbeat()])
                     self._next_heartbeat = time.monotonic() + self.heartbeat_interval
@@ -114,19 +121,23 @@ class Outbox:
                 if self.counters["queue_failing"]:
                     log.info("queue available again")
                     self.counters.set("queue_failing", 0)
-                if sent < _BATCH_SIZE:
+                if sent_bytes < _BATCH_SIZE:
                     await self._linger()
 
     async def _linger(self) -> None:
+        """Wait for more samples to gather, or only for the encoder if the outbox is closing."""
         if self._closing.is_set() and self._encoder:
             await asyncio.wait([self._encoder])
         with suppress(TimeoutError):
-            async with asyncio.timeout(min(_LINGER, self.heartbeat_interval)):
+            async with asyncio.timeout(min(_LINGER_SECONDS, self.heartbeat_interval)):
                 await self._closing.wait()
 
     async def _send_batch(self) -> int:
-        """Samples stay in the buffer, and so hold the watermark, until the queue has them."""
-        batch, total = _batch(self._encoded)
+        """Send the oldest batch, and return its size in bytes.
+
+        Samples stay in the buffer, and so hold the watermark back, until the queue has them.
+        """
+        batch, total = _first_batch(self._encoded)
         refused = await self.queue.send(batch)
         for _ in batch:
             self._encoded.popleft()
@@ -139,11 +150,13 @@ class Outbox:
     def _heartbeat(self, final: bool = False) -> Heartbeat:
         now = time.time()
         waiting: list[Packed | Encoded] = [*self._packed, *self._encoded]
+        capture_times = [sample.captured_at for sample in waiting]
+        watermark = min([self.oldest_open() or now, *capture_times])
         return Heartbeat(
             boot_id=self.boot_id,
             role=self.role,
             sent_at=now,
-            watermark=min([self.oldest_open() or now, *(sample.captured_at for sample in waiting)]),
+            watermark=watermark,
             seen=self.counters["seen"],
             sampled=self.counters["sampled"],
             queued=self.counters["queued"],
@@ -155,8 +168,8 @@ class Outbox:
         )
 
 
-def _batch(samples: Iterable[T]) -> tuple[list[T], int]:
-    """As many of the first samples as make a batch, and the room that they take."""
+def _first_batch(samples: Iterable[T]) -> tuple[list[T], int]:
+    """Return as many of the first samples as make one batch, and the bytes of buffer that they take."""
     batch, total = [], 0
     for sample in samples:
         batch.append(sample)

@@ -1,4 +1,4 @@
-"""Files and folders that only their owner can open, for everything that holds users' text or a secret."""
+"""Creates files and folders that only their owner can open, for whatever holds users' text or a secret."""
 
 import os
 import stat
@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 def private_opener(path: str, flags: int) -> int:
-    """An `opener` for `open`. The file is private from its first byte, even if it existed before."""
+    """Open a file that is private from its first byte, even if it existed. It is an `opener` for `open`."""
     descriptor = os.open(path, flags, 0o600)
     close_to_others(Path(path))
     return descriptor
@@ -22,7 +22,7 @@ def make_private_folder(folder: Path) -> None:
 
 
 def close_to_others(path: Path) -> None:
-    """Take every right from the group and from others. A device, such as /dev/stdout, is left alone."""
+    """Remove all permissions of the group and of others. A device, such as /dev/stdout, is left alone."""
     mode = path.stat().st_mode
     if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):
         return

@@ -20,26 +20,28 @@ from sampler.upstream import Upstream
 
 log = structlog.get_logger()
 
-# Given a request, its target and the headers about to be sent on, to which it may add.
+# An observer is given a request, its target and the headers about to be sent on, to which it may add. It
+# returns a tap if it wants to see the exchange.
 Observer = Callable[[web.BaseRequest, bytes, RawHeaders], Tap | None]
-# May read the start of a body, and refuse the request, before any of it is sent on. Returns what it read.
+# A screen may read the start of a body, and refuse the request, before any of it is sent on. It returns the
+# bytes that it read.
 Screen = Callable[[web.BaseRequest], Awaitable[bytes]]
 
 _MAX_LINE = 64 * 1024
 _MAX_HEADERS = 512
 
 
-def _is_our_fault(record: logging.LogRecord) -> bool:
-    """aiohttp's report of a malformed request quotes the line at fault, which may hold a credential."""
+def _is_safe_to_log(record: logging.LogRecord) -> bool:
+    """Filter out aiohttp's reports of malformed requests, which quote a line that may hold a credential."""
     return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
 
 
 _server_log = logging.getLogger(__name__)
-_server_log.addFilter(_is_our_fault)
+_server_log.addFilter(_is_safe_to_log)
 
 
-class _Sent(web.StreamResponse):
-    """Tells aiohttp that the response is written, so that it adds no headers of its own."""
+class _AlreadySent(web.StreamResponse):
+    """A response that tells aiohttp that everything is written, so that it adds no headers of its own."""
 
     def __init__(self, keep_alive: bool) -> None:
         super().__init__()
@@ -52,11 +54,15 @@ class _Sent(web.StreamResponse):
         pass
 
 
-_KEEP, _CLOSE = _Sent(keep_alive=True), _Sent(keep_alive=False)
+_KEEP, _CLOSE = _AlreadySent(keep_alive=True), _AlreadySent(keep_alive=False)
 
 
 class Relay:
-    """The observer may refuse a request by raising an HTTPException. WebSockets go to `on_upgrade`."""
+    """A reverse proxy in front of one server.
+
+    Each request is shown to `observer`, which may refuse it by raising an HTTPException. A WebSocket upgrade
+    is shown to `on_upgrade` instead.
+    """
 
     def __init__(
         self,
@@ -72,7 +78,7 @@ class Relay:
         self._on_upgrade = on_upgrade
         self._screen = screen
         self._open: dict[web.RequestHandler, Exchange] = {}
-        self._quiet_until = 0.0
+        self._next_warning_at = 0.0
         self.draining = False
         self._server = web.Server(
             self._handle,
@@ -92,7 +98,7 @@ class Relay:
         return len(self._open)
 
     def reconfigure(self, target: ProductionSettings, limits: ProxySettings) -> None:
-        """Open exchanges carry on as they began."""
+        """Apply new settings to later requests. Open exchanges keep the settings that they began with."""
         self._limits = limits
         if target != self._upstream.settings:
             self._upstream = Upstream(target)
@@ -127,15 +133,17 @@ class Relay:
         if request.method == "CONNECT":
             return web.Response(status=HTTPStatus.NOT_IMPLEMENTED, text="This is a reverse proxy.\n")
         path = request.raw_path
-        target = (path if path[0] in "/*" else request.rel_url.raw_path_qs or "/").encode(
-            errors="surrogateescape"
-        )
+        if path[0] not in "/*":
+            # The client sent an absolute URL, of which only the path and the query are passed on.
+            path = request.rel_url.raw_path_qs or "/"
+        target = path.encode(errors="surrogateescape")
         headers, _ = end_to_end(request.raw_headers, request=True)
         upgrade = hdrs.UPGRADE in request.headers and request.headers[hdrs.UPGRADE].lower() == "websocket"
         if hdrs.EXPECT in request.headers and request.version == HttpVersion11:
             transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         body = await self._screen(request) if self._screen else b""
-        tap = (self._on_upgrade if upgrade else self._observer)(request, target, headers)
+        observer = self._on_upgrade if upgrade else self._observer
+        tap = observer(request, target, headers)
         exchange = self._open[request.protocol] = Exchange(
             request, transport, tap, self._limits.client_timeout
         )
@@ -146,10 +154,14 @@ class Relay:
                 target = upstream.prefix + target
             try:
                 await exchange.forward(
-                    upstream, target, _forwarded(request, headers, upstream), body, upgrade=upgrade
+                    upstream,
+                    target,
+                    _with_forwarding_headers(request, headers, upstream),
+                    body,
+                    upgrade=upgrade,
                 )
             except OSError as error:
-                ending = self._report(exchange, error)
+                ending = self._report_failure(exchange, error)
                 if tap:
                     tap.response_end(ending)
             if tap and exchange.has_unread_request:
@@ -166,14 +178,15 @@ class Relay:
                 tap.close()
         return _KEEP if exchange.keep_alive else _CLOSE
 
-    def _report(self, exchange: Exchange, error: OSError) -> Ending:
-        """Tell the client that the server failed, as far as HTTP still allows."""
+    def _report_failure(self, exchange: Exchange, error: OSError) -> Ending:
+        """Tell the client that the server failed, as far as HTTP still allows, and return the ending."""
         timed_out = isinstance(error, TimeoutError)
-        if (now := time.monotonic()) > self._quiet_until:
-            self._quiet_until = now + 10
+        now = time.monotonic()
+        if now > self._next_warning_at:
+            self._next_warning_at = now + 10
             log.warning("upstream failed", url=self._upstream.settings.url, error=str(error) or "timed out")
         if exchange.responding:
-            # Closing without the end of the body is how a cut stream looks.
+            # The connection is closed before the end of the body, so that the client sees a cut stream.
             exchange.keep_alive = False
             exchange.transport.close()
             return Ending.TIMEOUT if timed_out else Ending.CUT
@@ -186,18 +199,18 @@ class Relay:
         return Ending.UNREACHABLE
 
 
-def _forwarded(request: web.BaseRequest, headers: RawHeaders, upstream: Upstream) -> RawHeaders:
+def _with_forwarding_headers(request: web.BaseRequest, headers: RawHeaders, upstream: Upstream) -> RawHeaders:
     """Add Host and X-Forwarded-*, keeping what an earlier proxy has said."""
-    given = request.headers
-    host = given.get(hdrs.HOST, "").encode(errors="surrogateescape")
-    hops = ", ".join([*given.getall(hdrs.X_FORWARDED_FOR, ()), request.remote or "unknown"])
+    incoming = request.headers
+    host = incoming.get(hdrs.HOST, "").encode(errors="surrogateescape")
+    hops = ", ".join([*incoming.getall(hdrs.X_FORWARDED_FOR, ()), request.remote or "unknown"])
     sent = [
         (b"Host", host if host and upstream.gets_client_host else upstream.host),
         *headers,
         (b"X-Forwarded-For", hops.encode(errors="surrogateescape")),
     ]
-    if host and hdrs.X_FORWARDED_HOST not in given:
+    if host and hdrs.X_FORWARDED_HOST not in incoming:
         sent.append((b"X-Forwarded-Host", host))
-    if hdrs.X_FORWARDED_PROTO not in given:
+    if hdrs.X_FORWARDED_PROTO not in incoming:
         sent.append((b"X-Forwarded-Proto", b"http"))
     return sent

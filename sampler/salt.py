@@ -26,29 +26,29 @@ _RETRY_SECONDS = 2
 
 
 class Salt:
-    """Makes digests that are the same throughout one installation, and mean nothing outside it."""
+    """A secret key for digests that are the same throughout one installation, and mean nothing outside it."""
 
     def __init__(self, secret: str) -> None:
         self._key = hashlib.blake2b(secret.encode(errors="surrogateescape"), digest_size=32).digest()
 
     def digest(self, purpose: str, text: str) -> str:
-        """32 hexadecimal digits. Digests for one `purpose` say nothing about those for another."""
+        """Return a digest of 32 hexadecimal digits. Those for one `purpose` say nothing about another."""
         content = f"{purpose}\0{text}".encode(errors="surrogatepass")
         return hashlib.blake2b(content, key=self._key, digest_size=16).hexdigest()
 
     def session(self, plain_digest: str) -> str:
-        """The session that is queued and stored for a key with this `sampling.digest`."""
+        """Return the session id that is queued and stored, given the `sampling.digest` of a session key."""
         return self.digest("session", plain_digest)
 
     def session_of(self, sample: Sample) -> str | None:
-        """The sample's salted session, whether or not the release that queued it had a salt."""
+        """Return the sample's salted session, whether or not the release that queued it had a salt."""
         if sample.session is None or sample.salted:
             return sample.session
         return self.session(sample.session)
 
 
 async def load_salt(queue: QueueSettings, data_dir: Path) -> Salt:
-    """The installation's salt, created if need be. Raises QueueUnavailable if it cannot be reached."""
+    """Load the installation's salt, or create it. Raises QueueUnavailable if it cannot be reached."""
     if secret := os.environ.get(SALT_VARIABLE, "").strip():
         return Salt(secret)
     if not queue.kafka:
@@ -59,15 +59,15 @@ async def load_salt(queue: QueueSettings, data_dir: Path) -> Salt:
 
 
 async def wait_for_salt(queue: QueueSettings, data_dir: Path) -> Salt:
-    """`load_salt`, tried again through any outage."""
-    reported = None
+    """Load the salt as `load_salt` does, retrying for as long as an outage lasts."""
+    last_logged = None
     while True:
         try:
             return await load_salt(queue, data_dir)
         except QueueUnavailable as error:
-            if str(error) != reported:
+            if str(error) != last_logged:
                 log.warning("queue unavailable; waiting for the salt", error=str(error))
-            reported = str(error)
+            last_logged = str(error)
         await asyncio.sleep(_RETRY_SECONDS)
 
 

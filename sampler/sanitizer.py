@@ -1,6 +1,6 @@
-"""The last step before the queue: it takes credentials out of bodies, and salts sessions.
+"""Removes credentials from bodies and salts sessions, as the last step before the queue.
 
-It runs behind the outbox's buffer, so no request waits for it. Most messages only get one quick scan.
+This runs behind the outbox's buffer, so no request waits for it. Most messages only get one quick scan.
 """
 
 import asyncio
@@ -13,7 +13,7 @@ from typing import TypeVar
 import structlog
 
 from sampler import codec, compression
-from sampler.body_credentials import Removal, Scanner
+from sampler.body_credentials import BodyCleaner, Scanner
 from sampler.codec import Encoded, Packed, Wire
 from sampler.counters import Counters
 from sampler.credentials import Scrubber
@@ -25,18 +25,20 @@ from sampler.salt import Salt
 log = structlog.get_logger()
 Side = TypeVar("Side", Request, Response)
 
-# Anything larger is scanned on a thread.
-_SCANNED_AT_ONCE = 256 * 1024
-_LONGEST_TURN = 0.002
-# These describe the bytes as they were sent.
-_OUTDATED_BY_A_CHANGE = frozenset({"content-encoding", "content-length", "content-md5", "content-digest"})
+# A message larger than this is scanned on a thread, and not on the event loop.
+_MAX_INLINE_SIZE = 256 * 1024
+_YIELD_EVERY_SECONDS = 0.002
+# These headers describe the body as it was sent, so they are wrong once it has changed.
+_BODY_HEADERS = frozenset({"content-encoding", "content-length", "content-md5", "content-digest"})
 
 
 class Sanitizer:
+    """The outbox's encoder, which makes each message safe to queue before it is compressed."""
+
     def __init__(self, counters: Counters, load_salt: Callable[[], Awaitable[Salt]]) -> None:
         self._counters = counters
         self._load_salt = load_salt
-        # Loaded when the first session is sampled.
+        # The salt is loaded when the first session is sampled.
         self.salt: Salt | None = None
         self.configure(())
 
@@ -45,23 +47,27 @@ class Sanitizer:
         self._scanner = Scanner(self.scrubber)
 
     async def encode(self, messages: Sequence[Packed]) -> list[Encoded]:
-        """Encode what is safe to queue, and count the rest. Waits for as long as the salt is out of reach."""
+        """Clean and encode the messages. One that cannot be cleaned is left out, and counted as dropped.
+
+        Blocks for as long as a message needs the salt and the salt cannot be loaded.
+        """
         if self.salt is None and any(message.awaits_salt for message in messages):
             self.salt = await self._load_salt()
         safe = []
-        pause_at = time.monotonic() + _LONGEST_TURN
+        yield_at = time.monotonic() + _YIELD_EVERY_SECONDS
         for message in messages:
-            echoes = self._secrets_around(message.wire)
+            echoes = self._request_secrets(message.wire)
             if self._is_plainly_safe(message, echoes):
                 safe.append(message)
             else:
-                safe += await self._sanitized_or_counted(message, echoes)
-            if time.monotonic() > pause_at:
+                safe += await self._sanitize_or_drop(message, echoes)
+            if time.monotonic() > yield_at:
                 await asyncio.sleep(0)
-                pause_at = time.monotonic() + _LONGEST_TURN
+                yield_at = time.monotonic() + _YIELD_EVERY_SECONDS
         return await codec.encode_all(safe)
 
-    def _secrets_around(self, wire: Wire | None) -> Echoes:
+    def _request_secrets(self, wire: Wire | None) -> Echoes:
+        """Collect the credentials in the request's headers and query."""
         echoes, scrubber = Echoes(), self.scrubber
         if wire:
             echoes.add_headers(scrubber.secrets_in_headers(wire.request_headers), scrubber.listed)
@@ -71,19 +77,22 @@ class Sanitizer:
         return echoes
 
     def _is_plainly_safe(self, message: Packed, echoes: Echoes) -> bool:
+        """Return whether a quick scan shows that the message can be queued without being parsed."""
         wire = message.wire
-        if message.kind is not Sample or message.awaits_salt or message.size > _SCANNED_AT_ONCE:
+        if message.kind is not Sample or message.awaits_salt or message.size > _MAX_INLINE_SIZE:
             return False
         if wire is None or wire.status >= 400 or _hides_fields(wire.request_headers + wire.response_headers):
             return False
         for secret in echoes.unmistakable:
             if any(secret in piece for piece in message.pieces):
                 return False
-        return not any(map(self._scanner.suspects, message.pieces[1:]))
+        bodies = message.pieces[1:]
+        return not any(map(self._scanner.may_hold_credential, bodies))
 
-    async def _sanitized_or_counted(self, message: Packed, echoes: Echoes) -> list[Packed]:
+    async def _sanitize_or_drop(self, message: Packed, echoes: Echoes) -> list[Packed]:
+        """Clean a message on a thread. Return it in a list, which is empty if it had to be dropped."""
         try:
-            return [await asyncio.to_thread(self._sanitized, message, echoes)]
+            return [await asyncio.to_thread(self._sanitize, message, echoes)]
         except compression.TooLarge:
             self._counters.count(Drop.TOO_LARGE)
         except Exception as error:  # One message must not hold up those behind it.
@@ -91,10 +100,10 @@ class Sanitizer:
             self._counters.count(Drop.UNCHECKED)
         return []
 
-    def _sanitized(self, packed: Packed, echoes: Echoes) -> Packed:
+    def _sanitize(self, packed: Packed, echoes: Echoes) -> Packed:
         message = codec.unpack(packed)
         if isinstance(message, RecordedCall):
-            return codec.pack(self._sanitized_call(message, echoes))
+            return codec.pack(self._sanitize_call(message, echoes))
         assert isinstance(message, Sample)
         request = self._clean_request(message.request, echoes)
         response = self._clean_response(message.response, echoes, inside_text=False)
@@ -104,34 +113,35 @@ class Sanitizer:
             message = replace(message, session=self.salt.session_of(message), salted=True)
         return codec.pack(message)
 
-    def _sanitized_call(self, call: RecordedCall, echoes: Echoes) -> RecordedCall:
+    def _sanitize_call(self, call: RecordedCall, echoes: Echoes) -> RecordedCall:
         if call.request is None or call.response is None:
             return call
         try:
             request = self._clean_request(call.request, echoes)
             response = self._clean_response(call.response, echoes, inside_text=True)
         except Exception:
-            # An empty call spoils its own sample alone, where a missing one would go unnoticed.
+            # The call is queued empty, which marks its own sample's recording as incomplete and affects no
+            # other. A missing call would go unnoticed.
             return replace(call, request=None, response=None)
         return replace(call, request=request, response=response)
 
     def _clean_request(self, request: Request, echoes: Echoes) -> Request:
-        removal = Removal(self.scrubber, self._scanner)
+        cleaner = BodyCleaner(self.scrubber, self._scanner)
 
         def clean(body: bytes) -> bytes:
-            cleaned = removal.clean(body, _header(request.headers, "content-type"))
-            echoes.add(removal.found)
+            cleaned = cleaner.clean(body, _header(request.headers, "content-type"))
+            echoes.add(cleaner.found)
             return echoes.removed_from(cleaned)
 
         cleaned = _with_clean_body(request, clean)
         return replace(cleaned, headers=_clean_headers(cleaned.headers, echoes.removed_from))
 
     def _clean_response(self, response: Response, echoes: Echoes, *, inside_text: bool) -> Response:
-        removal = Removal(self.scrubber, self._scanner, keep_fields=True, inside_text=inside_text)
+        cleaner = BodyCleaner(self.scrubber, self._scanner, keep_fields=True, inside_text=inside_text)
         without_echoes = echoes.removed_from_error if response.status >= 400 else echoes.removed_from
 
         def clean(body: bytes) -> bytes:
-            return without_echoes(removal.clean(body, _header(response.headers, "content-type")))
+            return without_echoes(cleaner.clean(body, _header(response.headers, "content-type")))
 
         cleaned = _with_clean_body(response, clean)
         if cleaned is not response:
@@ -140,17 +150,20 @@ class Sanitizer:
 
 
 def without_body_credentials(request: Request, scrubber: Scrubber) -> Request:
-    """Removes the credentials from a request's body, as they are removed before the queue."""
-    removal = Removal(scrubber, Scanner(scrubber))
+    """Remove the credentials from a request's body, as they are removed before the queue.
+
+    A request whose body is too large to decompress is returned unchanged.
+    """
+    cleaner = BodyCleaner(scrubber, Scanner(scrubber))
     content_type = _header(request.headers, "content-type")
     try:
-        return _with_clean_body(request, lambda body: removal.clean(body, content_type))
+        return _with_clean_body(request, lambda body: cleaner.clean(body, content_type))
     except compression.TooLarge:
         return request
 
 
 def _hides_fields(headers: RawHeaders) -> bool:
-    """Whether a body is compressed or a form, so that scanning its bytes would miss a credential."""
+    """Return whether a body is compressed or a form, so that a scan of its bytes would miss a credential."""
     for name, value in headers:
         name = name.lower()
         if name == b"content-encoding" or (name == b"content-type" and b"form" in value.lower()):
@@ -163,18 +176,22 @@ def _header(headers: Headers, name: str) -> str:
 
 
 def _with_clean_body(side: Side, clean: Callable[[bytes], bytes]) -> Side:
-    """The same object if `clean` changes nothing. Otherwise the body is left decompressed."""
+    """Apply `clean` to the decompressed body of a request or a response.
+
+    Returns the same object if `clean` changes nothing. Otherwise the new body is left decompressed.
+    """
     try:
         body = compression.decompress(_header(side.headers, "content-encoding"), side.body)
     except compression.UnknownEncoding:
-        # It cannot be checked. The evaluator could not read it either, and will say why.
+        # The body cannot be checked, so it is emptied. The evaluator could not have read it either, and will
+        # say why.
         return replace(side, body=b"")
     except compression.Damaged:
         return replace(side, body=clean(side.body))
     cleaned = clean(body)
     if cleaned == body:
         return side
-    headers = tuple(header for header in side.headers if header[0].lower() not in _OUTDATED_BY_A_CHANGE)
+    headers = tuple((name, value) for name, value in side.headers if name.lower() not in _BODY_HEADERS)
     return replace(side, headers=headers, body=cleaned)
 
 
@@ -183,11 +200,17 @@ def _clean_headers(headers: Headers, clean: Callable[[bytes], bytes]) -> Headers
 
 
 def _moved_arrivals(response: Response, cleaned: bytes) -> tuple[tuple[int, float], ...]:
-    """When each part of the cleaned body arrived. Cleaning a stream keeps its lines, so lines are counted."""
+    """Translate the response's arrivals to positions in the cleaned body.
+
+    Cleaning a stream keeps its lines, so positions are matched by counting lines. A compressed body has no
+    lines to count, and loses its arrivals.
+    """
     if _header(response.headers, "content-encoding"):
         return ()
-    line_ends = [0, *accumulate(len(line) for line in cleaned.splitlines(keepends=True))]
-    moved, lines, counted_to = [], 0, 0
+    line_lengths = map(len, cleaned.splitlines(keepends=True))
+    line_ends = [0, *accumulate(line_lengths)]
+    moved = []
+    lines = counted_to = 0
     for size, seconds in response.arrivals:
         lines += response.body.count(b"\n", counted_to, size)
         counted_to = size

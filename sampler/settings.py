@@ -14,19 +14,19 @@ _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def split_listen(listen: str) -> tuple[str, int]:
-    """The host and port of "host:port" or "[::1]:port"."""
+    """Split "host:port" or "[::1]:port" into the host and the port. Raises ValueError for anything else."""
     host, _, port = listen.rpartition(":")
     if not (host and "/" not in host and port.isdecimal() and int(port) < 65536):
         raise ValueError(f"{listen!r} is not host:port. Write it like 127.0.0.1:8080")
     return host.strip("[]"), int(port)
 
 
-def _listen(listen: str) -> str:
+def _check_listen(listen: str) -> str:
     split_listen(listen)
     return listen
 
 
-def _url(url: str) -> str:
+def _check_url(url: str) -> str:
     url = url.strip()
     try:
         parts = urlsplit(url)
@@ -39,28 +39,29 @@ def _url(url: str) -> str:
     return url
 
 
-def _upstream(url: str) -> str:
+def _check_base_url(url: str) -> str:
     parts = urlsplit(url)
     if parts.username or parts.query or parts.fragment:
         raise ValueError("the URL has credentials or a query. Remove them: clients' own are passed on")
     return url
 
 
-def _seconds(value: object) -> object:
+def _parse_seconds(value: object) -> object:
     if not isinstance(value, str):
         return value
-    if match := re.fullmatch(r"\s*(\d*\.?\d+)\s*(ms|s|m|h|d)?\s*", value.lower()):
+    match = re.fullmatch(r"\s*(\d*\.?\d+)\s*(ms|s|m|h|d)?\s*", value.lower())
+    if match:
         return float(match[1]) * _UNITS[match[2] or "s"]
     raise ValueError(f"{value!r} is not a duration. Write seconds, or like 30s, 10m or 3d")
 
 
-def _route(route: str) -> str:
+def _check_route(route: str) -> str:
     if not re.fullmatch(r"([A-Za-z]+ +|\* +)?[/*][^\s?]*", route):
         raise ValueError(f"{route!r} is not a route. Write it like /chat, /agents/*/run or GET /search")
     return route
 
 
-def _jmespath(path: str) -> str:
+def _check_jmespath(path: str) -> str:
     try:
         jmespath.compile(path)
     except ValueError:
@@ -68,11 +69,11 @@ def _jmespath(path: str) -> str:
     return path
 
 
-Url = Annotated[str, AfterValidator(_url)]
-BaseUrl = Annotated[Url, AfterValidator(_upstream)]
-Listen = Annotated[str, AfterValidator(_listen)]
-JsonPath = Annotated[str, AfterValidator(_jmespath)]
-Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_seconds)]
+Url = Annotated[str, AfterValidator(_check_url)]
+BaseUrl = Annotated[Url, AfterValidator(_check_base_url)]
+Listen = Annotated[str, AfterValidator(_check_listen)]
+JsonPath = Annotated[str, AfterValidator(_check_jmespath)]
+Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_parse_seconds)]
 Size = Annotated[ByteSize, Field(gt=0)]
 
 
@@ -83,13 +84,16 @@ class Section(BaseModel):
 
 
 class ProductionSettings(Section):
+    """The [production] section: the server behind the relay, and the timeouts of connections to it."""
+
     url: BaseUrl | None = None
     version: str = Field("v1", min_length=1)
     connect_timeout: Seconds = 10
     idle_timeout: Seconds = 600
-    # Below the 2 seconds after which gunicorn closes an idle connection, so that no request meets the close.
+    # The default is below the 2 seconds after which gunicorn closes an idle connection, so that no request is
+    # sent on a connection that is closing.
     keepalive_timeout: Seconds = 1.5
-    # Unset, the URL decides: see `expects_client_host`.
+    # Whether production receives the client's Host. If this is unset, `expects_client_host` decides.
     preserve_host: bool | None = None
 
     @property
@@ -100,25 +104,29 @@ class ProductionSettings(Section):
 
 
 class ProxySettings(Section):
+    """The [proxy] section: the listeners, and the limits on the proxy's memory and waiting."""
+
     listen: Listen = "127.0.0.1:8080"
     admin_listen: Listen = "127.0.0.1:8081"
     workers: int = Field(1, ge=1, le=64)
     client_timeout: Seconds = 60
-    # Above the 600 seconds for which some load balancers keep an idle connection.
+    # The default is above the 600 seconds for which some load balancers keep an idle connection.
     keepalive_timeout: Seconds = 620
     max_sample_size: Annotated[ByteSize, Field(gt=0, le=128 * MIB)] = ByteSize(16 * MIB)
     capture_size: Size = ByteSize(64 * MIB)
     buffer_size: Size = ByteSize(64 * MIB)
     max_sample_age: Seconds = 900
-    # Unset, it is one second on the embedded queue and five on Kafka.
+    # The time between heartbeats defaults to one second on the embedded queue and five on Kafka.
     heartbeat: Seconds | None = None
     drain_timeout: Seconds = 25
     flush_timeout: Seconds = 4
 
 
 class SamplingSettings(Section):
+    """The [sampling] section: which requests become samples, and how their sessions are recognised."""
+
     rate: float = Field(0.01, ge=0, le=1)
-    routes: tuple[Annotated[str, AfterValidator(_route)], ...] = (
+    routes: tuple[Annotated[str, AfterValidator(_check_route)], ...] = (
         "*/chat/completions",
         "*/responses",
         "*/v1/messages",

@@ -1,4 +1,4 @@
-"""One worker's relay, sampler and outbox, joined."""
+"""Connects one worker's relay, sampler and outbox."""
 
 import asyncio
 import socket
@@ -22,6 +22,12 @@ from sampler.tools.recorder import Recorder
 
 
 class Sidecar:
+    """One proxy worker, which relays production's traffic and sends samples of it to the queue.
+
+    With a `recorder`, it also adds baggage to each request, which ties production's tool calls to their
+    sample.
+    """
+
     def __init__(
         self,
         production: ProductionSettings,
@@ -45,7 +51,9 @@ class Sidecar:
         if recorder:
             recorder.outbox.encode = self._sanitizer.encode
             self._sampler.recorder = recorder.outbox.boot_id
-            self.relay = Relay(production, proxy, self._tie, lambda _, __, headers: baggage.tie(headers))
+            self.relay = Relay(
+                production, proxy, self._watch_and_tie, lambda _, __, headers: baggage.tie(headers)
+            )
         else:
             self.relay = Relay(production, proxy, self._sampler.watch)
         self.configure(production, proxy, sampling)
@@ -53,7 +61,7 @@ class Sidecar:
     def configure(
         self, production: ProductionSettings, proxy: ProxySettings, sampling: SamplingSettings
     ) -> None:
-        """Takes effect with the next request, and drops no connection."""
+        """Apply new settings from the next request on, without dropping any connection."""
         self._limits = proxy
         self.relay.reconfigure(production, proxy)
         self._sanitizer.configure(sampling.secret_names)
@@ -71,17 +79,20 @@ class Sidecar:
         deadline = time.monotonic() + self._limits.drain_timeout
         await self.relay.drain()
         self._sampler.abandon()
-        # Only now, since production needed its tools to finish those exchanges.
-        recording = [self._recorder.stop(max(deadline - time.monotonic(), 0.1))] if self._recorder else []
-        await asyncio.gather(self._outbox.flush(self._limits.flush_timeout), *recording)
+        last_steps = [self._outbox.flush(self._limits.flush_timeout)]
+        if self._recorder:
+            # The recorder stops after the relay, because production needs its tools to finish open exchanges.
+            seconds_left = max(deadline - time.monotonic(), 0.1)
+            last_steps.append(self._recorder.stop(seconds_left))
+        await asyncio.gather(*last_steps)
 
-    def _tie(self, request: web.BaseRequest, target: bytes, headers: RawHeaders) -> Capture | None:
+    def _watch_and_tie(self, request: web.BaseRequest, target: bytes, headers: RawHeaders) -> Capture | None:
         capture = self._sampler.watch(request, target, headers)
         baggage.tie(headers, capture.id if capture else baggage.UNSAMPLED)
         return capture
 
     def publish_gauges(self) -> None:
-        """Those that change too often to be written each time."""
+        """Write the gauges whose values change too often to be written at each change."""
         self._counters.set("open_requests", self.relay.open_requests)
-        self._counters.set("capture_bytes", self._sampler.held)
+        self._counters.set("capture_bytes", self._sampler.held_bytes)
         self._outbox.publish_gauges()

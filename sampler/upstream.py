@@ -17,12 +17,17 @@ from sampler.settings import ProductionSettings
 _MAX_HEAD = 256 * 1024
 _MAX_UNREAD = 64 * 1024
 _SWEEP_EVERY = 0.2
-# llama.cpp closes a connection just after each event stream, unannounced. No request may be sent into that.
-_REST_AFTER_STREAM = 0.25
+# llama.cpp closes a connection just after each event stream, unannounced. Such a connection is reused only
+# after this delay, so that no request is sent while it closes.
+_REUSE_DELAY_AFTER_STREAM = 0.25
 
 
 class Connection(asyncio.Protocol):
-    """One exchange at a time. Waiting raises TimeoutError after silence, and ConnectionError after a cut."""
+    """A connection to the server, which carries one exchange at a time.
+
+    `changed` raises TimeoutError once the server has been silent for too long, and ConnectionError once the
+    connection is cut.
+    """
 
     def __init__(self, upstream: "Upstream") -> None:
         self._upstream = upstream
@@ -51,13 +56,17 @@ class Connection(asyncio.Protocol):
         self._transport.write(request)
 
     async def write(self, data: bytes) -> None:
+        """Send more of the request. Blocks while the server is not reading."""
         if not self._transport.is_closing():
             self._transport.write(data)
             self.active_at = self._loop.time()
             await self._writable.wait()
 
     def changed(self) -> asyncio.Future[None]:
-        """Resolves when more of the response has come. Call it once `take` has nothing."""
+        """Return a future that resolves when more of the response has arrived or the connection has failed.
+
+        Call this only once `take` has nothing left. Raises the connection's error if it has already failed.
+        """
         if self._error:
             raise self._error
         self.active_at = self._loop.time()
@@ -65,7 +74,7 @@ class Connection(asyncio.Protocol):
         return self._waiter
 
     def take(self) -> bytes:
-        """The body that has come since the last call."""
+        """Return the bytes of the body that have arrived since the last call."""
         data = b"".join(self._chunks)
         self._chunks.clear()
         if self._unread > _MAX_UNREAD and not self._transport.is_closing():
@@ -74,24 +83,26 @@ class Connection(asyncio.Protocol):
         return data
 
     def release(self, *, request_complete: bool) -> None:
+        """End the exchange. Return the connection to the pool if it can be reused, and otherwise close it."""
         # Whatever one exchange left behind, in either direction, would become part of the next.
         clean = request_complete and self._writable.is_set() and not self._chunks
         if self._reusable and clean and not self._error:
             self.active_at = self._loop.time()
             if any(value.startswith(b"text/event-stream") for _, value in self.headers):
-                self._loop.call_later(_REST_AFTER_STREAM, self._offer)
+                self._loop.call_later(_REUSE_DELAY_AFTER_STREAM, self._return_to_pool)
             else:
-                self._offer()
+                self._return_to_pool()
         elif self.status == 101:
             self._transport.close()
         else:
             self.abort(ConnectionAbortedError())
 
-    def _offer(self) -> None:
+    def _return_to_pool(self) -> None:
         if not self._error:
             self._upstream.idle[self] = None
 
     def abort(self, error: OSError) -> None:
+        """Close the connection at once. `changed` will raise this error, unless there was an earlier one."""
         self._error = self._error or error
         self._upstream.idle.pop(self, None)
         self._transport.abort()
@@ -99,7 +110,10 @@ class Connection(asyncio.Protocol):
 
     @property
     def is_awaited(self) -> bool:
-        """Whether silence now would be the server's. A tunnel may be silent for ever."""
+        """Whether the relay is waiting for the server, so that the idle timeout applies.
+
+        It does not apply while the client is the one to send, nor to a tunnel, which may be silent for ever.
+        """
         return self._waiter is not None and not self.awaits_client and self.status != 101
 
     def _wake(self) -> None:
@@ -107,7 +121,7 @@ class Connection(asyncio.Protocol):
         if waiter is not None and not waiter.done():
             waiter.set_result(None)
 
-    # What the transport reports.
+    # The methods below are asyncio's transport callbacks.
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
@@ -138,6 +152,7 @@ class Connection(asyncio.Protocol):
         self.abort(ConnectionResetError("closed the connection"))
 
     def _ends_by_closing(self) -> bool:
+        """Return whether the response states no framing, so that closing the connection ends its body."""
         names = {name.lower() for name, _ in self.headers}
         return names.isdisjoint((b"content-length", b"transfer-encoding"))
 
@@ -147,7 +162,7 @@ class Connection(asyncio.Protocol):
     def resume_writing(self) -> None:
         self._writable.set()
 
-    # What the parser reports.
+    # The methods below are httptools' parser callbacks.
 
     def on_message_begin(self) -> None:
         if self.complete:
@@ -166,12 +181,14 @@ class Connection(asyncio.Protocol):
         status = self._parser.get_status_code()
         if status >= 200 or status == 101:
             self.status = status
-            # The parser would wait for the body that these headers describe, so the connection is spent.
+            # A response to HEAD ends here. The parser would wait for the body that the headers describe, so
+            # the connection cannot be reused.
             self.complete = self._head_only
 
     def on_body(self, data: bytes) -> None:
         self._chunks.append(data)
         self._unread += len(data)
+        # Reading is paused once, by the chunk that crosses the limit.
         if self._unread > _MAX_UNREAD >= self._unread - len(data):
             self._transport.pause_reading()
 
@@ -192,13 +209,14 @@ class Upstream:
         self.gets_client_host = settings.gets_client_host
         self.prefix = self._url.raw_path.rstrip("/").encode()
         self.connections: set[Connection] = set()
-        # In the order of their release.
+        # The idle connections, in the order of their release. The dict serves as an ordered set.
         self.idle: dict[Connection, None] = {}
         self._tls = ssl.create_default_context() if self._url.scheme == "https" else None
         self._loop = asyncio.get_running_loop()
         self._sweeping = False
 
     def reuse(self) -> Connection | None:
+        """Take the most recently used idle connection, or return None if there is no fresh one."""
         if self.idle:
             connection, _ = self.idle.popitem()
             if self._loop.time() - connection.active_at < self.settings.keepalive_timeout:
@@ -207,6 +225,7 @@ class Upstream:
         return None
 
     async def connect(self) -> Connection:
+        """Open a new connection. Raises OSError, which is a TimeoutError after `connect_timeout`."""
         async with asyncio.timeout(self.settings.connect_timeout):
             _, connection = await self._loop.create_connection(
                 lambda: Connection(self), str(self._url.raw_host), self._url.port or 0, ssl=self._tls
@@ -216,14 +235,17 @@ class Upstream:
         return connection
 
     def _sweep(self) -> None:
-        """One timer for all connections, where a timer for each read would cost more than the read."""
+        """Abort the connections that have been idle or silent for too long, and schedule the next sweep.
+
+        One timer serves all connections, because a timer for each read would cost more than the read.
+        """
         now = self._loop.time()
         for connection in list(self.connections):
-            quiet = now - connection.active_at
+            silent_for = now - connection.active_at
             if connection in self.idle:
-                if quiet > self.settings.keepalive_timeout:
+                if silent_for > self.settings.keepalive_timeout:
                     connection.abort(ConnectionAbortedError())
-            elif quiet > self.settings.idle_timeout and connection.is_awaited:
+            elif silent_for > self.settings.idle_timeout and connection.is_awaited:
                 connection.abort(TimeoutError())
         self._sweeping = bool(self.connections)
         if self._sweeping:

@@ -7,7 +7,7 @@ from urllib.parse import unquote_plus
 from sampler.headers import RawHeaders
 
 SAMPLE, REPLAY = "shadow.sample", "shadow.replay"
-# The sample of a request that was not taken. Without it, its calls would look untied.
+# This sample id marks a request that was not sampled. Without it, its tool calls would look untied.
 UNSAMPLED = "0"
 
 _MEMBER = re.compile(r"(?:^|,)[ \t]*(shadow\.(?:sample|replay))[ \t]*=[ \t]*([0-9a-f]{32}|0)[ \t]*(?=[,;]|$)")
@@ -16,12 +16,16 @@ _BAGGAGE_FIELD = re.compile(rb'"baggage"\s*:\s*"([^"]*)"')
 
 
 def read(values: Iterable[str]) -> dict[str, str]:
-    """Our members among the values of a request's baggage headers."""
+    """Return Shadow's members from the values of a request's baggage headers."""
     return dict(_MEMBER.findall(",".join(values)))
 
 
 def read_mcp(message: object) -> dict[str, str]:
-    """The same from an MCP request's `_meta`, since a client that is shared has no header for each call."""
+    """Return Shadow's members from the baggage in an MCP request's `_meta`.
+
+    An MCP client that is shared between requests cannot set a header for each call, so it puts the baggage
+    there.
+    """
     match message:
         case {"params": {"_meta": {"baggage": str(value)}}}:
             return read([value])
@@ -29,7 +33,7 @@ def read_mcp(message: object) -> dict[str, str]:
 
 
 def names_a_replay(body: bytes | bytearray) -> bool:
-    """Whether a JSON body's `_meta` ties it to a replay. The body may be a batch, or cut short."""
+    """Return whether a JSON body's `_meta` ties it to a replay. The body may be a batch, or cut short."""
     if REPLAY.encode() not in body:
         return False
     values = (value.decode("latin-1") for value in _BAGGAGE_FIELD.findall(body))
@@ -37,16 +41,22 @@ def names_a_replay(body: bytes | bytearray) -> bool:
 
 
 def tied(values: Iterable[str], key: str, value: str) -> str:
-    """The baggage without any member that claims to be ours, led by one that is. Limits cut from the end."""
-    members = (member.strip() for member in ",".join(values).split(","))
-    # OpenTelemetry decodes keys, so the agent would pass on a disguised one undisguised.
-    kept = (each for each in members if each and not unquote_plus(each).strip().lower().startswith("shadow."))
-    return ",".join([f"{key}={value}", *kept])
+    """Return a baggage value that begins with `key=value` and has no other `shadow.` member.
+
+    Shadow's member comes first because size limits cut baggage from the end.
+    """
+    members = [f"{key}={value}"]
+    for member in ",".join(values).split(","):
+        member = member.strip()
+        # OpenTelemetry decodes keys, so the agent would pass on an encoded `shadow.` key as a real one.
+        if member and not unquote_plus(member).strip().lower().startswith("shadow."):
+            members.append(member)
+    return ",".join(members)
 
 
 def tie(headers: RawHeaders, sample: str = UNSAMPLED) -> None:
-    """Ties a request that is about to reach production."""
-    given = [value.decode("latin-1") for name, value in headers if name.lower() == b"baggage"]
-    if given:
+    """Put the sample's id in the baggage of a request that is about to reach production, in place."""
+    incoming = [value.decode("latin-1") for name, value in headers if name.lower() == b"baggage"]
+    if incoming:
         headers[:] = [header for header in headers if header[0].lower() != b"baggage"]
-    headers.append((b"baggage", tied(given, SAMPLE, sample).encode("latin-1")))
+    headers.append((b"baggage", tied(incoming, SAMPLE, sample).encode("latin-1")))

@@ -27,12 +27,13 @@ from sampler.tools.settings import ToolSettings
 
 log = structlog.get_logger()
 
+# Each open call is charged this many bytes of memory in addition to its bodies.
 _OVERHEAD = 2048
 _WARN_EVERY = 60
 
 
 class CallTotals(Totals):
-    """The recorders' counts, in which the tool calls of samples take the place of samples."""
+    """The recorders' counters, which count tool calls where the proxy's count samples."""
 
     def collect(self) -> Iterator[Metric]:
         calls = CounterMetricFamily("shadow_tool_calls", "Production's tool calls.", labels=["stage"])
@@ -43,17 +44,17 @@ class CallTotals(Totals):
 
 
 class Recorder:
-    """One worker's relays, one for each tool server, and their outbox."""
+    """One worker's recorder of tool calls, with a relay for each tool server and one outbox for them all."""
 
     def __init__(self, queue: Queue, counters: Counters) -> None:
         self.counters = counters
         self.outbox = Outbox(queue, counters, self._oldest_open, role="recorder")
-        # Oldest first.
+        # The open calls, oldest first. The dict serves as an ordered set.
         self.open: dict[_Tap, None] = {}
-        self.held = 0
+        self.held_bytes = 0
         self._tools: dict[str, ToolSettings] = {}
         self._relays: dict[str, Relay] = {}
-        self._quiet_until = 0.0
+        self._next_warning_at = 0.0
 
     def configure(
         self, tools: Sequence[ToolSettings], limits: ProxySettings, sampling: SamplingSettings
@@ -67,6 +68,7 @@ class Recorder:
             relay.reconfigure(ProductionSettings(url=self._tools[name].url), limits)
 
     async def start(self, listeners: Mapping[str, socket.socket]) -> None:
+        """Start the outbox, and a relay on each listener. `listeners` is keyed by the tool server's name."""
         self.outbox.start()
         for name, listener in listeners.items():
             target = ProductionSettings(url=self._tools[name].url)
@@ -76,19 +78,20 @@ class Recorder:
             await relay.start(listener)
 
     async def stop(self, seconds: float) -> None:
-        """Gives open calls `seconds` to end, then flushes the buffer."""
+        """Give open calls `seconds` to end, then flush the buffer."""
         await asyncio.gather(*(relay.drain(seconds) for relay in self._relays.values()))
         for tap in list(self.open):
             tap.drop(Drop.SHUTDOWN)
         await self.outbox.flush(self.limits.flush_timeout)
 
     def admit(self, server: str, sample: str | None) -> bool:
-        """Count a call, and say whether it is to be recorded."""
+        """Count a call, and return whether it is to be recorded. A call that names no sample is untied."""
         self.counters.count("seen")
         if sample is None:
             self.counters.count("untied")
-            if (now := time.monotonic()) > self._quiet_until:
-                self._quiet_until = now + _WARN_EVERY
+            now = time.monotonic()
+            if now > self._next_warning_at:
+                self._next_warning_at = now + _WARN_EVERY
                 log.warning("untied tool call: have production pass on its baggage header", tools=server)
         elif sample != baggage.UNSAMPLED:
             self.counters.count("sampled")
@@ -96,7 +99,10 @@ class Recorder:
         return False
 
     async def _screen(self, request: web.BaseRequest) -> bytes:
-        """Turns away a candidate that was given the wrong address, before it can change anything."""
+        """Refuse a call from a candidate that was given the wrong address, before it can change anything.
+
+        Returns the part of the body that was read. Raises HTTPForbidden if the call is tied to a replay.
+        """
         ties = baggage.read(request.headers.getall("baggage", ()))
         body = bytearray()
         if request.method == "POST" and "json" in request.headers.get("Content-Type", "").lower():
@@ -111,17 +117,19 @@ class Recorder:
         self, server: str, request: web.BaseRequest, target: bytes, headers: RawHeaders
     ) -> "_Tap | None":
         sample = baggage.read(request.headers.getall("baggage", ())).get(baggage.SAMPLE)
-        mcp = target.partition(b"?")[0] == self._tools[server].mcp_path.encode()
-        if mcp and request.method != "POST":
+        is_mcp = target.partition(b"?")[0] == self._tools[server].mcp_path.encode()
+        if is_mcp and request.method != "POST":
             return None
-        # Only its body says whether an MCP message calls a tool, and the tie may be in there too.
-        undecided = mcp and sample != baggage.UNSAMPLED
+        # Only the body says whether an MCP message calls a tool, and the sample's id may be in there too.
+        undecided = is_mcp and sample != baggage.UNSAMPLED
         if undecided or self.admit(server, sample):
             return _Tap(self, server, sample, request.method, target, headers, undecided)
         return None
 
     def _oldest_open(self) -> float | None:
-        while tap := next(iter(self.open), None):
+        """Drop the calls older than `max_sample_age`, and return the capture time of the oldest left."""
+        while self.open:
+            tap = next(iter(self.open))
             if time.time() - tap.captured_at <= self.limits.max_sample_age:
                 return tap.captured_at
             tap.drop(Drop.OPEN_TOO_LONG)
@@ -129,7 +137,7 @@ class Recorder:
 
 
 class _Tap:
-    """Watches one call. Once it has let go it ignores the rest, and the call goes on."""
+    """The `Tap` that records one tool call. Once released it ignores further data, and the call goes on."""
 
     def __init__(
         self,
@@ -148,7 +156,8 @@ class _Tap:
         self._request, self._response = bytearray(), bytearray()
         self._status = self._size = 0
         self._response_headers: RawHeaders = []
-        # MCP clients hang up as soon as they have their result.
+        # A call is recorded even if its response never ends, because MCP clients hang up as soon as they have
+        # their result.
         self._ending = Ending.CUT
         recorder.open[self] = None
         self._reserve(_OVERHEAD)
@@ -159,7 +168,7 @@ class _Tap:
         self._request += data
         if last and self._undecided:
             self._undecided = False
-            is_call, sample = _inspect(self._request)
+            is_call, sample = _inspect_mcp(self._request)
             self._sample = self._sample or sample
             if not (is_call and self._recorder.admit(self._server, self._sample)):
                 self._release()
@@ -178,17 +187,22 @@ class _Tap:
         if self not in self._recorder.open:
             return
         if not self._undecided:
-            scrub = self._recorder.scrubber
-            target = scrub.masked(self._target.decode(errors="replace"))
-            headers, latency = scrub.headers(self._response_headers), time.perf_counter() - self._started
+            scrubber = self._recorder.scrubber
+            target = scrubber.masked(self._target.decode(errors="replace"))
+            response_headers = scrubber.headers(self._response_headers)
+            latency = time.perf_counter() - self._started
             self._send(
-                Request(self._method, target, scrub.headers(self._headers), bytes(self._request)),
-                Response(self._status, headers, bytes(self._response), latency, self._ending),
+                Request(self._method, target, scrubber.headers(self._headers), bytes(self._request)),
+                Response(self._status, response_headers, bytes(self._response), latency, self._ending),
             )
         self._release()
 
     def drop(self, reason: Drop) -> None:
-        """A call that names its sample spoils that one alone. A bare count spoils all that were open."""
+        """Stop recording the call, and report the loss.
+
+        If the call names its sample, it is queued empty, which makes only that sample's recording incomplete.
+        Otherwise the loss can only be counted, which casts doubt on every sample that was open.
+        """
         if self._sample:
             self._send(None, None)
         else:
@@ -204,25 +218,29 @@ class _Tap:
         self._recorder.outbox.put(codec.pack(call, wire))
 
     def _reserve(self, size: int) -> bool:
+        """Account for `size` more bytes, dropping the call at a limit. Return whether it is still open."""
         recorder = self._recorder
         if self in recorder.open:
             self._size += size
-            recorder.held += size
+            recorder.held_bytes += size
             if self._size - _OVERHEAD > recorder.limits.max_sample_size:
                 self.drop(Drop.TOO_LARGE)
-            elif recorder.held > recorder.limits.capture_size:
+            elif recorder.held_bytes > recorder.limits.capture_size:
                 self.drop(Drop.CAPTURE_FULL)
         return self in recorder.open
 
     def _release(self) -> None:
-        self._recorder.held -= self._size
+        self._recorder.held_bytes -= self._size
         del self._recorder.open[self]
         self._request.clear()
         self._response.clear()
 
 
-def _inspect(body: bytearray) -> tuple[bool, str | None]:
-    """Whether an MCP message may call a tool, as a batch may, and the sample that its `_meta` names."""
+def _inspect_mcp(body: bytearray) -> tuple[bool, str | None]:
+    """Return whether an MCP message may call a tool, and the sample that its `_meta` names.
+
+    A batch, or a body that is not JSON, is assumed to call one.
+    """
     try:
         message = orjson.loads(body)
     except ValueError:

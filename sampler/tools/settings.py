@@ -10,7 +10,7 @@ from sampler.settings import BaseUrl, Listen, Seconds
 _ROUTE = r"[A-Z]+ (/([^/\s?#{}*%]*|\{\w+\}))+"
 
 
-def _tool_name(name: str) -> str:
+def _check_tool_name(name: str) -> str:
     if not re.fullmatch(rf"{_ROUTE}|[^/\s*][^\s*]*", name):
         raise ValueError(
             f"{name!r} names no tool. Give an MCP tool's name, or a method and path like GET /orders/{{id}}"
@@ -19,6 +19,8 @@ def _tool_name(name: str) -> str:
 
 
 class CallSettings(BaseModel):
+    """The settings of one tool, which decide how a candidate's call to it is answered."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     effect: Literal["read", "write"] = "write"
@@ -28,22 +30,25 @@ class CallSettings(BaseModel):
 
 
 class ToolSettings(BaseModel):
+    """A [[tools]] section: one tool server, and the addresses that record and replay its calls."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$")
     url: BaseUrl
     record_listen: Listen
     replay_listen: Listen
-    calls: dict[Annotated[str, AfterValidator(_tool_name)], CallSettings] = {}
+    calls: dict[Annotated[str, AfterValidator(_check_tool_name)], CallSettings] = {}
     ignore: tuple[str, ...] = ()
-    # Named, not guessed: a body that looks like MCP must not carry a POST to any other path.
+    # The MCP path is configured and not guessed, because a body that looks like MCP must not get a POST
+    # through to any other path.
     mcp_path: str = Field("/mcp", pattern=r"^(/[^\s?#]*)?$")
     trust_read_only_hints: bool = False
     forward_headers: tuple[str, ...] = ()
     timeout: Seconds = 60
 
     @model_validator(mode="after")
-    def _is_not_its_own_server(self) -> Self:
+    def _check_url_is_not_the_gateway(self) -> Self:
         if self.url.rstrip("/").removeprefix("http://") in (self.record_listen, self.replay_listen):
             raise ValueError("url is the gateway's own address. Give the real tool server's")
         return self
