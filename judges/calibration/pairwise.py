@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from statistics import fmean
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
+from scipy import optimize, special
 
 from judges import voting
-from judges.calibration.estimates import Estimate, share
+from judges.calibration.estimates import Estimate, Floats, share
 from judges.calibration.fitting import FEWEST_TO_FIT, halves
 from judges.calibration.labels import Gold
 from judges.scorecard import Choice
@@ -123,12 +123,32 @@ def _heard(contest: Contest, weights: Mapping[str, float]) -> list[Choice]:
 
 
 def _weights(contests: Sequence[Contest], configured: Mapping[str, float]) -> dict[str, float]:
-    """Each vote's log-odds. Every contest is also seen mirrored, so neither side is favoured."""
-    ballots = [{choice.judge: choice.vote or 0 for choice in each.choices} for each in contests]
-    votes = np.array([[ballot[judge] for judge in configured] for ballot in ballots])
-    gold = np.array([each.gold.preferred for each in contests])
-    # C is half the usual 1, since the mirror counts each contest twice.
-    model = LogisticRegression(fit_intercept=False, C=0.5).fit(
-        np.vstack([votes, -votes]), np.hstack([gold, -gold])
+    """Fits each judge's weight: the log-odds that its vote adds to an answer's being people's choice."""
+    votes = []
+    for contest in contests:
+        ballot = {choice.judge: choice.vote or 0 for choice in contest.choices}
+        votes.append([ballot[judge] for judge in configured])
+    winners = [contest.gold.preferred for contest in contests]
+    coefficients = _logistic_regression(np.array(votes, dtype=float), np.array(winners, dtype=float))
+    return dict(zip(configured, coefficients.round(4).tolist(), strict=True))
+
+
+def _logistic_regression(votes: Floats, winners: Floats) -> Floats:
+    """Fits one coefficient for each column of `votes` to `winners` of 1 and -1, with an L2 penalty of 1.
+
+    The model has no intercept, so that it favours neither the reference nor the other answer.
+    """
+    count, judge_count = votes.shape
+    votes_for_winner = votes * winners[:, None]
+
+    def loss_and_gradient(coefficients: Floats) -> tuple[float, Floats]:
+        margins = votes_for_winner @ coefficients
+        loss = coefficients @ coefficients / 2 - special.log_expit(margins).sum()
+        gradient = coefficients - special.expit(-margins) @ votes_for_winner
+        return loss / count, gradient / count
+
+    tolerances = {"gtol": 1e-4, "ftol": 1e-14}
+    result = optimize.minimize(
+        loss_and_gradient, np.zeros(judge_count), jac=True, method="L-BFGS-B", options=tolerances
     )
-    return dict(zip(configured, model.coef_[0].round(4).tolist(), strict=True))
+    return np.asarray(result.x, dtype=float)

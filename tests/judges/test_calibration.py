@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from sklearn.metrics import cohen_kappa_score
 
 from judges import JudgeSettings, Scorecard
 from judges.calibration import estimates
@@ -54,9 +53,7 @@ def test_agreement_on_a_table_small_enough_to_count():
     assert row.confusion[1] == [0, 0, 1, 1, 0]
     assert (row.precision.value, row.recall.value) == (1 / 2, 1 / 3)
     assert {level: rate.value for level, rate in row.accuracy.items()} == {"high": 0.5, "low": 0}
-    assert row.kappa.value == pytest.approx(
-        cohen_kappa_score([1, 2, 2, 4, 5, 5, 3], [1, 4, 3, 2, 5, 5, 5], weights="quadratic")
-    )
+    assert row.kappa.value == pytest.approx(0.591928251)  # as scikit-learn's cohen_kappa_score gives it
     assert row.flagged
 
 
@@ -123,6 +120,18 @@ def test_position_bias_shows_and_a_contrary_judge_weighs_less_than_nothing():
     ]
     result = fit_choices(contests, {"first": 1, "contrary": 1}, splits=2)
     assert (result.configured, result.fitted, result.calls) == (0, 1, 0.5)
+
+
+def test_pairwise_weights_are_those_of_a_penalised_logistic_regression():
+    # People's choice, then the votes of judges a, b and c.
+    rows = [(1, 1, 1, -1), (1, 1, 0, -1), (-1, -1, -1, 1), (-1, -1, 1, 0), (1, -1, 1, 1)] * 6
+    contests = [
+        Contest(Gold({}, preferred=gold), (Choice("a", a, a), Choice("b", b, b), Choice("c", c, c)))
+        for gold, a, b, c in rows
+    ]
+    result = fit_choices(contests, {"a": 1, "b": 1, "c": 1}, splits=1)
+    # As scikit-learn's LogisticRegression(fit_intercept=False, C=1) gives them.
+    assert result.weights == pytest.approx({"a": 1.7795, "b": 1.3367, "c": 0.5673}, abs=2e-4)
 
 
 def test_audit_measures_how_often_high_is_wrong():
