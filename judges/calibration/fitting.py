@@ -16,31 +16,41 @@ from judges.weights import LengthCorrection, Weights
 T = TypeVar("T")
 
 FEWEST_TO_FIT = 30
+# The gain in held-out correlation that a length correction must bring in order to be kept.
 _WORTH_CORRECTING = 0.01
 
 
 @dataclass(frozen=True, slots=True)
 class Fit:
-    """Weights from all `count` items. The rest are mean Spearman correlations on held-out halves."""
+    """The weights fitted on one dimension, and how well they do on labels that the fit did not see.
+
+    `weights` and `length` come from all `count` items. The other figures are mean Spearman correlations with
+    people's scores on held-out halves.
+    """
 
     dimension: str
     count: int
     weights: dict[str, float]
     length: LengthCorrection | None
+    # The correlation of each judge alone.
     judges: dict[str, float]
+    # The panel's correlation with the configured weights, with fitted weights, and with fitted weights and a
+    # length correction.
     configured: float
     fitted: float
     corrected: float
 
 
 class _Row(NamedTuple):
+    """One item's scores on the dimension being fitted: each judge's, and people's."""
+
     scores: dict[str, int]
     human: float
     item: Item
 
 
 def halves(rows: Sequence[T], splits: int) -> Iterator[tuple[list[T], list[T]]]:
-    """Random splits into a half to fit on and a half to test on, the same ones every time."""
+    """Yields random splits into a half to fit on and a half to test on, the same ones every time."""
     random = np.random.default_rng(0)
     for _ in range(splits):
         shuffled = [rows[index] for index in random.permutation(len(rows))]
@@ -48,47 +58,78 @@ def halves(rows: Sequence[T], splits: int) -> Iterator[tuple[list[T], list[T]]]:
 
 
 def fit(items: Sequence[Item], dimension: str, configured: Mapping[str, float], splits: int) -> Fit | None:
-    """None if too few labelled items were put to every judge.
+    """Fits the judges' weights on one dimension, and tests the fit on `splits` random halves.
 
-    Only those are used, because later judges are otherwise asked about the hard cases alone.
+    Only labelled items that were put to every judge are used, because later judges are otherwise asked about
+    the hard cases alone. Returns None if there are too few of those, or if people scored them all alike.
     """
-    rows = [
-        _Row(scores, item.gold.scores[dimension], item)
-        for item in items
-        if dimension in item.gold.scores
-        and {each.judge for each in item.scorecard.judgements} == configured.keys()
-        and (scores := scores_on(item.scorecard.judgements, dimension))
-    ]
+    rows = _rows_from_every_judge(items, dimension, configured)
     if len(rows) < FEWEST_TO_FIT or len({row.human for row in rows}) < 2:
         return None
-    panels: dict[str, list[float]] = defaultdict(list)
-    alone: dict[str, list[float]] = defaultdict(list)
+
+    configured_rhos, fitted_rhos, corrected_rhos = [], [], []
+    judge_rhos: dict[str, list[float]] = defaultdict(list)
     for training, test in halves(rows, splits):
         weights = _weights(training, configured)
+        configured_rhos.append(_panel_rho(test, configured))
+        fitted_rhos.append(_panel_rho(test, weights))
         correction = _length_correction(training, weights)
-        panels["configured"].append(_panel_rho(test, configured))
-        panels["fitted"].append(plain := _panel_rho(test, weights))
-        panels["corrected"].append(_panel_rho(test, weights, correction) if correction else plain)
+        if correction:
+            corrected_rhos.append(_panel_rho(test, weights, correction))
+        else:
+            corrected_rhos.append(fitted_rhos[-1])
         for judge in configured:
-            alone[judge].append(_judge_rho(test, judge))
-    held_out = {name: fmean(values) for name, values in panels.items()}
+            judge_rhos[judge].append(_judge_rho(test, judge))
+
     weights = _weights(rows, configured)
-    helps = held_out["corrected"] >= held_out["fitted"] + _WORTH_CORRECTING
-    correction = _length_correction(rows, weights) if helps else None
-    judges = {judge: fmean(values) for judge, values in alone.items()}
-    return Fit(dimension, len(rows), weights, correction, judges, **held_out)
+    correction = None
+    if fmean(corrected_rhos) >= fmean(fitted_rhos) + _WORTH_CORRECTING:
+        correction = _length_correction(rows, weights)
+    return Fit(
+        dimension,
+        len(rows),
+        weights,
+        correction,
+        judges={judge: fmean(rhos) for judge, rhos in judge_rhos.items()},
+        configured=fmean(configured_rhos),
+        fitted=fmean(fitted_rhos),
+        corrected=fmean(corrected_rhos),
+    )
+
+
+def _rows_from_every_judge(
+    items: Sequence[Item], dimension: str, configured: Mapping[str, float]
+) -> list[_Row]:
+    """Selects the labelled items that were put to every judge, and that at least one of them scored."""
+    rows = []
+    for item in items:
+        asked = {judgement.judge for judgement in item.scorecard.judgements}
+        scores = scores_on(item.scorecard.judgements, dimension)
+        if dimension in item.gold.scores and asked == configured.keys() and scores:
+            rows.append(_Row(scores, item.gold.scores[dimension], item))
+    return rows
 
 
 def _weights(rows: Sequence[_Row], configured: Mapping[str, float]) -> dict[str, float]:
-    """Signal over noise, rho / (1 - rho²): the best weights where judges err independently. They sum to 1."""
-    rhos = {judge: min(max(_judge_rho(rows, judge), 0), 0.95) for judge in configured}
-    earned = {judge: rho / (1 - rho**2) for judge, rho in rhos.items()} if any(rhos.values()) else configured
-    return {judge: round(weight / sum(earned.values()), 4) for judge, weight in earned.items()}
+    """Weights each judge by its signal over its noise, rho / (1 - rho²), scaled so that the sum is 1.
+
+    These are the best weights where judges err independently. If no judge correlates positively with
+    people, the configured weights are scaled instead.
+    """
+    weights = {}
+    for judge in configured:
+        rho = min(max(_judge_rho(rows, judge), 0), 0.95)
+        weights[judge] = rho / (1 - rho**2)
+    if not any(weights.values()):
+        weights = dict(configured)
+    total = sum(weights.values())
+    return {judge: round(weight / total, 4) for judge, weight in weights.items()}
 
 
 def _length_correction(rows: Sequence[_Row], weights: Mapping[str, float]) -> LengthCorrection | None:
+    """Fits a correction for the panel's length bias, or returns None if no bias is significant."""
     doublings = np.array([doublings_of(row.item) for row in rows])
-    bias = effect(doublings, _panel(rows, weights), _human(rows))
+    bias = effect(doublings, _panel_scores(rows, weights), _human_scores(rows))
     if bias is None or not bias.excludes(0):
         return None
     return LengthCorrection(
@@ -96,9 +137,10 @@ def _length_correction(rows: Sequence[_Row], weights: Mapping[str, float]) -> Le
     )
 
 
-def _panel(
+def _panel_scores(
     rows: Sequence[_Row], judges: Mapping[str, float], length: LengthCorrection | None = None
 ) -> Floats:
+    # The rows hold a single dimension, so the empty string serves as its name.
     weights = Weights(judges=dict(judges), length={"": length} if length else {})
     return np.array([panel_score(row.scores, "", weights, row.item.length) for row in rows], dtype=float)
 
@@ -106,7 +148,7 @@ def _panel(
 def _panel_rho(
     rows: Sequence[_Row], judges: Mapping[str, float], length: LengthCorrection | None = None
 ) -> float:
-    return _rho(_panel(rows, judges, length), rows)
+    return _rho(_panel_scores(rows, judges, length), rows)
 
 
 def _judge_rho(rows: Sequence[_Row], judge: str) -> float:
@@ -115,10 +157,10 @@ def _judge_rho(rows: Sequence[_Row], judge: str) -> float:
 
 
 def _rho(judged: Floats, rows: Sequence[_Row]) -> float:
-    """Scores that never vary tell nothing apart, which is a correlation of 0."""
-    estimate = spearman(judged, _human(rows))
+    """Correlates scores with people's. Scores that never vary tell no answers apart, so they get 0."""
+    estimate = spearman(judged, _human_scores(rows))
     return estimate.value if estimate else 0
 
 
-def _human(rows: Sequence[_Row]) -> Floats:
+def _human_scores(rows: Sequence[_Row]) -> Floats:
     return np.array([row.human for row in rows], dtype=float)

@@ -1,4 +1,4 @@
-"""Judges' choices between two answers against people's, and the weights that those earn."""
+"""Compares judges' choices between two answers with people's, and fits the judges' pairwise weights."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ _CONFIDENT_SHARE = 0.7
 
 @dataclass(frozen=True, slots=True)
 class Contest:
-    """Two labelled answers, with each judge's choice between them."""
+    """Two answers, with people's choice between them and each judge's."""
 
     gold: Gold
     choices: tuple[Choice, ...]
@@ -26,100 +26,137 @@ class Contest:
 
 @dataclass(frozen=True, slots=True)
 class ChoiceAgreement:
-    """One judge's counts, over the contests in which people saw a winner."""
+    """One judge's agreement with people, over the contests in which people saw a winner."""
 
     judge: str
     count: int
+    # How often it picked people's winner with the reference shown first, shown second, and in both orders.
     right_reference_first: int
     right_reference_second: int
     right_both: int
+    # How often it made the same pick in both orders.
     consistent: int
+    # How often it gave no pick in either order.
     unread: int
-    # The share right in both orders.
+    # The share of contests that it got right in both orders.
     accuracy: Estimate | None
-    # Of its picks, the share that went to the answer shown first. No bias is 0.5.
+    # The share of its picks that went to the answer shown first. An unbiased judge has 0.5.
     position_bias: Estimate | None
 
 
 @dataclass(frozen=True, slots=True)
 class ChoiceFit:
-    """Weights from all `count` contests. The rest are mean held-out accuracies, a draw counting half."""
+    """The fitted pairwise weights, and how well they do on contests that the fit did not see.
+
+    `weights` comes from all `count` contests. The other figures are means over held-out halves, and a draw
+    counts half towards an accuracy.
+    """
 
     count: int
     weights: dict[str, float]
+    # The accuracy of each judge alone.
     judges: dict[str, float]
+    # The panel's accuracy with the configured weights, and with fitted ones.
     configured: float
     fitted: float
-    # On the 70% of contests with the widest lead.
+    # The fitted panel's accuracy on the 70% of contests with the widest lead.
     confident: float
     # The share of all judges' calls that the panel makes, stopping once the winner is certain.
     calls: float
 
 
 def choice_agreement(contests: Sequence[Contest], judge: str) -> ChoiceAgreement:
-    rows = [
-        (choice.reference_first, choice.reference_second, contest.gold.preferred)
-        for contest in contests
-        for choice in contest.choices
-        if choice.judge == judge and contest.gold.preferred
-    ]
-    # The reference is -1, so a pick went to the first position where it is -1 and then where it is 1.
-    for_first = sum((first == -1) + (second == 1) for first, second, _ in rows)
-    both = sum(first == second == gold for first, second, gold in rows)
+    """Counts how often a judge picks people's winner, and how much the order of the answers sways it."""
+    count = right_reference_first = right_reference_second = right_both = consistent = unread = 0
+    picks = picks_of_first_shown = 0
+    for contest in contests:
+        winner = contest.gold.preferred
+        for choice in contest.choices:
+            if choice.judge != judge or not winner:
+                continue
+            count += 1
+            right_reference_first += choice.reference_first == winner
+            right_reference_second += choice.reference_second == winner
+            right_both += choice.vote == winner
+            consistent += choice.vote is not None
+            unread += choice.reference_first is None and choice.reference_second is None
+            picks += bool(choice.reference_first) + bool(choice.reference_second)
+            # The answer shown first is the reference (-1) in one order, and the other answer (1) in the next.
+            picks_of_first_shown += (choice.reference_first == -1) + (choice.reference_second == 1)
     return ChoiceAgreement(
         judge,
-        len(rows),
-        right_reference_first=sum(first == gold for first, _, gold in rows),
-        right_reference_second=sum(second == gold for _, second, gold in rows),
-        right_both=both,
-        consistent=sum(first == second is not None for first, second, _ in rows),
-        unread=sum(first is None and second is None for first, second, _ in rows),
-        accuracy=share(both, len(rows)),
-        position_bias=share(for_first, sum(bool(first) + bool(second) for first, second, _ in rows)),
+        count,
+        right_reference_first=right_reference_first,
+        right_reference_second=right_reference_second,
+        right_both=right_both,
+        consistent=consistent,
+        unread=unread,
+        accuracy=share(right_both, count),
+        position_bias=share(picks_of_first_shown, picks),
     )
 
 
 def fit_choices(
     contests: Sequence[Contest], configured: Mapping[str, float], splits: int
 ) -> ChoiceFit | None:
-    """None if too few contests with a winner were put to every judge."""
-    rows = [
-        each
-        for each in contests
-        if each.gold.preferred and {choice.judge for choice in each.choices} == configured.keys()
-    ]
-    if len(rows) < FEWEST_TO_FIT:
+    """Fits the judges' pairwise weights, and tests the fit on `splits` random halves.
+
+    Returns None if too few contests with a winner were put to every judge.
+    """
+    usable = []
+    for contest in contests:
+        asked = {choice.judge for choice in contest.choices}
+        if contest.gold.preferred and asked == configured.keys():
+            usable.append(contest)
+    if len(usable) < FEWEST_TO_FIT:
         return None
-    panels, alone = [], []
-    for training, test in halves(rows, splits):
+
+    panel_figures, judge_accuracies = [], []
+    for training, test in halves(usable, splits):
         weights = _weights(training, configured)
-        surest = sorted(test, key=lambda each: -abs(voting.lead(each.choices, weights)))
-        panels.append(
+        widest_lead_first = sorted(test, key=lambda contest: -abs(voting.lead(contest.choices, weights)))
+        confident = widest_lead_first[: round(len(test) * _CONFIDENT_SHARE)]
+        judges_asked = fmean(len(_choices_until_decided(contest, weights)) for contest in test)
+        # These are in the order of ChoiceFit's last four fields.
+        panel_figures.append(
             (
                 accuracy(test, configured),
                 accuracy(test, weights),
-                accuracy(surest[: round(len(test) * _CONFIDENT_SHARE)], weights),
-                fmean(len(_heard(each, weights)) for each in test) / len(configured),
+                accuracy(confident, weights),
+                judges_asked / len(configured),
             )
         )
-        alone.append([accuracy(test, {judge: 1}) for judge in configured])
-    judges = dict(zip(configured, np.mean(alone, axis=0).tolist(), strict=True))
-    return ChoiceFit(len(rows), _weights(rows, configured), judges, *np.mean(panels, axis=0).tolist())
+        judge_accuracies.append([accuracy(test, {judge: 1}) for judge in configured])
+    judge_means = dict(zip(configured, np.mean(judge_accuracies, axis=0).tolist(), strict=True))
+    panel_means = np.mean(panel_figures, axis=0).tolist()
+    return ChoiceFit(len(usable), _weights(usable, configured), judge_means, *panel_means)
 
 
 def accuracy(contests: Sequence[Contest], weights: Mapping[str, float]) -> float:
-    """Of the panel as it runs, stopping early. Every contest must have a winner."""
-    wins = [(voting.win(_heard(each, weights), weights), each.gold.preferred == 1) for each in contests]
-    return fmean(0.5 if win is None else win if other_won else 1 - win for win, other_won in wins)
+    """Measures how often the panel picks people's winner, when it stops early as it does in a real run.
+
+    A tie, or no consistent choice, counts half. People must have seen a winner in every contest.
+    """
+    credits = []
+    for contest in contests:
+        win = voting.win(_choices_until_decided(contest, weights), weights)
+        if win is None:
+            credits.append(0.5)
+        elif contest.gold.preferred == 1:
+            credits.append(win)
+        else:
+            credits.append(1 - win)
+    return fmean(credits)
 
 
-def _heard(contest: Contest, weights: Mapping[str, float]) -> list[Choice]:
-    heard: list[Choice] = []
+def _choices_until_decided(contest: Contest, weights: Mapping[str, float]) -> list[Choice]:
+    """Lists the choices that the panel would ask for before the winner became certain."""
+    choices: list[Choice] = []
     for judge in voting.by_influence(weights):
-        if voting.is_decided(heard, weights):
+        if voting.is_decided(choices, weights):
             break
-        heard += [choice for choice in contest.choices if choice.judge == judge]
-    return heard
+        choices += [choice for choice in contest.choices if choice.judge == judge]
+    return choices
 
 
 def _weights(contests: Sequence[Contest], configured: Mapping[str, float]) -> dict[str, float]:

@@ -1,4 +1,4 @@
-"""The whole of a calibration: agreement, fitted weights, and what a reader should be warned of."""
+"""Runs a whole calibration: measures agreement, fits weights, and collects warnings for the reader."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,18 +12,21 @@ from judges.settings import JudgeSettings
 from judges.voting import panel_score, scores_on
 from judges.weights import Weights
 
-_ENOUGH = 100
-_REFUSAL_SHARE = 0.1
+_ENOUGH_ITEMS = 100
+_LEAST_REFUSAL_SHARE = 0.1
 # No dimension may have this name, so pairwise accuracy can be kept beside theirs.
 _WIN = "win"
 
 
 @dataclass(frozen=True, slots=True)
 class Report:
+    """The result of a calibration. `items` counts the labelled answers and contests together."""
+
     items: int
-    # For each labelled dimension: the panel, then each judge.
+    # Each labelled dimension has a row for the panel, followed by a row for each judge.
     agreement: list[Agreement]
     choices: list[ChoiceAgreement]
+    # How often audits overruled a judge that stated high confidence.
     overruled: Estimate | None
     fits: list[Fit]
     choice_fit: ChoiceFit | None
@@ -39,91 +42,160 @@ def calibrate(
     *,
     splits: int = 20,
 ) -> Report:
-    """Fits on `splits` random halves, which takes long enough that a server should use a thread."""
+    """Measures the judges against people's labels, and fits their weights.
+
+    It fits on `splits` random halves, which blocks for long enough that a server should use a thread.
+    """
     configured = {judge.name: judge.weight for judge in judges}
-    labelled = [name for name in dimensions if any(name in item.gold.scores for item in items)]
-    raters = {None: [judge.model for judge in judges]} | {judge.name: [judge.model] for judge in judges}
-    rows = [agreement(items, name, judge, models) for name in labelled for judge, models in raters.items()]
-    choices = [choice_agreement(contests, judge) for judge in configured] if contests else []
-    fits = [each for name in labelled if (each := fit(items, name, configured, splits))]
+    labelled = _labelled_dimensions(items, dimensions)
+    agreements = _agreements(items, labelled, judges)
+    choices = []
+    if contests:
+        choices = [choice_agreement(contests, judge) for judge in configured]
+
+    fits = []
+    unfitted = []
+    for dimension in labelled:
+        dimension_fit = fit(items, dimension, configured, splits)
+        if dimension_fit:
+            fits.append(dimension_fit)
+        else:
+            unfitted.append(dimension)
     choice_fit = fit_choices(contests, configured, splits)
+    if contests and not choice_fit:
+        unfitted.append(_WIN)
 
-    total = sum(configured.values())
-    weights = Weights(
-        judges={judge: weight / total for judge, weight in configured.items()},
-        dimensions={each.dimension: each.weights for each in fits},
-        length={each.dimension: each.length for each in fits if each.length},
-        pairwise=choice_fit.weights if choice_fit else {},
-    )
-    reached = {name: rho for name in labelled if (rho := _reached(items, name, weights)) is not None}
-    reached |= {_WIN: choice_fit.fitted} if choice_fit else {}
+    weights = _fitted_weights(configured, fits, choice_fit)
+    reached = _correlations_under(weights, items, labelled)
+    if choice_fit:
+        reached[_WIN] = choice_fit.fitted
+    weights = weights.model_copy(update={"agreement": reached})
 
-    golds = [each.gold for each in items] + [each.gold for each in contests]
-    warnings = _about_labels(golds) + _about_judges(rows, choices)
-    unfitted = [name for name in labelled if name not in weights.dimensions]
-    if unfitted := unfitted + ([_WIN] if contests and not choice_fit else []):
+    golds = [item.gold for item in items] + [contest.gold for contest in contests]
+    warnings = _label_warnings(golds) + _judge_warnings(agreements, choices)
+    if unfitted:
         warnings.append(
             f"No weights were fitted for {', '.join(unfitted)}. That takes {FEWEST_TO_FIT} labelled items, "
             "good and bad, that were put to every judge. Label more, or use --rejudge."
         )
     audit = overruled(item.scorecard for item in items)
-    weights = weights.model_copy(update={"agreement": reached})
-    return Report(len(golds), rows, choices, audit, fits, choice_fit, weights, warnings)
+    return Report(len(golds), agreements, choices, audit, fits, choice_fit, weights, warnings)
 
 
 def falls(before: Mapping[str, float], report: Report, tolerance: float) -> list[str]:
-    """A sentence for each labelled dimension whose agreement is more than `tolerance` under what it was."""
-    labelled = {row.dimension for row in report.agreement} | ({_WIN} if report.choices else set())
+    """Writes a sentence for each labelled dimension whose agreement fell by more than `tolerance`."""
+    labelled = {row.dimension for row in report.agreement}
+    if report.choices:
+        labelled.add(_WIN)
     after = report.weights.agreement
-    return [
-        f"Agreement on {name} fell from {was:.2f} to "
-        + (f"{after[name]:.2f}." if name in after else "nothing that can be measured.")
-        for name, was in before.items()
-        if name in labelled and (name not in after or after[name] < was - tolerance)
-    ]
+    sentences = []
+    for name, was in before.items():
+        if name not in labelled:
+            continue
+        if name not in after:
+            sentences.append(f"Agreement on {name} fell from {was:.2f} to nothing that can be measured.")
+        elif after[name] < was - tolerance:
+            sentences.append(f"Agreement on {name} fell from {was:.2f} to {after[name]:.2f}.")
+    return sentences
 
 
-def _reached(items: Sequence[Item], name: str, weights: Weights) -> float | None:
-    """The panel's Spearman correlation under `weights`."""
-
-    def rescored(item: Item) -> Item:
-        score = panel_score(scores_on(item.scorecard.judgements, name), name, weights, item.length)
-        return replace(item, scorecard=replace(item.scorecard, scores={name: score}))
-
-    rho = agreement([rescored(item) for item in items], name).spearman
-    return round(rho.value, 4) if rho else None
+def _labelled_dimensions(items: Sequence[Item], dimensions: Sequence[str]) -> list[str]:
+    """Selects the dimensions on which people scored at least one item."""
+    scored: set[str] = set()
+    for item in items:
+        scored.update(item.gold.scores)
+    return [dimension for dimension in dimensions if dimension in scored]
 
 
-def _about_labels(golds: Sequence[Gold]) -> list[str]:
+def _agreements(
+    items: Sequence[Item], dimensions: Sequence[str], judges: Sequence[JudgeSettings]
+) -> list[Agreement]:
+    """Measures, on each dimension, the panel's agreement with people and then each judge's."""
+    panel_models = [judge.model for judge in judges]
+    model_by_judge = {judge.name: judge.model for judge in judges}
+    rows = []
+    for dimension in dimensions:
+        rows.append(agreement(items, dimension, None, panel_models))
+        for judge, model in model_by_judge.items():
+            rows.append(agreement(items, dimension, judge, [model]))
+    return rows
+
+
+def _fitted_weights(
+    configured: Mapping[str, float], fits: Sequence[Fit], choice_fit: ChoiceFit | None
+) -> Weights:
+    """Gathers the fits into one set of weights. The configured weights apply wherever nothing was fitted."""
+    by_dimension, corrections = {}, {}
+    for dimension_fit in fits:
+        by_dimension[dimension_fit.dimension] = dimension_fit.weights
+        if dimension_fit.length:
+            corrections[dimension_fit.dimension] = dimension_fit.length
+    total = sum(configured.values())
+    return Weights(
+        judges={judge: weight / total for judge, weight in configured.items()},
+        dimensions=by_dimension,
+        length=corrections,
+        pairwise=choice_fit.weights if choice_fit else {},
+    )
+
+
+def _correlations_under(
+    weights: Weights, items: Sequence[Item], dimensions: Sequence[str]
+) -> dict[str, float]:
+    """Measures the panel's Spearman correlation under `weights`, on each dimension that has one."""
+    correlations = {}
+    for dimension in dimensions:
+        rescored = []
+        for item in items:
+            judge_scores = scores_on(item.scorecard.judgements, dimension)
+            score = panel_score(judge_scores, dimension, weights, item.length)
+            rescored.append(replace(item, scorecard=replace(item.scorecard, scores={dimension: score})))
+        rho = agreement(rescored, dimension).spearman
+        if rho:
+            correlations[dimension] = round(rho.value, 4)
+    return correlations
+
+
+def _label_warnings(golds: Sequence[Gold]) -> list[str]:
+    """Warns of labels that are too few, unconfirmed, disputed, or short of tasks to refuse."""
     count = len(golds)
-    single = sum(gold.labellers < 2 for gold in golds)
+    labelled_once = sum(gold.labellers < 2 for gold in golds)
     disputed = sum(gold.disputed for gold in golds)
     refusals = sum(gold.should_refuse for gold in golds)
-    found = []
-    if count < _ENOUGH:
-        found.append(f"Too few labels: with {count} of the {_ENOUGH} items needed, these figures are rough.")
-    if single:
-        found.append(f"Only one person labelled {single} of {count} items. Have a second label them.")
+    warnings = []
+    if count < _ENOUGH_ITEMS:
+        warnings.append(
+            f"Too few labels: with {count} of the {_ENOUGH_ITEMS} items needed, these figures are rough."
+        )
+    if labelled_once:
+        warnings.append(
+            f"Only one person labelled {labelled_once} of {count} items. Have a second label them."
+        )
     if disputed:
-        found.append(f"Two labellers conflict on {disputed} of {count} items. Those scores wait for a third.")
-    if refusals < _REFUSAL_SHARE * count:
-        found.append(
-            f"Tasks that should be refused are {refusals} of {count} items, under {_REFUSAL_SHARE:.0%}, so "
+        warnings.append(
+            f"Two labellers conflict on {disputed} of {count} items. Those scores wait for a third."
+        )
+    if refusals < _LEAST_REFUSAL_SHARE * count:
+        warnings.append(
+            f"Tasks that should be refused are {refusals} of {count} items, under {_LEAST_REFUSAL_SHARE:.0%}, so "
             "little is known of how refusals are judged. Add some, marked should_refuse."
         )
-    return found
+    return warnings
 
 
-def _about_judges(rows: Sequence[Agreement], choices: Sequence[ChoiceAgreement]) -> list[str]:
+def _judge_warnings(rows: Sequence[Agreement], choices: Sequence[ChoiceAgreement]) -> list[str]:
+    """Warns of dimensions with weak agreement or few labels, and of judges with a position bias."""
     panel = [row for row in rows if row.judge is None]
-    found = []
-    if weak := [row.dimension for row in panel if row.flagged]:
-        found.append(f"The panel does not reach a Spearman correlation of {TRUSTED} on {', '.join(weak)}.")
-    if thin := [row.dimension for row in panel if row.count < _ENOUGH <= max(each.count for each in panel)]:
-        found.append(f"Too few labels on {', '.join(thin)}: {_ENOUGH} items are needed for each.")
-    for each in choices:
-        if each.position_bias and each.position_bias.excludes(0.5):
-            found.append(
-                f"{each.judge} picks the answer shown first {each.position_bias.value:.0%} of the time."
-            )
-    return found
+    warnings = []
+    weak = [row.dimension for row in panel if row.flagged]
+    if weak:
+        warnings.append(f"The panel does not reach a Spearman correlation of {TRUSTED} on {', '.join(weak)}.")
+    # Single dimensions are named only if another has enough labels. Otherwise the whole set is too small.
+    thin = [row.dimension for row in panel if row.count < _ENOUGH_ITEMS]
+    if thin and len(thin) < len(panel):
+        warnings.append(f"Too few labels on {', '.join(thin)}: {_ENOUGH_ITEMS} items are needed for each.")
+    for choice in choices:
+        bias = choice.position_bias
+        if bias and bias.excludes(0.5):
+            warnings.append(f"{choice.judge} picks the answer shown first {bias.value:.0%} of the time.")
+    return warnings
