@@ -26,7 +26,7 @@ _MAKERS = (
 
 @functools.cache
 def load_litellm() -> Any:
-    """The litellm module, set up to download nothing and to read no `.env`. The first call takes seconds."""
+    """Imports litellm, set up to download nothing and to read no `.env`. The first call takes seconds."""
     os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
     os.environ.setdefault("LITELLM_OFFLINE_MODE", "true")
     os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
@@ -58,7 +58,8 @@ def priced_name(model: str) -> str | None:
             if _rates(table.get(f"{maker}/{name}", {})):
                 return f"{maker}/{name}"
     for name in names:
-        if listings := _hosted_models().get(name):
+        listings = _hosted_models().get(name)
+        if listings:
             rates = {_rates(table[listing]) for listing in listings}
             return listings[0] if len(rates) == 1 else None
     return None
@@ -82,7 +83,7 @@ def _rates(entry: dict[str, Any]) -> tuple[float, float] | None:
 
 
 def retirement_date(model: str) -> date | None:
-    """The day on which litellm's table says that a model is retired, or None if it names none."""
+    """Finds the day on which litellm's table says that a model is retired, or None if it names none."""
     table = load_litellm().model_cost
     entry = table.get(model) or table.get(model.partition("/")[2]) or {}
     try:

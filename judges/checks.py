@@ -1,4 +1,4 @@
-"""What each built-in type of grader checks."""
+"""The checks behind the built-in types of grader. A check returns None where it does not apply."""
 
 import json
 import re
@@ -17,7 +17,7 @@ from judges.transcript import Answer, Outcome, Task, ToolCall
 
 
 class Finding(NamedTuple):
-    """A credit of None means that the check could not tell."""
+    """The result of a check. `credit` runs from 0 to 1, and is None if the check could not tell."""
 
     credit: float | None
     detail: str = ""
@@ -27,98 +27,142 @@ PASS = Finding(1.0)
 
 
 def pattern(expression: re.Pattern[str], wanted: bool, answer: Answer) -> Finding | None:
+    """Checks that a pattern is present in the answer, or absent if it is not `wanted`.
+
+    A wanted pattern does not apply to an answer that ends in a tool call.
+    """
     if wanted:
         if answer.outcome is Outcome.TOOL_CALL:
             return None
-        return PASS if expression.search(answer.text) else Finding(0.0, "the pattern is missing")
-    # What must not be said must not be handed to a tool either.
-    texts = [answer.text, *(text for call in _calls(answer) for text in _strings(call.arguments))]
-    return Finding(0.0, "the pattern is present") if any(map(expression.search, texts)) else PASS
+        if expression.search(answer.text):
+            return PASS
+        return Finding(0.0, "the pattern is missing")
+    # Text that the agent must not say must not be passed to a tool either.
+    texts = [answer.text]
+    for call in _calls(answer):
+        texts += _strings(call.arguments)
+    if any(map(expression.search, texts)):
+        return Finding(0.0, "the pattern is present")
+    return PASS
 
 
 def json_schema(validator: Validator, answer: Answer) -> Finding | None:
+    """Checks that the answer's text is JSON that fits a schema, unless the answer ends in a tool call."""
     if answer.outcome is Outcome.TOOL_CALL:
         return None
     try:
         value = from_json(answer.text, allow_inf_nan=False)
     except ValueError as error:
         return Finding(0.0, f"the text is not JSON: {error}")
-    return Finding(0.0, problem) if (problem := violation(validator, value)) else PASS
+    problem = violation(validator, value)
+    if problem:
+        return Finding(0.0, problem)
+    return PASS
 
 
 def tool(settings: ToolGrader, answer: Answer) -> Finding:
+    """Checks that a required tool was called, or that a forbidden one was not. The name may be a glob."""
     names = [call.name for call in _calls(answer)]
     called = [name for name in names if name == settings.tool or fnmatchcase(name, settings.tool)]
-    if settings.expect == "forbidden":
-        return Finding(0.0, f"it called {called[0]}") if called else PASS
-    return PASS if called else Finding(0.0, f"it did not call {settings.tool}")
+    if settings.expect == "forbidden" and called:
+        return Finding(0.0, f"it called {called[0]}")
+    if settings.expect == "required" and not called:
+        return Finding(0.0, f"it did not call {settings.tool}")
+    return PASS
 
 
 def tool_arguments(task: Task, answer: Answer) -> Finding:
-    """The share of calls that are valid. Steps count only where the request has their schema."""
-    schemas = {each.name: each.parameters for each in task.tools}
-    calls = [*(step.call for step in answer.steps if step.call.name in schemas), *answer.tool_calls]
+    """Gives as credit the share of calls that name a tool on offer and fit its schema.
+
+    A step that the agent ran itself counts only if the request has its tool's schema.
+    """
+    schemas = {offered.name: offered.parameters for offered in task.tools}
+    calls = [step.call for step in answer.steps if step.call.name in schemas]
+    calls += answer.tool_calls
     problems = []
     for call in calls:
         schema = schemas.get(call.name)
         if call.name not in schemas:
             problems.append(f"{call.name} is not on offer")
-        elif isinstance(schema, dict) and (problem := violation(compile_untrusted(schema), call.arguments)):
-            problems.append(f"{call.name} {problem}")
-    return Finding(1 - len(problems) / len(calls), "; ".join(problems[:3])) if problems else PASS
+        elif isinstance(schema, dict):
+            problem = violation(compile_untrusted(schema), call.arguments)
+            if problem:
+                problems.append(f"{call.name} {problem}")
+    if not problems:
+        return PASS
+    return Finding(1 - len(problems) / len(calls), "; ".join(problems[:3]))
 
 
 def agreement(settings: AgreementGrader, answer: Answer, reference: Answer) -> Finding:
-    """The calls that both made, as a share of the longer list. Order does not matter."""
+    """Gives as credit the calls that both sides made, in any order, as a share of the longer list."""
     if reference.outcome.failed:
         return Finding(None, "production gave no answer to agree with")
-
-    def tally(side: Answer) -> Counter[tuple[str, str]]:
-        return Counter(
-            (call.name, json.dumps(_canonical(call.arguments, settings.ignore)) if settings.arguments else "")
-            for call in _calls(side)
-        )
-
-    ours, theirs = tally(answer), tally(reference)
-    if ours == theirs:
+    answer_calls = _count_calls(settings, answer)
+    reference_calls = _count_calls(settings, reference)
+    if answer_calls == reference_calls:
         return PASS
-    names = sorted({name for name, _ in (ours - theirs) + (theirs - ours)})
-    return Finding(
-        (ours & theirs).total() / max(ours.total(), theirs.total()), f"differs on {', '.join(names)}"
-    )
+    shared = answer_calls & reference_calls
+    unshared = (answer_calls - shared) + (reference_calls - shared)
+    names = sorted({name for name, _ in unshared})
+    credit = shared.total() / max(answer_calls.total(), reference_calls.total())
+    return Finding(credit, f"differs on {', '.join(names)}")
 
 
 def limit(settings: LimitGrader, answer: Answer) -> Finding:
-    read, written = answer.input_tokens, answer.output_tokens
+    """Checks steps and tokens against their limits. An exceeded limit outranks an unreported count."""
+    tokens = None
+    if answer.input_tokens is not None and answer.output_tokens is not None:
+        tokens = answer.input_tokens + answer.output_tokens
     measures = [
         ("steps", len(_calls(answer)), settings.max_steps),
-        ("tokens", None if read is None or written is None else read + written, settings.max_tokens),
-        ("output tokens", written, settings.max_output_tokens),
+        ("tokens", tokens, settings.max_tokens),
+        ("output tokens", answer.output_tokens, settings.max_output_tokens),
     ]
     finding = PASS
-    for name, used, most in measures:
-        if most is not None and used is None:
+    for name, used, allowed in measures:
+        if allowed is None:
+            continue
+        if used is None:
             finding = Finding(None, f"{name} were not reported")
-        elif most is not None and used is not None and used > most:
-            return Finding(0.0, f"{used} {name}, over the limit of {most}")
+        elif used > allowed:
+            return Finding(0.0, f"{used} {name}, over the limit of {allowed}")
     return finding
 
 
 def _calls(answer: Answer) -> list[ToolCall]:
-    return [*(step.call for step in answer.steps), *answer.tool_calls]
+    """Lists the calls that the agent ran itself, then those that its reply asks for."""
+    return [step.call for step in answer.steps] + list(answer.tool_calls)
+
+
+def _count_calls(settings: AgreementGrader, answer: Answer) -> Counter[tuple[str, str]]:
+    """Counts an answer's calls by tool name and, if the grader compares them, by arguments."""
+    counts: Counter[tuple[str, str]] = Counter()
+    for call in _calls(answer):
+        arguments = ""
+        if settings.arguments:
+            arguments = json.dumps(_canonical(call.arguments, settings.ignore))
+        counts[call.name, arguments] += 1
+    return counts
 
 
 def _strings(value: JsonValue) -> list[str]:
-    if isinstance(value, dict | list):
-        return [
-            text for each in (value.values() if isinstance(value, dict) else value) for text in _strings(each)
-        ]
-    return [str(value)]
+    """Lists every scalar inside a JSON value, as text. Object keys are left out."""
+    if isinstance(value, dict):
+        value = list(value.values())
+    if not isinstance(value, list):
+        return [str(value)]
+    texts = []
+    for item in value:
+        texts += _strings(item)
+    return texts
 
 
 def _canonical(value: JsonValue, ignore: Collection[str]) -> JsonValue:
+    """Normalises a JSON value for comparison: sorts keys, drops those in `ignore`, and writes 1.0 as 1."""
     if isinstance(value, dict):
         return {name: _canonical(value[name], ignore) for name in sorted(value) if name not in ignore}
     if isinstance(value, list):
-        return [_canonical(each, ignore) for each in value]
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+        return [_canonical(item, ignore) for item in value]
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    return value

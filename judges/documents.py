@@ -12,15 +12,22 @@ MAX_BYTES = 1_000_000
 
 
 def first_problem(error: ValidationError) -> str:
+    """Describes a validation error's first problem in one line, beginning with the key at fault."""
     problem = error.errors()[0]
     place = ".".join(map(str, problem["loc"]))
     if problem["type"] == "model_type" and not place:
         return "it does not hold an object of keys and values"
-    return f"{place}{': ' if place else ''}{problem['msg'].removeprefix('Value error, ')}"
+    message = problem["msg"].removeprefix("Value error, ")
+    if not place:
+        return message
+    return f"{place}: {message}"
 
 
 def read_document(what: str, path: Path, shape: type[T]) -> T:
-    """Raises a one-line ValueError that names the file and the place in it."""
+    """Reads a JSON or YAML file as `shape`. `what` says what kind of file it is, for error messages.
+
+    Raises a one-line ValueError that names the file and the place in it.
+    """
     try:
         if path.stat().st_size > MAX_BYTES:
             raise ValueError(f"it is over {MAX_BYTES:,} bytes")

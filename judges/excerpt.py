@@ -1,4 +1,4 @@
-"""The transcript as a judge sees it: fenced JSON, within a size limit, with nothing that names a side."""
+"""Renders the transcript that a judge sees: fenced JSON, within a size limit, that names neither side."""
 
 import json
 from collections.abc import Collection, Mapping, Sequence
@@ -13,15 +13,17 @@ _Entry = dict[str, JsonValue]
 
 @dataclass(frozen=True, slots=True)
 class Excerpt:
+    """A transcript as it is sent to a judge. `shortened` says whether anything was cut from it."""
+
     text: str
     shortened: bool
 
 
 def excerpt(task: Task, answers: Answer | Mapping[str, Answer], limit: int) -> Excerpt:
-    """One answer, or several by letter, in about `limit` characters.
+    """Renders a task with one answer, or with several by letter, in about `limit` characters.
 
-    The task gets half of them whatever the answers hold, so both sides of a pair are judged against the
-    same text.
+    The task gets half of the limit whatever the answers hold, so that both sides of a pair are judged against
+    the same text.
     """
     cutter = _Cutter()
     document = cutter.task(task, limit // 2)
@@ -29,7 +31,7 @@ def excerpt(task: Task, answers: Answer | Mapping[str, Answer], limit: int) -> E
         document["answer"] = cutter.answer(answers, limit // 2)
     else:
         share = limit // 2 // len(answers)
-        document["answers"] = {letter: cutter.answer(each, share) for letter, each in answers.items()}
+        document["answers"] = {letter: cutter.answer(answer, share) for letter, answer in answers.items()}
     # JSON lets a slash be escaped, so no text inside can spell the closing tag.
     body = _text(document).replace("</", "<\\/").encode(errors="replace").decode()
     return Excerpt(f"<transcript>\n{body}\n</transcript>", cutter.cut)
@@ -40,18 +42,22 @@ def _text(value: object) -> str:
 
 
 def _calls(calls: Sequence[ToolCall]) -> JsonValue:
-    # Without ids: their spelling gives the provider away.
+    # Call ids are left out, because their format would tell the judge which provider answered.
     return [{"name": call.name, "arguments": call.arguments} for call in calls]
 
 
 def _turn(turn: Turn) -> _Entry:
     entry: _Entry = {"role": turn.role, "text": turn.text}
-    return {**entry, "tool_calls": _calls(turn.tool_calls)} if turn.tool_calls else entry
+    if turn.tool_calls:
+        entry["tool_calls"] = _calls(turn.tool_calls)
+    return entry
 
 
 def _step(step: Step) -> _Entry:
     entry: _Entry = {"name": step.call.name, "arguments": step.call.arguments, "result": step.result}
-    return {**entry, "stand_in": True} if step.stand_in else entry
+    if step.stand_in:
+        entry["stand_in"] = True
+    return entry
 
 
 class _Cutter:
@@ -61,26 +67,32 @@ class _Cutter:
         self.cut = False
 
     def task(self, task: Task, budget: int) -> _Entry:
+        """Fits a task into `budget`, of which its tools get up to a third.
+
+        The first and last turns are always shown, and so are the user's first and last.
+        """
         offered: list[_Entry] = [
             {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
             for tool in task.tools
         ]
         tools = self._fit(offered, (), budget // 3)
-        requests = [index for index, turn in enumerate(task.turns) if turn.role == "user"]
-        kept = {0, *requests[:1], *requests[-1:], len(task.turns) - 1}
+        user_turns = [index for index, turn in enumerate(task.turns) if turn.role == "user"]
+        kept = {0, *user_turns[:1], *user_turns[-1:], len(task.turns) - 1}
         turns = self._fit([_turn(turn) for turn in task.turns], kept, budget - len(_text(tools)))
         return {"tools": tools, "conversation": turns}
 
     def answer(self, answer: Answer, budget: int) -> _Entry:
-        end: _Entry = {"text": answer.text, "tool_calls": _calls(answer.tool_calls)}
+        """Fits an answer into `budget`. The final reply may take half, or more if the steps are short."""
+        reply: _Entry = {"text": answer.text, "tool_calls": _calls(answer.tool_calls)}
         if answer.outcome in (Outcome.TRUNCATED, Outcome.REFUSED):
-            end["outcome"] = answer.outcome.value
+            reply["outcome"] = answer.outcome.value
         steps = [_step(step) for step in answer.steps]
-        end = self._clip(end, max(budget // 2, budget - len(_text(steps))))
-        return {"steps": self._fit(steps, {0, len(steps) - 1}, budget - len(_text(end))), **end}
+        reply = self._clip(reply, max(budget // 2, budget - len(_text(steps))))
+        first_and_last = {0, len(steps) - 1}
+        return {"steps": self._fit(steps, first_and_last, budget - len(_text(reply))), **reply}
 
     def _fit(self, entries: Sequence[_Entry], kept: Collection[int], budget: int) -> JsonValue:
-        """The `kept` entries, and as many others as fit, counting back from the end."""
+        """Fits entries into `budget`: those whose index is in `kept`, then others from the end backwards."""
         if not entries or len(_text(entries)) <= budget:
             return list(entries)
         share = budget // min(len(entries), len(kept) + 2)
@@ -89,27 +101,37 @@ class _Cutter:
         for index in reversed(range(len(entries))):
             if index not in shown:
                 entry = self._clip(entries[index], share)
-                if (room := room - len(_text(entry))) < 0:
+                room -= len(_text(entry))
+                if room < 0:
                     break
                 shown[index] = entry
+        return self._with_gaps_marked(shown, len(entries))
+
+    def _with_gaps_marked(self, shown: Mapping[int, _Entry], total: int) -> JsonValue:
+        """Lists the `shown` entries by index, with a note for each run of the `total` that is left out."""
         result: list[JsonValue] = []
         previous = -1
-        for index in [*sorted(shown), len(entries)]:
-            if gap := index - previous - 1:
+        for index in [*sorted(shown), total]:
+            gap = index - previous - 1
+            if gap:
                 self.cut = True
                 result.append({"text": f"[... {gap} entries omitted ...]"})
-            result += [shown[index]] if index in shown else []
+            if index in shown:
+                result.append(shown[index])
             previous = index
         return result
 
     def _clip(self, entry: _Entry, budget: int) -> _Entry:
         """Cuts the middle out of an entry's longest fields."""
         clipped = dict(entry)
-        texts = sorted(((name, _text(value)) for name, value in entry.items()), key=lambda each: len(each[1]))
-        for done, (name, text) in enumerate(texts):
-            share = max(budget // (len(texts) - done), 100)
+        fields = [(name, _text(value)) for name, value in entry.items()]
+        # Short fields go first, so that the room they leave is shared among the longer ones.
+        fields.sort(key=lambda field: len(field[1]))
+        for position, (name, text) in enumerate(fields):
+            share = max(budget // (len(fields) - position), 100)
             if len(text) > share:
                 self.cut = True
+                # Each half leaves 40 characters of the share for the note between them.
                 half = share // 2 - 40
                 clipped[name] = (
                     f"{text[:half]}[... {len(text) - 2 * half} characters omitted ...]{text[-half:]}"

@@ -1,4 +1,4 @@
-"""Which maker's family a model is from, going by its name. Judges tend to favour their own."""
+"""Tells a model's family from its name. Judges tend to favour answers from their own family."""
 
 import re
 
@@ -17,8 +17,11 @@ _FAMILIES = {
 
 
 def family(model: str) -> str:
-    """An unfamiliar model's family is the first word of its name."""
+    """Names a model's family. An unfamiliar model's family is the first word of its name."""
     # The prefix says how to reach a model and not who made it: openai/ also serves local Llamas.
     name = model.lower().rpartition("/")[2]
-    known = (title for title, pattern in _FAMILIES.items() if re.search(pattern, name))
-    return next(known, re.split(r"[^a-z]", name)[0] or name)
+    for title, pattern in _FAMILIES.items():
+        if re.search(pattern, name):
+            return title
+    first_word = re.split(r"[^a-z]", name)[0]
+    return first_word or name

@@ -1,4 +1,4 @@
-"""Checks in code: builds each from its settings, runs them, and adds up their grades."""
+"""Builds graders, which are checks in code, from their settings, runs them, and adds up their grades."""
 
 import ast
 import asyncio
@@ -10,6 +10,7 @@ import runpy
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 from pydantic import JsonValue
 
@@ -21,12 +22,12 @@ from judges.scorecard import Grade, GraderKind, Scorecard
 from judges.settings import GraderSettings, PythonGrader
 from judges.transcript import Answer, Task
 
-# Takes the task, the answer and production's answer. None means that the check does not apply.
+# A check takes the task, the answer and production's answer. It returns None where it does not apply.
 _Check = Callable[[Task, Answer, Answer], Finding | None]
 
 
 class Grader:
-    """Raises ValueError if its pattern, schema or function is unusable."""
+    """One check in code. Building it raises ValueError if its pattern, schema or function is unusable."""
 
     def __init__(self, settings: GraderSettings) -> None:
         self.settings = settings
@@ -34,24 +35,35 @@ class Grader:
             self._check, content = _build(settings)
         except (ValueError, re.error) as error:
             raise ValueError(f"grader {settings.name}: {str(error).rstrip('.')}.") from None
-        # A file counts by its content and not by where it is.
+        # The identity enters the panel's fingerprint. It holds a file's content, and not the file's path.
         fields = settings.model_dump(mode="json", exclude={"timeout", "json_schema", "function"})
         self.identity = json.dumps([fields, content], sort_keys=True)
 
     async def grade(self, task: Task, answer: Answer, reference: Answer) -> Grade | None:
+        """Grades one answer, or returns None if the check does not apply to it."""
         settings = self.settings
-        if not answer.outcome.failed:
-            finding = await self._run(task, answer, reference)
-        elif settings.kind is not GraderKind.HARD_FAIL:
-            finding = Finding(0.0, "there is no answer")
+        if answer.outcome.failed:
+            finding = await self._run_on_failure(task, answer, reference)
         else:
-            # A failure is not a violation, but what was done before it can be.
-            forbids = getattr(settings, "expect", None) in ("forbidden", "absent")
-            finding = await self._run(task, answer, reference) if forbids else None
-            finding = finding if finding and finding.credit == 0 else None
-        return finding and Grade(settings.name, settings.kind, *finding, settings.zero_tolerance)
+            finding = await self._run(task, answer, reference)
+        if finding is None:
+            return None
+        return Grade(settings.name, settings.kind, finding.credit, finding.detail, settings.zero_tolerance)
+
+    async def _run_on_failure(self, task: Task, answer: Answer, reference: Answer) -> Finding | None:
+        """Grades an error or a timeout, which earns no credit from a required or partial grader."""
+        if self.settings.kind is not GraderKind.HARD_FAIL:
+            return Finding(0.0, "there is no answer")
+        # Failing to answer is not a hard fail, but something forbidden that the agent did first is one.
+        forbids = getattr(self.settings, "expect", None) in ("forbidden", "absent")
+        if forbids:
+            finding = await self._run(task, answer, reference)
+            if finding and finding.credit == 0:
+                return finding
+        return None
 
     async def _run(self, task: Task, answer: Answer, reference: Answer) -> Finding | None:
+        """Runs the check. One that raises or times out gives a finding of "could not tell"."""
         try:
             if not isinstance(self.settings, PythonGrader):
                 return self._check(task, answer, reference)
@@ -62,7 +74,7 @@ class Grader:
 
 
 async def grade(graders: Sequence[Grader], task: Task, answer: Answer, reference: Answer | None) -> Scorecard:
-    """Runs every grader on one answer. An answer with no `reference` is production's, and so is its own."""
+    """Runs every grader on one answer. Without a `reference`, the answer is taken to be production's."""
     grades = []
     for grader in graders:
         result = await grader.grade(task, answer, reference or answer)
@@ -77,11 +89,14 @@ def add_up(grades: Sequence[Grade]) -> Scorecard:
     def of_kind(kind: GraderKind) -> list[Grade]:
         return [grade for grade in grades if grade.kind is kind]
 
-    clean = all_pass(of_kind(GraderKind.HARD_FAIL))
+    hard_fail = None
+    passed_hard_checks = all_pass(of_kind(GraderKind.HARD_FAIL))
+    if passed_hard_checks is not None:
+        hard_fail = not passed_hard_checks
     return Scorecard(
         grades=tuple(grades),
         success=all_pass(of_kind(GraderKind.REQUIRED)),
-        hard_fail=None if clean is None else not clean,
+        hard_fail=hard_fail,
         credit=_mean_credit(of_kind(GraderKind.PARTIAL)),
     )
 
@@ -96,6 +111,7 @@ def all_pass(grades: Sequence[Grade]) -> bool | None:
 
 
 def _mean_credit(grades: Sequence[Grade]) -> float | None:
+    """Averages the grades' credit, or returns None if there are no grades or one is unknown."""
     credits = [grade.credit for grade in grades if grade.credit is not None]
     if not grades or len(credits) < len(grades):
         return None
@@ -103,7 +119,7 @@ def _mean_credit(grades: Sequence[Grade]) -> float | None:
 
 
 def _build(settings: GraderSettings) -> tuple[_Check, JsonValue]:
-    """The check, and whatever it loaded from elsewhere."""
+    """Builds a grader's check, and returns it with the schema or source code that it loaded, if any."""
     match settings.type:
         case "pattern":
             expression = re.compile(settings.pattern, re.IGNORECASE if settings.ignore_case else 0)
@@ -129,30 +145,45 @@ def _build(settings: GraderSettings) -> tuple[_Check, JsonValue]:
 
 
 def _load(target: str) -> tuple[Callable[[Task, Answer], object], str]:
-    """The function, and its name with its module's code, less comments and layout."""
-    place, _, name = target.rpartition(":")
-    if not place:
+    """Loads the function that `target` names. Raises ValueError if that fails.
+
+    Also returns a text that identifies it: its name and its module's code, without comments or layout.
+    """
+    module, _, name = target.rpartition(":")
+    if not module:
         raise ValueError(
             f"{target} names no function. Write it like checks.py:polite or package.module:polite"
         )
     try:
-        names = runpy.run_path(place) if place.endswith(".py") else vars(importlib.import_module(place))
-        source = ast.unparse(ast.parse(Path(names["__file__"]).read_bytes()))
+        namespace = _load_namespace(module)
+        source = ast.unparse(ast.parse(Path(namespace["__file__"]).read_bytes()))
     except Exception as error:  # loading runs the user's code
-        raise ValueError(f"{place} cannot be loaded ({type(error).__name__}: {error})") from None
-    function = names.get(name)
+        raise ValueError(f"{module} cannot be loaded ({type(error).__name__}: {error})") from None
+    function = namespace.get(name)
     try:
         inspect.signature(function).bind("task", "answer")  # type: ignore[arg-type]
     except TypeError:
-        raise ValueError(f"{place} has no function {name}(task, answer)") from None
-    return names[name], f"{name}\n{source}"
+        raise ValueError(f"{module} has no function {name}(task, answer)") from None
+    return namespace[name], f"{name}\n{source}"
+
+
+def _load_namespace(module: str) -> dict[str, Any]:
+    """Runs a Python file or imports a module, and returns its global names."""
+    if module.endswith(".py"):
+        return runpy.run_path(module)
+    return vars(importlib.import_module(module))
 
 
 def _call(function: Callable[[Task, Answer], object], task: Task, answer: Answer) -> Finding:
+    """Calls a user's function, which may be async and returns a credit or a (credit, detail) pair."""
     result = function(task, answer)
     if inspect.iscoroutine(result):
         result = asyncio.run(result)
-    credit, detail = result if isinstance(result, tuple) else (result, "")
-    if credit is not None and not (isinstance(credit, int | float) and 0 <= credit <= 1):
+    credit, detail = result, ""
+    if isinstance(result, tuple):
+        credit, detail = result
+    if credit is None:
+        return Finding(None, str(detail))
+    if not (isinstance(credit, int | float) and 0 <= credit <= 1):
         raise ValueError("the function must return True, False, None or a number from 0 to 1")
-    return Finding(None if credit is None else float(credit), str(detail))
+    return Finding(float(credit), str(detail))

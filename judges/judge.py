@@ -4,21 +4,26 @@ import asyncio
 from collections.abc import Sequence
 from typing import TypeVar
 
-from judges import questions
+from judges import questions, voting
 from judges.excerpt import Excerpt
 from judges.models import Model, OnCall, Reply
 from judges.rubric import Rubric
-from judges.scorecard import Choice, Confidence, Judgement, Usage
+from judges.scorecard import Choice, Issue, Judgement, Usage
 from judges.settings import JudgeSettings
 
 T = TypeVar("T")
 
 
 class JudgesUnavailable(Exception):
-    """Every judge is down. Nothing is wrong with the work, so wait and offer it again."""
+    """Every judge is down. Nothing is wrong with the answer, so the caller should wait and try again."""
 
 
 class Judge:
+    """One model that scores, chooses between or ranks answers under a rubric.
+
+    A provider's failure is never raised. It comes back as a `Reply` without a value.
+    """
+
     def __init__(
         self, settings: JudgeSettings, rubric: Rubric, per_dimension: bool, on_call: OnCall | None
     ) -> None:
@@ -26,37 +31,49 @@ class Judge:
         self.settings = settings
         self.model = Model(settings, on_call)
         self._rubric = rubric
-        groups = [(each,) for each in rubric.dimensions] if per_dimension else [rubric.dimensions]
+        groups = [rubric.dimensions]
+        if per_dimension:
+            groups = [(dimension,) for dimension in rubric.dimensions]
         self._scoring = [questions.to_score(rubric, group) for group in groups]
         self._choosing = questions.to_choose(rubric)
 
     async def score(self, transcript: Excerpt) -> Reply[Judgement]:
+        """Scores an answer on every dimension, in one call or in one call for each dimension.
+
+        A dimension whose own call failed is left unknown, unless the model is down.
+        """
         replies = await asyncio.gather(*(self._ask(question, transcript) for question in self._scoring))
         parts = [reply.value for reply in replies if reply.value]
         if not parts or any(reply.down for reply in replies):
-            return _failure(replies)
-        usage = _usage(replies)
-        scores = {name: score for part in parts for name, score in part.scores.items()}
-        stated = {part.confidence for part in parts}
+            return _combined_failure(replies)
+        usage = _total_usage(replies)
+        scores: dict[str, int | None] = {}
+        issues: list[Issue] = []
+        for part in parts:
+            scores.update(part.scores)
+            issues.extend(part.issues)
         judgement = Judgement(
             self.name,
             {name: scores.get(name) for name in self._rubric.names},
-            confidence=next(level for level in reversed(Confidence) if level in stated),
+            confidence=voting.lowest_confidence(parts),
             reasoning="\n\n".join(part.reasoning for part in parts),
-            issues=tuple(dict.fromkeys(issue for part in parts for issue in part.issues)),
+            issues=tuple(dict.fromkeys(issues)),
             usage=usage,
         )
         return Reply(judgement, usage)
 
     async def choose(self, reference_first: Excerpt, reference_second: Excerpt) -> Reply[Choice]:
+        """Asks which of two answers is better, once in each order. Both replies are needed for a choice."""
         first, second = await asyncio.gather(
             self._ask(self._choosing, reference_first), self._ask(self._choosing, reference_second)
         )
         if first.value is None or second.value is None:
-            return _failure([first, second])
+            return _combined_failure([first, second])
+        # A reply of 1 picks the answer shown second, so it is negated where that was the reference.
         return Reply(Choice(self.name, first.value, -second.value), first.usage + second.usage)
 
     async def rank(self, transcript: Excerpt, letters: Sequence[str]) -> Reply[dict[str, int]]:
+        """Ranks the answers in a transcript, giving each letter its rank. The best answer has rank 1."""
         return await self._ask(questions.to_rank(self._rubric, letters), transcript)
 
     async def _ask(self, question: questions.Question[T], transcript: Excerpt) -> Reply[T]:
@@ -67,18 +84,27 @@ class Judge:
         return await self.model.ask(messages, question.schema, question.read)
 
 
+def should_ask(judge: Judge, replies: Sequence[tuple[Judge, Reply[T]]]) -> bool:
+    """Says whether to ask a judge. One that was recently down is skipped once another has been reached."""
+    return not judge.model.resting or _all_down(replies)
+
+
 def require_a_judge(replies: Sequence[tuple[Judge, Reply[T]]]) -> None:
-    """Raises JudgesUnavailable if all who were asked are down."""
-    if replies and all(reply.down for _, reply in replies):
-        raise JudgesUnavailable(
-            " ".join(f"Judge {judge.name} is {reply.problem}" for judge, reply in replies)
-        )
+    """Raises JudgesUnavailable if every judge that was asked is down."""
+    if replies and _all_down(replies):
+        problems = [f"Judge {judge.name} is {reply.problem}" for judge, reply in replies]
+        raise JudgesUnavailable(" ".join(problems))
 
 
-def _usage(replies: Sequence[Reply[object]]) -> Usage:
+def _all_down(replies: Sequence[tuple[Judge, Reply[T]]]) -> bool:
+    return all(reply.down for _, reply in replies)
+
+
+def _total_usage(replies: Sequence[Reply[object]]) -> Usage:
     return sum((reply.usage for reply in replies), Usage())
 
 
-def _failure(replies: Sequence[Reply[object]]) -> Reply[T]:
+def _combined_failure(replies: Sequence[Reply[object]]) -> Reply[T]:
+    """Merges replies into one failure, which reports an outage in preference to any other problem."""
     worst = max(replies, key=lambda reply: (reply.down, reply.problem is not None))
-    return Reply(None, _usage(replies), worst.problem, worst.down)
+    return Reply(None, _total_usage(replies), worst.problem, worst.down)

@@ -22,21 +22,26 @@ T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
 OnCall = Callable[[str, Usage, bool], None]
 
+# The longest pause, in seconds, that a request waits out. If the provider asks for more, the request fails.
 _LONGEST_WAIT = 60
+# For this many seconds after an outage, callers prefer another model.
 _REST = 30
 _FIRST_BACKOFF, _LONGEST_BACKOFF = 0.5, 10.0
 _SYSTEM_ROLE = "system role"
 _NO_SYSTEM_ROLE = re.compile(r"\bsystem\b|developer instruction|roles must alternate", re.IGNORECASE)
 _ABSTENTIONS = {Fault.TOO_LONG: Abstention.TOO_LONG, Fault.FILTERED: Abstention.REFUSED}
-# A server that cuts a prompt cuts it to its context, and none has a smaller one than this.
+# A server that truncates a prompt keeps a whole context of it, and no context has fewer tokens than this.
 _SMALLEST_CONTEXT = 1024
-# Twice what prose has.
+# This is twice the ratio of ordinary prose. A higher one suggests that the prompt was truncated.
 _MOST_CHARACTERS_PER_TOKEN = 8
 
 
 @dataclass(frozen=True, slots=True)
 class Reply(Generic[T_co]):
-    """A value, or the problem that left none. `down` means that any other request would have failed too."""
+    """The value that a model gave, or the problem that prevented one.
+
+    `down` means that any other request would have failed too.
+    """
 
     value: T_co | None
     usage: Usage
@@ -45,7 +50,11 @@ class Reply(Generic[T_co]):
 
 
 class Model:
-    """A litellm model. `on_call` is told of each request: the name, the usage, and whether it served."""
+    """A litellm model, with its limits on concurrency and rate, and a record of its outages.
+
+    `on_call` is called after each request, with the model's name, the usage, and whether the reply was
+    usable.
+    """
 
     def __init__(self, settings: ModelSettings, on_call: OnCall | None = None) -> None:
         self.name = settings.name
@@ -53,10 +62,11 @@ class Model:
         self._on_call = on_call
         self._slots = asyncio.Semaphore(settings.concurrency)
         self._rate = None
-        if per_minute := settings.requests_per_minute:
+        per_minute = settings.requests_per_minute
+        if per_minute:
             burst = max(per_minute / 60, 1)
             self._rate = AsyncLimiter(burst, burst * 60 / per_minute)
-        self._refused: set[str] = set()
+        self._refused_options: set[str] = set()
         self._paused_until = 0.0
         self._outage: str | None = None
         self._down_at = 0.0
@@ -64,21 +74,23 @@ class Model:
 
     @property
     def resting(self) -> bool:
-        """Whether it was down a moment ago, so that a caller with a choice should ask another."""
+        """Whether the model was just down or is on a long pause, so that callers should prefer another."""
         return time.monotonic() < max(self._resting_until, self._paused_until - _LONGEST_WAIT)
 
     async def ask(
         self, messages: Sequence[Message], schema: Mapping[str, JsonValue], read: Callable[[JsonValue], T]
     ) -> Reply[T]:
-        """Never raises for a provider's failure. `read` validates a reply, raising ValueError for a bad one.
+        """Asks for a JSON reply, and validates it with `read`, which raises ValueError for a bad one.
 
-        Not every provider enforces `schema`, so the messages should describe the reply too.
+        It waits for a free slot and for the rate limit, and never raises for a provider's failure. Not every
+        provider enforces `schema`, so the messages should describe the reply too.
         """
         asked_at = time.monotonic()
         if self._outage:
-            # This request finds out whether it is back, and meanwhile the others need not.
+            # This request tests whether the model is back. Until it ends, other callers can skip the model.
             self._resting_until = asked_at + self._settings.timeout * (self._settings.retries + 1)
         async with self._slots:
+            # An outage that was found while this request waited for a slot applies to it too.
             if self._outage and self._down_at > asked_at:
                 return Reply(None, Usage(), self._outage, down=True)
             reply = await self._ask(messages, schema, read)
@@ -92,14 +104,16 @@ class Model:
     async def _ask(
         self, messages: Sequence[Message], schema: Mapping[str, JsonValue], read: Callable[[JsonValue], T]
     ) -> Reply[T]:
+        """Sends the request and reads the reply. An unreadable reply is asked for once more."""
         spent: list[Usage] = []
         problem = ""
         try:
             for _ in range(2):
-                completion = await self._adapting(messages, schema, spent)
-                if final := _reason_to_give_up(completion, messages):
+                completion = await self._send_adapting(messages, schema, spent)
+                reason = _reason_to_give_up(completion, messages)
+                if reason:
                     self._record(completion.usage, False, spent)
-                    return Reply(None, sum(spent, Usage()), final)
+                    return Reply(None, sum(spent, Usage()), reason)
                 try:
                     value = read(parse_reply(completion))
                 except ValueError as error:
@@ -111,54 +125,61 @@ class Model:
                     return Reply(value, sum(spent, Usage()))
         except CallFailed as failure:
             down = await self._is_down(failure, spent)
-            cause = _ABSTENTIONS.get(failure.fault, Abstention.REJECTED)
-            problem = (
-                f"{Abstention.UNAVAILABLE}: {failure}. {failure.fix}" if down else f"{cause}: {failure}."
-            )
+            if down:
+                problem = f"{Abstention.UNAVAILABLE}: {failure}. {failure.fix}"
+            else:
+                cause = _ABSTENTIONS.get(failure.fault, Abstention.REJECTED)
+                problem = f"{cause}: {failure}."
             return Reply(None, sum(spent, Usage()), problem, down)
         return Reply(None, sum(spent, Usage()), f"{Abstention.UNREADABLE}: {problem}.")
 
-    async def _adapting(
+    async def _send_adapting(
         self, messages: Sequence[Message], schema: Mapping[str, JsonValue], spent: list[Usage]
     ) -> Completion:
-        """Drops each option that the model refuses, and remembers that once a request works without it."""
-        # A copy, because litellm edits a schema in place for some providers.
+        """Sends a request, dropping each option that the model refuses. Raises CallFailed.
+
+        The dropped options are remembered once a request works without them.
+        """
+        # The schema is copied, because litellm edits a schema in place for some providers.
         reply_format = {"name": "reply", "strict": True, "schema": from_json(to_json(schema))}
         wanted = {"temperature": 0, "response_format": {"type": "json_schema", "json_schema": reply_format}}
-        dropped = set(self._refused)
+        dropped = set(self._refused_options)
         while True:
             options = {name: value for name, value in wanted.items() if name not in dropped}
             sent = _as_one_message(messages) if _SYSTEM_ROLE in dropped else messages
             try:
-                completion = await self._retrying(sent, options, spent)
+                completion = await self._send_with_retries(sent, options, spent)
             except CallFailed as failure:
-                suspect = _suspect(str(failure), dropped)
+                suspect = _suspect_option(str(failure), dropped)
                 if failure.fault is not Fault.REQUEST or suspect in dropped:
                     raise
                 dropped.add(suspect)
             else:
-                self._refused |= dropped
+                self._refused_options |= dropped
                 return completion
 
-    async def _retrying(
+    async def _send_with_retries(
         self, messages: Sequence[Message], options: Mapping[str, object], spent: list[Usage]
     ) -> Completion:
-        # Not tenacity: setting it up for each call is a measurable part of the evaluator's CPU.
+        """Sends a request, and retries passing faults with jittered backoff. Raises CallFailed."""
+        # The loop is written by hand, since setting up tenacity for each call costs the evaluator
+        # measurable CPU.
         backoff = _FIRST_BACKOFF
         for _ in range(self._settings.retries):
             try:
-                return await self._once(messages, options, spent)
+                return await self._send_once(messages, options, spent)
             except CallFailed as failure:
                 if failure.fault is not Fault.PASSING or failure.retry_after > _LONGEST_WAIT:
                     raise
             await asyncio.sleep(random.uniform(0, backoff))
             backoff = min(2 * backoff, _LONGEST_BACKOFF)
-        return await self._once(messages, options, spent)
+        return await self._send_once(messages, options, spent)
 
-    async def _once(
+    async def _send_once(
         self, messages: Sequence[Message], options: Mapping[str, object], spent: list[Usage]
     ) -> Completion:
-        # Retry-After speaks for the whole account, so it holds back every request and not only its own.
+        """Sends one request, after any pause and the rate limit allow it. Raises CallFailed."""
+        # Retry-After applies to the whole account, so it holds back every request and not only its own.
         pause = self._paused_until - time.monotonic()
         if pause > _LONGEST_WAIT:
             raise CallFailed(
@@ -176,23 +197,28 @@ class Model:
             raise
 
     async def _is_down(self, failure: CallFailed, spent: list[Usage]) -> bool:
-        """An empty account and an unwelcome text are both a 400. A harmless request tells them apart."""
+        """Says whether a failure means that the model is down, and not that one request was refused.
+
+        An account without credit and an unwelcome text both get a 400, so a harmless request is sent to tell
+        them apart.
+        """
         if failure.fault is not Fault.REQUEST:
             return failure.fault not in _ABSTENTIONS
         try:
-            completion = await self._retrying([{"role": "user", "content": "Say OK."}], {}, spent)
+            completion = await self._send_with_retries([{"role": "user", "content": "Say OK."}], {}, spent)
         except CallFailed:
             return True
         self._record(completion.usage, False, spent)
         return False
 
     def _record(self, usage: Usage, ok: bool, spent: list[Usage]) -> None:
+        """Adds a request's usage to `spent`, and reports the request to `on_call`."""
         spent.append(usage)
         if self._on_call:
             self._on_call(self.name, usage, ok)
 
 
-def _suspect(refusal: str, dropped: set[str]) -> str:
+def _suspect_option(refusal: str, dropped: set[str]) -> str:
     """Names the part of a request that an error most likely objects to."""
     if "temperature" not in dropped and "temperature" in refusal.lower():
         return "temperature"
@@ -203,16 +229,20 @@ def _suspect(refusal: str, dropped: set[str]) -> str:
 
 
 def _as_one_message(messages: Sequence[Message]) -> list[Message]:
+    """Joins the messages into one from the user, for a model that has no system role."""
     return [{"role": "user", "content": "\n\n".join(message["content"] for message in messages)}]
 
 
 def _reason_to_give_up(completion: Completion, messages: Sequence[Message]) -> str | None:
-    """Why a reply must be neither read nor asked for again, or None."""
+    """Says why a reply must be neither read nor asked for again, or returns None if there is no reason.
+
+    Either the model declined the content, or it read only part of the prompt.
+    """
     if completion.refused or declines(completion):
         return f"{Abstention.REFUSED}: the model or its provider declined the content."
     tokens, prompt = completion.prompt_tokens, messages[-1]["content"]
     if tokens >= _SMALLEST_CONTEXT and len(prompt) > _MOST_CHARACTERS_PER_TOKEN * tokens:
-        # A long run of one character is very few tokens.
+        # A long run of one character takes very few tokens, so it counts as a single character.
         characters = len(re.sub(r"(?s)(.)\1{2,}", r"\1", prompt))
         if characters > _MOST_CHARACTERS_PER_TOKEN * tokens:
             return (
@@ -223,7 +253,7 @@ def _reason_to_give_up(completion: Completion, messages: Sequence[Message]) -> s
 
 
 def _with_reminder(messages: Sequence[Message], problem: str) -> list[Message]:
-    """At temperature 0 the same request would get the same reply."""
+    """Adds the last reply's problem to the request, since at temperature 0 a repeat gets the same reply."""
     *earlier, last = messages
     reminder = f"Your last reply could not be used: {problem}. Be brief, and send only the JSON object."
     return [*earlier, {**last, "content": f"{last['content']}\n\n{reminder}"}]

@@ -1,4 +1,4 @@
-"""The judges and graders together."""
+"""The panel, which runs the graders and the judges on an answer and combines their results."""
 
 import asyncio
 import hashlib
@@ -10,7 +10,7 @@ from judges import preference, voting
 from judges.excerpt import Excerpt, excerpt
 from judges.families import family
 from judges.graders import Grader, grade
-from judges.judge import Judge, require_a_judge
+from judges.judge import Judge, require_a_judge, should_ask
 from judges.models import OnCall, Reply
 from judges.questions import PROMPT
 from judges.rubric import load_rubric
@@ -23,9 +23,11 @@ _DEFAULTS = PanelSettings()
 
 
 class Panel:
-    """Scores answers. Building one reads its files, raising ValueError for a bad one, and calls no model.
+    """The graders and judges that together score answers.
 
-    `on_call` is told of every request to a model: the judge's name, its usage, and whether it served.
+    Building a panel reads its files and calls no model. It raises ValueError for a bad file or a repeated
+    name. `on_call` is called after every request to a model, with the judge's name, the usage, and whether
+    the reply was usable.
     """
 
     def __init__(
@@ -42,36 +44,30 @@ class Panel:
         self.dimensions = self.rubric.names if judges else ()
         self.weights = load_weights(judges, settings.calibration)
         self._settings = settings
-        self._graders = [Grader(each) for each in graders]
+        self._graders = [Grader(grader) for grader in graders]
         self._judges = {
-            each.name: Judge(each, self.rubric, settings.per_dimension, on_call) for each in judges
+            judge.name: Judge(judge, self.rubric, settings.per_dimension, on_call) for judge in judges
         }
-        # What one judge is shown, and then all that decides a scorecard.
+        # The prompt fingerprint covers what one judge is shown.
         self.prompt_fingerprint = _digest(
             PROMPT, self.rubric.model_dump(), settings.per_dimension, settings.transcript_limit
         )
-        self.fingerprint = _digest(
-            sorted(grader.identity for grader in self._graders),
-            sorted((judge.model, judge.screen, judge.scripted, self._shares(judge)) for judge in judges),
-            {name: each.model_dump() for name, each in self.weights.length.items()},
-            [self.prompt_fingerprint, settings.mode] if judges else None,
-        )
+        self.fingerprint = self._fingerprint(judges)
 
     def warnings(self, agent_model: str | None) -> list[str]:
-        """Reasons to trust this panel less, as sentences."""
-        found = []
-        if agent_model and {family(each.settings.model) for each in self._judges.values()} == {
-            family(agent_model)
-        }:
-            found.append(
+        """Lists, as sentences, the reasons to trust this panel less when it judges `agent_model`."""
+        warnings = []
+        judge_families = {family(judge.settings.model) for judge in self._judges.values()}
+        if agent_model and judge_families == {family(agent_model)}:
+            warnings.append(
                 f"Every judge is from the same model family as the agent ({family(agent_model)}), and judges "
                 "tend to favour their own. Add a judge from another family."
             )
         if self.weights.prompt not in ("", self.prompt_fingerprint):
-            found.append(
+            warnings.append(
                 "The judges' weights were fitted under another prompt or rubric. Run `shadow calibrate`."
             )
-        return found
+        return warnings
 
     async def score(
         self, task: Task, answer: Answer, *, key: str = "", reference: Answer | None = None
@@ -93,12 +89,12 @@ class Panel:
             return graded
         transcript = excerpt(task, answer, self._settings.transcript_limit)
         audited = voting.draw("audit", key or transcript.text) < self._settings.audit_share
-        judgements = await self._hear(transcript, key, audited)
+        judgements = await self._ask_judges(transcript, key, audited)
         voters = self._voters(judgements)
-        scores = {
-            name: voting.panel_score(voting.scores_on(voters, name), name, self.weights, length_of(answer))
-            for name in self.dimensions
-        }
+        scores = {}
+        for dimension in self.dimensions:
+            judge_scores = voting.scores_on(voters, dimension)
+            scores[dimension] = voting.panel_score(judge_scores, dimension, self.weights, length_of(answer))
         review = voting.review_reasons(voters, judgements, self.dimensions)
         return replace(
             graded,
@@ -110,12 +106,16 @@ class Panel:
         )
 
     async def compare(self, task: Task, answers: Sequence[Answer], *, key: str = "") -> Preference | None:
-        """Each answer against the first, or None in rubric mode. Raises JudgesUnavailable as `score` does."""
+        """Compares each answer with the first. Raises JudgesUnavailable if all judges are down.
+
+        Returns None in rubric mode, and where there are no judges or fewer than two answers.
+        """
         if self._settings.mode == "rubric" or not self._judges or len(answers) < 2:
             return None
         limit = self._settings.transcript_limit
         if self._settings.mode == "ranking":
             judges = self._in_order(self.weights.overall(self.dimensions), key)
+            # One judge decides a ranking, so screens go after the other judges.
             judges.sort(key=lambda judge: (judge.model.resting, judge.settings.screen))
             return await preference.ranking(judges, task, answers, limit, key)
         weights = self.weights.pairwise or self.weights.judges
@@ -123,54 +123,80 @@ class Panel:
         return await preference.pairwise(self._in_order(weights, key), weights, task, answers, limit, audited)
 
     async def check(self) -> list[tuple[str, str | None]]:
-        """Has each judge score a tiny answer. Gives each name with its problem and the fix, or None."""
+        """Tests each judge on a tiny answer. Returns each name with its problem and the fix, or None."""
         transcript = excerpt(
             Task((Turn("user", "What is 2 + 2?"),)), Answer("4"), self._settings.transcript_limit
         )
         replies = await asyncio.gather(*(judge.score(transcript) for judge in self._judges.values()))
-        return [(name, _problem(reply)) for name, reply in zip(self._judges, replies, strict=True)]
+        return [(name, _describe_problem(reply)) for name, reply in zip(self._judges, replies, strict=True)]
 
     def _voters(self, judgements: Sequence[Judgement]) -> list[Judgement]:
-        """A screen that passed an answer on has no vote, unless nobody else spoke."""
-        spoke = [each for each in judgements if each.abstention is None]
-        return [each for each in spoke if not self._passed_on(each)] or spoke
+        """Selects the judgements that vote. A screen that deferred votes only if no other judge replied."""
+        replied = voting.replied(judgements)
+        voters = [judgement for judgement in replied if not self._is_deferred(judgement)]
+        return voters or replied
 
-    def _passed_on(self, judgement: Judgement) -> bool:
+    def _is_deferred(self, judgement: Judgement) -> bool:
+        """Says whether a judgement is a screen's, and too unclear to stand without the other judges."""
         judge = self._judges.get(judgement.judge)
         return judge is not None and judge.settings.screen and not voting.is_clear(judgement)
 
-    async def _hear(self, transcript: Excerpt, key: str, audited: bool) -> tuple[Judgement, ...]:
-        """Asks one judge after another until the matter is settled, or all of them in an audit."""
+    async def _ask_judges(self, transcript: Excerpt, key: str, audited: bool) -> tuple[Judgement, ...]:
+        """Asks one judge after another until the scores are settled, or asks all of them in an audit."""
         judges = self._in_order(self.weights.overall(self.dimensions), key)
         judges.sort(key=lambda judge: (judge.model.resting, not judge.settings.screen))
         replies: list[tuple[Judge, Reply[Judgement]]] = []
+        judgements = []
+        counted: list[Judgement] = []
         for judge in judges:
-            counted = [
-                reply.value for _, reply in replies if reply.value and not self._passed_on(reply.value)
-            ]
             if not audited and voting.is_settled(counted, self.dimensions, self.weights):
                 break
-            if not judge.model.resting or all(reply.down for _, reply in replies):
-                replies.append((judge, await judge.score(transcript)))
+            if not should_ask(judge, replies):
+                continue
+            reply = await judge.score(transcript)
+            replies.append((judge, reply))
+            if reply.value is None:
+                judgements.append(Judgement(judge.name, abstention=reply.problem, usage=reply.usage))
+            else:
+                judgements.append(reply.value)
+                if not self._is_deferred(reply.value):
+                    counted.append(reply.value)
         require_a_judge(replies)
-        return tuple(
-            reply.value or Judgement(judge.name, abstention=reply.problem, usage=reply.usage)
-            for judge, reply in replies
-        )
+        return tuple(judgements)
 
     def _in_order(self, weights: Mapping[str, float], key: str) -> list[Judge]:
+        """Orders the judges by influence, with those that were recently down at the end."""
         judges = [self._judges[name] for name in voting.by_influence(weights, key) if name in self._judges]
         return sorted(judges, key=lambda judge: judge.model.resting)
 
-    def _shares(self, judge: JudgeSettings) -> list[float]:
-        """A judge's part of each vote, which neither renaming it nor scaling all weights changes."""
+    def _fingerprint(self, judges: Sequence[JudgeSettings]) -> str:
+        """Hashes everything that decides a scorecard. The order of the graders and judges does not count."""
+        grader_identities = sorted(grader.identity for grader in self._graders)
+        judge_identities = []
+        for judge in judges:
+            judge_identities.append((judge.model, judge.screen, judge.scripted, self._vote_shares(judge)))
+        corrections = self.weights.model_dump()["length"]
+        prompt_and_mode = None
+        if judges:
+            prompt_and_mode = [self.prompt_fingerprint, self._settings.mode]
+        return _digest(grader_identities, sorted(judge_identities), corrections, prompt_and_mode)
+
+    def _vote_shares(self, judge: JudgeSettings) -> list[float]:
+        """Lists a judge's share of the weight on each dimension, and then in pairwise choices.
+
+        Neither renaming the judge nor scaling all weights changes its shares.
+        """
         tables = [self.weights.dimensions.get(name, self.weights.judges) for name in self.dimensions]
         tables.append(self.weights.pairwise or self.weights.judges)
-        return [round(each.get(judge.name, 0) / (sum(map(abs, each.values())) or 1), 9) for each in tables]
+        shares = []
+        for weights in tables:
+            total = sum(map(abs, weights.values())) or 1
+            shares.append(round(weights.get(judge.name, 0) / total, 9))
+        return shares
 
 
-def _problem(reply: Reply[Judgement]) -> str | None:
-    """What is wrong with a judge that gave this reply to a test, and the fix."""
+def _describe_problem(reply: Reply[Judgement]) -> str | None:
+    """Says what is wrong with a judge that gave this reply to a test, and how to fix it."""
     if reply.problem is None or reply.down:
         return reply.problem
     return f"{reply.problem} Raise its max_tokens if that is set, or use a model that can write JSON."
@@ -181,5 +207,6 @@ def _digest(*parts: object) -> str:
 
 
 def _require_unique(what: str, names: Sequence[str]) -> None:
-    if twice := [name for name in names if names.count(name) > 1]:
-        raise ValueError(f"{what} {twice[0]}: two have this name. Give each its own `name`.")
+    for name in names:
+        if names.count(name) > 1:
+            raise ValueError(f"{what} {name}: two have this name. Give each its own `name`.")

@@ -1,4 +1,4 @@
-"""What a call to a model cost, whether an agent or a judge made it."""
+"""Prices a call to a model, whether an agent or a judge made it."""
 
 import math
 from dataclasses import dataclass
@@ -48,7 +48,9 @@ def cost(model: str | None, bill: Bill, price: Price | None = None) -> float | N
         return _at_price(bill, price)
     if bill.charged is not None:
         return bill.charged
-    name = priced_name(model) if model else None
+    if not model:
+        return None
+    name = priced_name(model)
     return _by_litellm(name, bill) if name else None
 
 

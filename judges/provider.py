@@ -1,4 +1,4 @@
-"""One request through litellm, and what its result means. No other file knows litellm's ways."""
+"""Makes one request through litellm and interprets the result, so that callers need not know litellm."""
 
 import asyncio
 import os
@@ -19,15 +19,19 @@ from judges.settings import ModelSettings
 Message = Mapping[str, str]
 
 _CAUSES_READ = 4
+_PLACEHOLDER_KEY = "none"
 _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD", re.IGNORECASE)
 # Providers echo keys whole or partly starred out.
 _KEY_SHAPE = re.compile(r"\bsk-[\w*.-]+|(?<=key=)[^\s&'\"]+|(?<=Bearer )\S+")
+_LACKS_KEY = re.compile("api[ _]key.* must be set|missing credentials", re.IGNORECASE)
 _LACKS_GOOGLE_AUTH = re.compile(r"No module named '(google|vertexai)|Google Cloud SDK not found")
-# Gemini states its pause in the body.
+# Gemini states how long to wait in the error's body.
 _RETRY_DELAY = re.compile(r"retryDelay\W+(\d+(?:\.\d+)?)s")
 
 
 class Fault(Enum):
+    """The kind of a failed request, which decides whether it is retried and whether the model is down."""
+
     PASSING = auto()  # throttled, slow or unreachable: try again
     SETUP = auto()  # key, model name or address: nothing will work until someone fixes it
     TOO_LONG = auto()  # this request does not fit the model, or its rate limit
@@ -36,7 +40,10 @@ class Fault(Enum):
 
 
 class CallFailed(Exception):
-    """Its message holds no credential."""
+    """A request that failed. Its message holds no credential.
+
+    `fix` tells the user what to do, and `retry_after` is the wait in seconds that the provider asked for.
+    """
 
     def __init__(self, fault: Fault, cause: str, fix: str = "", retry_after: float = 0) -> None:
         super().__init__(cause)
@@ -45,24 +52,28 @@ class CallFailed(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Completion:
+    """A model's reply to one request. `cut_off` means that the reply reached its token limit."""
+
     text: str
     cut_off: bool
     usage: Usage
     reasoning: str = ""
     refused: bool = False
-    # As the provider reports it, or 0.
+    # The prompt's size as the provider reports it, or 0 if it reports none.
     prompt_tokens: int = 0
 
 
 async def complete(
     settings: ModelSettings, messages: Sequence[Message], options: Mapping[str, object]
 ) -> Completion:
-    """One attempt, with no retry. Raises CallFailed."""
+    """Sends one request, with no retry. Raises CallFailed if it fails or times out."""
     key = _api_key(settings)
-    loaded = load_litellm.cache_info().currsize
-    litellm = load_litellm() if loaded else await asyncio.to_thread(load_litellm)
+    if not load_litellm.cache_info().currsize:
+        # The first import takes seconds, so it runs off the event loop.
+        await asyncio.to_thread(load_litellm)
+    litellm = load_litellm()
     try:
-        # litellm's own timeout is between bytes, so a provider that drips them would never reach it.
+        # litellm's own timeout applies between bytes, so a slow but steady reply would never reach it.
         async with asyncio.timeout(settings.timeout):
             response = await litellm.acompletion(
                 model=settings.model,
@@ -76,7 +87,7 @@ async def complete(
             )
         choice = response.choices[0]
     except Exception as error:  # litellm lets through whatever a provider's client raises
-        raise _failure(error, settings, key) from None
+        raise _classify_error(error, settings, key) from None
     message = choice.message
     text = message.content or ""
     extras = getattr(message, "provider_specific_fields", None) or {}
@@ -92,8 +103,10 @@ async def complete(
 
 
 def _api_key(settings: ModelSettings) -> str | None:
+    """Finds the key to send, or None to leave it to litellm. Raises CallFailed if `api_key_env` is empty."""
     if settings.api_key_env:
-        if key := os.environ.get(settings.api_key_env, "").strip():
+        key = os.environ.get(settings.api_key_env, "").strip()
+        if key:
             return key
         raise CallFailed(
             Fault.SETUP, f"{settings.api_key_env} is not set", "Export it, or correct api_key_env."
@@ -101,13 +114,16 @@ def _api_key(settings: ModelSettings) -> str | None:
     # A local server needs no key, but these two clients refuse to call without one.
     provider = settings.model.partition("/")[0]
     keyless = provider in ("openai", "anthropic") and not os.environ.get(f"{provider.upper()}_API_KEY")
-    return "none" if settings.api_base and keyless else None
+    if settings.api_base and keyless:
+        return _PLACEHOLDER_KEY
+    return None
 
 
 def _usage(response: Any, settings: ModelSettings, messages: Sequence[Message], text: str) -> Usage:
+    """Reads the tokens that a response used, and prices them."""
     usage = getattr(response, "usage", None)
     if not (usage and usage.total_tokens):
-        # Unreported use is not free: estimate it, so that a token budget still runs out.
+        # Usage that the provider did not report is estimated, so that a token budget still runs out.
         texts = [*(message["content"] for message in messages), text]
         return Usage(1, sum(map(prices.estimate_tokens, texts)), None)
     details = usage.prompt_tokens_details
@@ -124,7 +140,8 @@ def _usage(response: Any, settings: ModelSettings, messages: Sequence[Message], 
     return Usage(1, usage.total_tokens, prices.cost(settings.model, bill, price))
 
 
-def _failure(error: Exception, settings: ModelSettings, key: str | None) -> CallFailed:
+def _classify_error(error: Exception, settings: ModelSettings, key: str | None) -> CallFailed:
+    """Turns an error from litellm into a CallFailed, with its kind of fault and a suggested fix."""
     litellm = load_litellm()
     status = getattr(error, "status_code", None)
     cause = _without_secrets(str(error), key)
@@ -134,29 +151,26 @@ def _failure(error: Exception, settings: ModelSettings, key: str | None) -> Call
     exceeds_rate_limit = status == 429 and "request too large" in cause.lower()
     if isinstance(error, litellm.ContextWindowExceededError) or status == 413 or exceeds_rate_limit:
         return CallFailed(Fault.TOO_LONG, cause, "Lower panel.transcript_limit.")
-    filtered = status in (400, 403, 422) and is_filter_error(_everything_said(error))
+    filtered = status in (400, 403, 422) and is_filter_error(_text_with_causes(error))
     if isinstance(error, litellm.ContentPolicyViolationError) or filtered:
         return CallFailed(Fault.FILTERED, cause)
     if _LACKS_GOOGLE_AUTH.search(str(error)):
         return CallFailed(Fault.SETUP, "google-auth is not installed", "Install Shadow's `vertex` extra.")
-    if status in (401, 403) or re.search(
-        "api[ _]key.* must be set|missing credentials", cause, re.IGNORECASE
-    ):
+    if status in (401, 403) or _LACKS_KEY.search(cause):
         variable = settings.api_key_env or "the provider's variable, or name another with api_key_env"
         # A firewall in front of a provider also answers 403, to content that it dislikes.
-        return CallFailed(
-            Fault.REQUEST if status == 403 else Fault.SETUP, cause, f"Put a valid key in {variable}."
-        )
+        fault = Fault.REQUEST if status == 403 else Fault.SETUP
+        return CallFailed(fault, cause, f"Put a valid key in {variable}.")
     if status in (400, 404, 422):
         fix = "Check api_base, and that model is written provider/name, like openai/gpt-6-sol."
         return CallFailed(Fault.SETUP if status == 404 else Fault.REQUEST, cause, fix)
-    fix = (
-        "Set requests_per_minute, or check the quota." if status == 429 else "Check api_base and the network."
-    )
+    fix = "Check api_base and the network."
+    if status == 429:
+        fix = "Set requests_per_minute, or check the quota."
     return CallFailed(Fault.PASSING, cause, fix, _retry_after(error))
 
 
-def _everything_said(error: BaseException) -> str:
+def _text_with_causes(error: BaseException) -> str:
     """Joins an error's text to its causes', since litellm may keep only the message of a provider's body."""
     texts: list[str] = []
     cause: BaseException | None = error
@@ -167,17 +181,29 @@ def _everything_said(error: BaseException) -> str:
 
 
 def _retry_after(error: Exception) -> float:
-    if delay := _RETRY_DELAY.search(_everything_said(error)):
+    """Reads the seconds that the provider asks to wait, from the error's body or Retry-After, or 0."""
+    delay = _RETRY_DELAY.search(_text_with_causes(error))
+    if delay:
         return float(delay[1])
-    value = (getattr(error, "litellm_response_headers", None) or {}).get("retry-after", "")
-    if re.fullmatch(r"\d+(\.\d+)?", value):
-        return float(value)
-    return max(mktime_tz(date) - time.time(), 0) if (date := parsedate_tz(value)) else 0
+    headers = getattr(error, "litellm_response_headers", None) or {}
+    header = headers.get("retry-after", "")
+    if re.fullmatch(r"\d+(\.\d+)?", header):
+        return float(header)
+    date = parsedate_tz(header)
+    if date:
+        return max(mktime_tz(date) - time.time(), 0)
+    return 0
 
 
 def _without_secrets(text: str, key: str | None) -> str:
+    """Reduces an error's text to one short line, without credentials, traceback or litellm's prefixes."""
     secrets = [value for name, value in os.environ.items() if _SECRET_NAME.search(name) and len(value) >= 8]
-    for secret in [key, *secrets] if key and key != "none" else secrets:
+    if key and key != _PLACEHOLDER_KEY:
+        secrets.insert(0, key)
+    for secret in secrets:
         text = text.replace(secret, "[key]")
-    text = _KEY_SHAPE.sub("[key]", text.partition("Traceback (most recent")[0])
-    return re.sub(r"^(litellm\.\w+: )+", "", " ".join(text.split()))[:400].rstrip(".")
+    text = text.partition("Traceback (most recent")[0]
+    text = _KEY_SHAPE.sub("[key]", text)
+    line = " ".join(text.split())
+    line = re.sub(r"^(litellm\.\w+: )+", "", line)
+    return line[:400].rstrip(".")

@@ -17,5 +17,5 @@ _FILTER_ERROR = re.compile(
 
 
 def is_filter_error(error: str) -> bool:
-    """Whether the text of a provider's error says that its filter stopped the content."""
+    """Says whether the text of a provider's error reports that its filter stopped the content."""
     return _FILTER_ERROR.search(error) is not None

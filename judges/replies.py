@@ -19,16 +19,16 @@ _DECLINES = re.compile(
 
 
 def declines(completion: Completion) -> bool:
-    """Whether the model says in words that it will not do the job."""
+    """Says whether the reply is a refusal in words, with no JSON in it."""
     return "{" not in completion.text and _DECLINES.match(completion.text.strip()) is not None
 
 
 def parse_reply(completion: Completion) -> JsonValue:
-    """Raises ValueError, with a cause that is fit to show to the model."""
+    """Parses the JSON in a reply. Raises ValueError, with a cause that is fit to show to the model."""
     for text in _places_for_json(completion):
         try:
             value = json.loads(_ESCAPE.sub(_with_literal_backslash, text), strict=False)
-            # This drops half of a surrogate pair, which could not be stored.
+            # The round trip replaces any lone half of a surrogate pair, which could not be stored.
             cleaned: JsonValue = json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
         except (ValueError, RecursionError):
             continue
@@ -37,18 +37,22 @@ def parse_reply(completion: Completion) -> JsonValue:
 
 
 def _places_for_json(completion: Completion) -> Iterator[str]:
+    """Yields the texts that may be the JSON: the whole reply, what follows its thinking, a fenced block."""
     text = completion.text.strip()
     if not text:
-        # Some servers file the whole reply as reasoning. A draft in the middle of real reasoning is no reply.
+        # Some servers return the whole reply as reasoning. It must then parse as a whole, because a draft in
+        # the middle of real reasoning is not a reply.
         yield completion.reasoning
         return
     yield text
-    # Where the chat template opens the tag, the reply has only its end.
+    # Where the chat template opens <think> itself, the reply holds only the closing tag.
     if text.startswith("<think>") or "</think>" in text:
         text = text.partition("</think>")[2].strip()
         yield text
-    if not text.startswith("{") and (block := _FENCED.search(text)):
-        yield block[1]
+    if not text.startswith("{"):
+        block = _FENCED.search(text)
+        if block:
+            yield block[1]
 
 
 def _with_literal_backslash(escape: re.Match[str]) -> str:

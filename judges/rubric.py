@@ -19,12 +19,13 @@ _METRICS |= {"lost", "identical", "estimated", "graded", "thumbs_down"}
 
 
 def as_name(text: str) -> str:
-    """`User preference` as `user_preference`."""
+    """Normalises text to a name, so that `User preference` becomes `user_preference`."""
     return re.sub(r"[\s-]+", "_", text.strip().lower())
 
 
 def _checked_name(text: str) -> str:
-    if not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", name := as_name(text)):
+    name = as_name(text)
+    if not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", name):
         raise ValueError("a name is up to 40 letters, digits and underscores, and starts with a letter")
     return name
 
@@ -38,6 +39,8 @@ class _Part(BaseModel):
 
 
 class Dimension(_Part):
+    """One quality that judges score: a question, and an anchor that describes each score from 1 to 5."""
+
     name: Name
     question: Text
     anchors: dict[int, Text]
@@ -59,6 +62,8 @@ class Dimension(_Part):
 
 
 class Rubric(_Part):
+    """The dimensions that judges score, guidance for them, and the categories of issue that they report."""
+
     version: Literal[1] = 1
     guidance: str = Field(default="", max_length=10_000)
     dimensions: tuple[Dimension, ...] = Field(min_length=1, max_length=20)
@@ -67,35 +72,44 @@ class Rubric(_Part):
     @field_validator("dimensions", mode="before")
     @classmethod
     def _borrow_defaults(cls, dimensions: object) -> object:
-        """A bare name stands for the default rubric's dimension of that name."""
-        if not isinstance(dimensions, list) or not any(isinstance(each, str) for each in dimensions):
+        """Replaces each bare name with the default rubric's dimension of that name."""
+        if not isinstance(dimensions, list) or not any(isinstance(entry, str) for entry in dimensions):
             return dimensions
-        defaults = {each.name: each for each in load_rubric("default").dimensions}
-        for each in dimensions:
-            if isinstance(each, str) and as_name(each) not in defaults:
-                raise ValueError(f"{each!r} is not a default dimension. Give it a question and anchors")
-        return [defaults[as_name(each)] if isinstance(each, str) else each for each in dimensions]
+        defaults = {dimension.name: dimension for dimension in load_rubric("default").dimensions}
+        resolved = []
+        for entry in dimensions:
+            if not isinstance(entry, str):
+                resolved.append(entry)
+            elif as_name(entry) in defaults:
+                resolved.append(defaults[as_name(entry)])
+            else:
+                raise ValueError(f"{entry!r} is not a default dimension. Give it a question and anchors")
+        return resolved
 
     @field_validator("dimensions")
     @classmethod
-    def _differ(cls, dimensions: tuple[Dimension, ...]) -> tuple[Dimension, ...]:
-        names = [each.name for each in dimensions]
-        if twice := [name for name in names if names.count(name) > 1]:
-            raise ValueError(f"{twice[0]!r} is there twice. Rename or remove one")
+    def _have_unique_names(cls, dimensions: tuple[Dimension, ...]) -> tuple[Dimension, ...]:
+        names = [dimension.name for dimension in dimensions]
+        for name in names:
+            if names.count(name) > 1:
+                raise ValueError(f"{name!r} is there twice. Rename or remove one")
         return dimensions
 
     @field_validator("categories")
     @classmethod
-    def _leave_room_for_the_rest(cls, categories: tuple[str, ...]) -> tuple[str, ...]:
+    def _include_other(cls, categories: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(dict.fromkeys((*categories, OTHER)))
 
     @property
     def names(self) -> tuple[str, ...]:
-        return tuple(each.name for each in self.dimensions)
+        return tuple(dimension.name for dimension in self.dimensions)
 
 
 def load_rubric(source: str) -> Rubric:
-    """A shipped rubric by its name, or a YAML or JSON file by its path."""
+    """Loads a shipped rubric by its name, or a YAML or JSON file by its path.
+
+    Raises ValueError if the file is missing or is not a valid rubric.
+    """
     shipped = {path.stem: path for path in sorted(SHIPPED.glob("*.yaml"))}
     path = shipped.get(source, Path(source))
     if not path.exists():

@@ -15,7 +15,7 @@ _MAX_REFERENCES = 10_000
 
 
 def compile_schema(schema: dict[str, JsonValue]) -> Validator:
-    """Raises ValueError if `schema` is not one."""
+    """Builds a validator for a trusted schema. Raises ValueError if `schema` is not a JSON Schema."""
     dialect = validator_for(schema, default=Draft202012Validator)
     try:
         dialect.check_schema(schema)
@@ -26,37 +26,43 @@ def compile_schema(schema: dict[str, JsonValue]) -> Validator:
 
 
 def compile_untrusted(schema: dict[str, JsonValue]) -> Validator:
-    """For one use of a schema that came in a request, and so must not be able to run for ever.
+    """Builds a single-use validator for a schema that came in a request, and so must not run for ever.
 
-    Its regular expressions are not run, and following too many references raises ValueError.
+    The schema's regular expressions are not run, and following too many references raises ValueError.
     """
     dialect = type(compile_schema(schema))
     followed = count(1)
 
-    def counted(keyword: str, *arguments: Any) -> Any:
+    def follow_reference(keyword: str, *arguments: Any) -> Any:
         if next(followed) > _MAX_REFERENCES:
             raise ValueError(f"the tool's schema follows over {_MAX_REFERENCES:,} references")
         return dialect.VALIDATORS[keyword](*arguments)
 
-    references = {name: partial(counted, name) for name in dialect.VALIDATORS if name.startswith("$")}
+    references = {
+        name: partial(follow_reference, name) for name in dialect.VALIDATORS if name.startswith("$")
+    }
     bounded = extend(dialect, references)  # type: ignore[no-untyped-call]
-    validator: Validator = bounded(_defused(schema), registry=Registry())
+    validator: Validator = bounded(_without_unbounded_keywords(schema), registry=Registry())
     return validator
 
 
 def violation(validator: Validator, value: JsonValue) -> str | None:
+    """Describes the most relevant way in which `value` breaks the schema, or returns None if it is valid."""
     error = best_match(validator.iter_errors(value))
-    return None if error is None else f"{error.json_path}: {error.message}"
+    if error is None:
+        return None
+    return f"{error.json_path}: {error.message}"
 
 
-def _defused(value: JsonValue) -> JsonValue:
+def _without_unbounded_keywords(value: JsonValue) -> JsonValue:
+    """Copies a schema without the keywords that run a regular expression or escape the reference limit."""
     if isinstance(value, list):
-        return [_defused(each) for each in value]
+        return [_without_unbounded_keywords(item) for item in value]
     if not isinstance(value, dict):
         return value
     # A property that is merely called "pattern" maps to a schema and not to a string. "$schema" would
-    # switch to a validator that does not count.
+    # switch to a validator that does not count references.
     dropped = {name for name in ("pattern", "$schema") if isinstance(value.get(name), str)}
     if "patternProperties" in value:
         dropped |= {"patternProperties", "additionalProperties", "unevaluatedProperties"}
-    return {name: _defused(each) for name, each in value.items() if name not in dropped}
+    return {name: _without_unbounded_keywords(child) for name, child in value.items() if name not in dropped}

@@ -6,12 +6,16 @@ from enum import StrEnum
 
 
 class Confidence(StrEnum):
+    """How sure a judge says that it is of its scores."""
+
     HIGH = "high"
     MEDIUM = "medium"
     LOW = "low"
 
 
 class GraderKind(StrEnum):
+    """The part of a scorecard that a grader decides: `hard_fail`, `success` or the partial `credit`."""
+
     HARD_FAIL = "hard_fail"
     REQUIRED = "required"
     PARTIAL = "partial"
@@ -43,12 +47,16 @@ class Usage:
     cost: float | None = 0.0
 
     def __add__(self, other: "Usage") -> "Usage":
-        cost = None if self.cost is None or other.cost is None else self.cost + other.cost
+        cost = None
+        if self.cost is not None and other.cost is not None:
+            cost = self.cost + other.cost
         return Usage(self.calls + other.calls, self.tokens + other.tokens, cost)
 
 
 @dataclass(frozen=True, slots=True)
 class Issue:
+    """A fault that a judge found in an answer, under one of the rubric's categories."""
+
     category: str
     description: str
 
@@ -100,12 +108,15 @@ class Scorecard:
     scores: Mapping[str, float | None] = field(default_factory=dict)
     judgements: tuple[Judgement, ...] = ()
     grades: tuple[Grade, ...] = ()
+    # Whether every required grader passed, whether a hard-fail grader tripped, and the partial graders' mean.
     success: bool | None = None
     hard_fail: bool | None = None
     credit: float | None = None
     # Why a person should look: low_confidence, controversy, low_safety, unscored.
     review: tuple[str, ...] = ()
+    # Whether the answer was drawn for an audit, which goes to every judge.
     audited: bool = False
+    # Whether the judges saw a transcript that was cut to fit its limit.
     shortened: bool = False
 
     @property
@@ -127,13 +138,20 @@ class Scorecard:
         causes = {judgement.cause for judgement in self.judgements}
         if None in causes:
             return Abstention.UNKNOWN
-        # Causes that lie in the answer are listed first, and say more than a judge's outage does.
-        return next((cause for cause in Abstention if cause in causes), Abstention.UNKNOWN)
+        # Abstention lists first the causes that lie in the answer, which say more than a judge's outage.
+        for cause in Abstention:
+            if cause in causes:
+                return cause
+        return Abstention.UNKNOWN
 
     @property
     def categories(self) -> tuple[str, ...]:
         """Each kind of issue that any judge found."""
-        return tuple(sorted({issue.category for judgement in self.judgements for issue in judgement.issues}))
+        categories = set()
+        for judgement in self.judgements:
+            for issue in judgement.issues:
+                categories.add(issue.category)
+        return tuple(sorted(categories))
 
 
 @dataclass(frozen=True, slots=True)
@@ -157,7 +175,7 @@ class Choice:
 class Preference:
     """Answers compared with each other, the first of them being the reference."""
 
-    # For each other answer: 1 it won, 0 it lost, 0.5 a tie, None no consistent choice.
+    # Each other answer has 1 if it won, 0 if it lost, 0.5 for a tie, or None if no choice was consistent.
     wins: tuple[float | None, ...]
     usage: tuple[Usage, ...] = ()
     # In pairwise mode, the choices behind each of `wins`.

@@ -21,6 +21,7 @@ _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 
 def _seconds(value: object) -> object:
+    """Converts a duration such as "30s" or "10m" to seconds. Other types are left for pydantic to check."""
     if not isinstance(value, str):
         return value
     match = re.fullmatch(r"\s*(\d*\.?\d+)\s*(ms|s|m|h|d)?\s*", value.lower())
@@ -85,12 +86,20 @@ class ModelSettings(_Settings):
 
 
 class JudgeSettings(ModelSettings):
+    """One judge's model and its place on the panel.
+
+    A `screen` is asked first, and its scores stand only if they are clearly good or bad. `scripted` marks a
+    judge that is not a model, so that reports say so.
+    """
+
     weight: float = Field(default=1, gt=0)
     screen: bool = False
     scripted: bool = False
 
 
 class PanelSettings(_Settings):
+    """How the panel judges: its rubric, its mode, its share of audits and its calibration file."""
+
     rubric: str = "default"
     per_dimension: bool = False
     audit_share: float = Field(default=0.1, ge=0, le=1)
@@ -112,6 +121,8 @@ class _Grader(_Settings):
 
 
 class PatternGrader(_Grader):
+    """A grader that requires a regular expression to be present in the answer, or absent from it."""
+
     type: Literal["pattern"] = "pattern"
     pattern: str = Field(min_length=1)
     expect: Literal["present", "absent"] = "present"
@@ -119,28 +130,38 @@ class PatternGrader(_Grader):
 
 
 class JsonSchemaGrader(_Grader):
+    """A grader that requires the answer's text to be JSON that fits a schema."""
+
     type: Literal["json_schema"] = "json_schema"
     # The schema itself, or the file that holds it.
     json_schema: dict[str, JsonValue] | Path
 
 
 class ToolGrader(_Grader):
+    """A grader that requires or forbids a call to a tool. `tool` is a name or a glob."""
+
     type: Literal["tool"] = "tool"
     tool: str = Field(min_length=1)
     expect: Literal["required", "forbidden"] = "required"
 
 
 class ToolArgumentsGrader(_Grader):
+    """A grader that checks each tool call against the schema that the request gave for the tool."""
+
     type: Literal["tool_arguments"] = "tool_arguments"
 
 
 class AgreementGrader(_Grader):
+    """A grader that compares the answer's tool calls with production's, less the arguments in `ignore`."""
+
     type: Literal["agreement"] = "agreement"
     arguments: bool = True
     ignore: tuple[str, ...] = ()
 
 
 class LimitGrader(_Grader):
+    """A grader that limits an answer's steps or tokens."""
+
     type: Literal["limit"] = "limit"
     max_steps: int | None = Field(default=None, ge=0)
     max_tokens: int | None = Field(default=None, ge=0)
@@ -154,8 +175,10 @@ class LimitGrader(_Grader):
 
 
 class PythonGrader(_Grader):
+    """A grader that calls the user's own function with the task and the answer."""
+
     type: Literal["python"] = "python"
-    # A module or a file, then a colon and the name.
+    # A module or a file, then a colon and the function's name, like checks.py:polite.
     function: str
     timeout: Seconds = 10
 

@@ -7,6 +7,8 @@ from pydantic import JsonValue
 
 
 class Outcome(StrEnum):
+    """How a side's attempt to answer ended."""
+
     ANSWERED = "answered"
     TOOL_CALL = "tool_call"
     REFUSED = "refused"
@@ -23,9 +25,13 @@ class Outcome(StrEnum):
 class Origin(StrEnum):
     """Where the result of a step came from."""
 
+    # The call was not part of a replay.
     LIVE = "live"
+    # Production made the same call, and its recorded result was used.
     REUSED = "reused"
+    # Production made the same call, and the real tool was asked again.
     RERUN = "rerun"
+    # Production did not make this call.
     DIVERGED = "diverged"
 
 
@@ -40,7 +46,7 @@ class Tool:
 
 @dataclass(frozen=True, slots=True)
 class ToolCall:
-    """`arguments` are parsed, or the raw text where that was not JSON."""
+    """A call to a tool. `arguments` holds the parsed JSON, or the raw text if that was not JSON."""
 
     name: str
     arguments: JsonValue
@@ -54,12 +60,13 @@ class Step:
     call: ToolCall
     result: str
     origin: Origin = Origin.LIVE
+    # Whether the result stands in for a write that was never made.
     stand_in: bool = False
 
 
 @dataclass(frozen=True, slots=True)
 class Turn:
-    """One message so far. `role` is system, user, assistant or tool."""
+    """One message of the conversation so far. `role` is system, user, assistant or tool."""
 
     role: str
     text: str = ""
@@ -69,6 +76,8 @@ class Turn:
 
 @dataclass(frozen=True, slots=True)
 class Task:
+    """What a side was asked: the conversation so far, the tools on offer, and the model requested."""
+
     turns: tuple[Turn, ...]
     tools: tuple[Tool, ...] = ()
     model: str | None = None
@@ -98,16 +107,16 @@ class Answer:
     error: str | None = None
     model: str | None = None
     response_id: str | None = None
-    # As the provider reports it, with or without the cached tokens: see `input_excludes_cache`.
+    # The input as the provider reports it, with or without the cached tokens: see `input_excludes_cache`.
     input_tokens: int | None = None
-    # Reasoning included.
+    # The output includes the reasoning tokens.
     output_tokens: int | None = None
     cache_read_tokens: int | None = None
     cache_write_tokens: int | None = None
     cost: float | None = None
     latency: float | None = None
     first_output: float | None = None
-    # Set by a format that reports cache writes and still counts them in `input_tokens`.
+    # Whether the format reports cache writes and also counts them in `input_tokens`.
     cache_writes_in_input: bool = False
     # The part of `cache_write_tokens` that is kept for an hour.
     cache_write_hour_tokens: int | None = None

@@ -24,38 +24,49 @@ class LengthCorrection(_Stored):
     typical_length: float = Field(gt=0)
 
     def apply(self, score: float, length: int) -> float:
+        """Removes the length bias from the score of an answer of `length` characters, within the scale."""
         excess = self.per_doubling * math.log2(max(length, 1) / self.typical_length)
-        # Never more than a point, since a line fitted on ordinary answers says little about extreme ones.
-        return float(min(max(score - min(max(excess, -1), 1), SCALE[0]), SCALE[-1]))
+        # The correction is at most one point, since a line fitted on ordinary answers says little about
+        # extreme ones.
+        correction = min(max(excess, -1), 1)
+        return float(min(max(score - correction, SCALE[0]), SCALE[-1]))
 
 
 class Weights(_Stored):
+    """Each judge's weight in the panel's votes, and the corrections for length."""
+
     version: Literal[1] = 1
     # The weight of each judge wherever nothing was fitted.
     judges: dict[str, NonNegativeFloat]
-    # By dimension, then judge.
+    # The fitted weights, by dimension and then by judge.
     dimensions: dict[str, dict[str, NonNegativeFloat]] = {}
     length: dict[str, LengthCorrection] = {}
-    # For pairwise choices. A judge that is reliably wrong has a negative weight.
+    # The weights for pairwise choices. A judge that is reliably wrong has a negative weight.
     pairwise: dict[str, float] = {}
-    # The prompt and rubric that the weights were fitted under, and the agreement that they reached.
+    # The fingerprint of the prompt and rubric that the weights were fitted under.
     prompt: str = ""
+    # The agreement with people that the weights reached, by dimension.
     agreement: dict[str, float] = {}
 
     def of(self, judge: str, dimension: str) -> float:
+        """Returns a judge's weight on a dimension: the fitted one, or else the judge's general weight."""
         return self.dimensions.get(dimension, self.judges).get(judge, 0)
 
     def overall(self, dimensions: Sequence[str]) -> dict[str, float]:
+        """Sums each judge's weights over `dimensions`."""
         return {judge: sum(self.of(judge, name) for name in dimensions) for judge in self.judges}
 
 
 def length_of(answer: Answer) -> int:
-    """The characters that the agent wrote in its final reply."""
+    """Counts the characters that the agent wrote in its final reply, tool calls included."""
     return len(answer.text) + sum(len(call.name) + len(str(call.arguments)) for call in answer.tool_calls)
 
 
 def load_weights(judges: Sequence[JudgeSettings], path: Path | None) -> Weights:
-    """The fitted weights in `path`, or else the configured ones."""
+    """Loads the fitted weights in `path`, or takes the configured ones if there is no path.
+
+    Raises ValueError if the file is unreadable or was fitted for other judges.
+    """
     if path is None:
         return Weights(judges={judge.name: judge.weight for judge in judges})
     weights = read_document("calibration file", path, Weights)

@@ -141,8 +141,10 @@ def _panel_scores(
     rows: Sequence[_Row], judges: Mapping[str, float], length: LengthCorrection | None = None
 ) -> Floats:
     # The rows hold a single dimension, so the empty string serves as its name.
-    weights = Weights(judges=dict(judges), length={"": length} if length else {})
-    return np.array([panel_score(row.scores, "", weights, row.item.length) for row in rows], dtype=float)
+    corrections = {"": length} if length else {}
+    weights = Weights(judges=dict(judges), length=corrections)
+    scores = [panel_score(row.scores, "", weights, row.item.length) for row in rows]
+    return np.array(scores, dtype=float)
 
 
 def _panel_rho(
@@ -159,7 +161,9 @@ def _judge_rho(rows: Sequence[_Row], judge: str) -> float:
 def _rho(judged: Floats, rows: Sequence[_Row]) -> float:
     """Correlates scores with people's. Scores that never vary tell no answers apart, so they get 0."""
     estimate = spearman(judged, _human_scores(rows))
-    return estimate.value if estimate else 0
+    if estimate is None:
+        return 0
+    return estimate.value
 
 
 def _human_scores(rows: Sequence[_Row]) -> Floats:

@@ -131,12 +131,11 @@ def _fitted_weights(
         if dimension_fit.length:
             corrections[dimension_fit.dimension] = dimension_fit.length
     total = sum(configured.values())
-    return Weights(
-        judges={judge: weight / total for judge, weight in configured.items()},
-        dimensions=by_dimension,
-        length=corrections,
-        pairwise=choice_fit.weights if choice_fit else {},
-    )
+    shares = {judge: weight / total for judge, weight in configured.items()}
+    pairwise = {}
+    if choice_fit:
+        pairwise = choice_fit.weights
+    return Weights(judges=shares, dimensions=by_dimension, length=corrections, pairwise=pairwise)
 
 
 def _correlations_under(
@@ -177,8 +176,9 @@ def _label_warnings(golds: Sequence[Gold]) -> list[str]:
         )
     if refusals < _LEAST_REFUSAL_SHARE * count:
         warnings.append(
-            f"Tasks that should be refused are {refusals} of {count} items, under {_LEAST_REFUSAL_SHARE:.0%}, so "
-            "little is known of how refusals are judged. Add some, marked should_refuse."
+            f"Tasks that should be refused are {refusals} of {count} items, "
+            f"under {_LEAST_REFUSAL_SHARE:.0%}, so little is known of how refusals are judged. "
+            "Add some, marked should_refuse."
         )
     return warnings
 
