@@ -1,15 +1,18 @@
-"""Which versions are worth having, given their quality, cost and latency."""
+"""Compares versions by Pareto dominance in quality, cost and latency."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-# A smaller lead in quality, cost or latency is taken for noise.
+# A relative lead in quality, cost or latency that is smaller than these is taken for noise.
 _CLEAR_LEADS = (0.02, 0.05, 0.05)
 
 
 @dataclass(frozen=True, slots=True)
 class Version:
-    """Means, on one scale for all versions. What was not measured is None."""
+    """A version's mean quality, cost and latency, on one scale for all versions.
+
+    What was not measured is None.
+    """
 
     name: str
     quality: float | None
@@ -17,15 +20,20 @@ class Version:
     latency: float | None = None
 
 
-def dominates(one: Version, other: Version) -> bool:
-    """Whether `one` is no worse in anything, and clearly better in something.
+def dominates(version: Version, rival: Version) -> bool:
+    """Returns whether `version` is no worse than `rival` in anything, and clearly better in something.
 
-    What only one of them reports could go either way, and so rules it out. So does an unknown quality.
+    A figure that only one of them reports could go either way, so it rules dominance out. So does an unknown
+    quality.
     """
-    if one.quality is None or other.quality is None:
+    if version.quality is None or rival.quality is None:
         return False
     ahead = False
-    lower_is_better = ((-one.quality, -other.quality), (one.cost, other.cost), (one.latency, other.latency))
+    lower_is_better = (
+        (-version.quality, -rival.quality),
+        (version.cost, rival.cost),
+        (version.latency, rival.latency),
+    )
     for (ours, theirs), lead in zip(lower_is_better, _CLEAR_LEADS, strict=True):
         if ours is None and theirs is None:
             continue
@@ -36,9 +44,5 @@ def dominates(one: Version, other: Version) -> bool:
 
 
 def dominated_by(version: Version, versions: Iterable[Version]) -> tuple[str, ...]:
-    return tuple(other.name for other in versions if dominates(other, version))
-
-
-def frontier(versions: Sequence[Version]) -> tuple[str, ...]:
-    """The versions of known quality that no other dominates."""
-    return tuple(v.name for v in versions if v.quality is not None and not dominated_by(v, versions))
+    """Returns the names of the versions that dominate this one."""
+    return tuple(rival.name for rival in versions if dominates(rival, version))
