@@ -15,12 +15,15 @@ _INFERRED = "~"
 
 
 def is_inferred(session: str) -> bool:
-    """Whether a label was made here. Such a unit is never waited for, since most have no second turn."""
+    """Returns whether a session label was made by `Linker`, and did not come with the traffic.
+
+    An inferred unit is never waited for, since most have no second turn.
+    """
     return session.startswith(_INFERRED)
 
 
 def opening_request(session: str) -> str:
-    """The digest of the request that began an inferred unit."""
+    """Returns the part of an inferred label that holds the digest of the unit's first request."""
     return session.partition("@")[0]
 
 
@@ -57,14 +60,14 @@ class Linker:
 
     def __init__(self, settings: GateSettings) -> None:
         self._idle, self._max_age = settings.session_idle, settings.session_max_age
-        # Each is found by its opening, by its last exchange, and by the two together.
+        # A conversation has three keys: (opening, ""), ("", exchange) and (opening, exchange).
         self._conversations: dict[tuple[str, str], _Conversation] = {}
         # When each request was first seen, and its label then.
         self._requests: dict[str, tuple[float, str]] = {}
         # Exchanges that several conversations have had, such as a greeting and its reply.
-        self._common: set[str] = set()
-        self._count = 0
-        # How many more of the turns had their previous turn in the sample than had not.
+        self._common_exchanges: set[str] = set()
+        self._conversations_started = 0
+        # The turns whose previous turn was in the sample, minus those whose previous turn was not.
         self._found_minus_missed = 0
 
     def linked(self, pairs: Pairs, threads: Labels) -> Pairs:
@@ -80,15 +83,16 @@ class Linker:
         return replace(pairs, sessions=merged, repeats_apart=None if (merged == apart).all() else apart)
 
     def _conversation_of(self, thread: Thread, time: float) -> str:
+        """Adds a turn to the conversation that it continues, or to a new one, and returns the label."""
         conversation = self._continued_by(thread, time)
-        if thread.previous and thread.previous not in self._common:
+        if thread.previous and thread.previous not in self._common_exchanges:
             found = conversation is not None and conversation.last_turn.exchange == thread.previous
             self._found_minus_missed += 1 if found else -1
         if ("", thread.exchange) in self._conversations:
-            self._common.add(thread.exchange)
+            self._common_exchanges.add(thread.exchange)
         if conversation is None:
-            self._count += 1
-            label = f"{_INFERRED}{thread.request}@{time}#{self._count}"
+            self._conversations_started += 1
+            label = f"{_INFERRED}{thread.request}@{time}#{self._conversations_started}"
             conversation = _Conversation(label, time, time, thread)
         conversation.last_at, conversation.last_turn = time, thread
         self._conversations["", thread.exchange] = conversation
@@ -98,21 +102,23 @@ class Linker:
         return conversation.label
 
     def _continued_by(self, thread: Thread, time: float) -> _Conversation | None:
+        """Returns the open conversation that this turn continues, or None."""
         if not thread.previous:
             return None
         # The opening alone finds a conversation whose last turns were not sampled. The last exchange alone
         # finds a first turn, or a conversation whose oldest messages the client has dropped.
         keys = [(thread.opening, thread.previous), (thread.opening, "")]
         # Where most turns are not sampled, a common exchange that was sampled is probably somebody else's.
-        if thread.previous not in self._common or self._found_minus_missed >= 0:
+        if thread.previous not in self._common_exchanges or self._found_minus_missed >= 0:
             keys.append(("", thread.previous))
         for key in keys:
             conversation = self._conversations.get(key)
             if conversation is None or not self._is_open(conversation, time):
                 continue
             is_next_turn = conversation.last_turn.exchange == thread.previous
+            found_by_opening_alone = not key[1]
             # Requests that share a few-shot prompt share an opening too, but never grow longer.
-            is_later_turn = not key[1] and thread.turns > conversation.last_turn.turns
+            is_later_turn = found_by_opening_alone and thread.turns > conversation.last_turn.turns
             if is_next_turn or is_later_turn:
                 return conversation
         return None
@@ -121,18 +127,22 @@ class Linker:
         return time < min(conversation.last_at + self._idle, conversation.started_at + self._max_age)
 
     def _original_of(self, request: str, time: float, label: str) -> str:
+        """Returns the label of the recent request that this one repeats, or `label` if it is no repeat."""
         original = self._requests.get(request)
         if original is None or time >= original[0] + REPEAT_SECONDS:
             original = self._requests[request] = (time, label)
         return original[1]
 
     def _forget_before(self, time: float) -> None:
+        """Drops the conversations that have closed by this time, and the requests too old to be repeated."""
         self._conversations = {
             key: conversation
             for key, conversation in self._conversations.items()
             if self._is_open(conversation, time)
         }
-        self._common = {exchange for exchange in self._common if ("", exchange) in self._conversations}
+        self._common_exchanges = {
+            exchange for exchange in self._common_exchanges if ("", exchange) in self._conversations
+        }
         self._requests = {
             request: original
             for request, original in self._requests.items()

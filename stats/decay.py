@@ -34,29 +34,35 @@ def find_decay(pairs: Pairs, settings: GateSettings, ignored: Collection[str]) -
     and the slices' keys to pass over.
     """
     unlimited = settings.model_copy(update={"unit_budget": len(pairs) + 1, "cycle": None})
-    trial = SequentialTest.of(pairs, unlimited, Circumstances())
-    settled = set(ignored)
-    for metric, margin in trial.margins.items():
-        decay = (
-            None
-            if metric in settled
-            else _decay(metric, "", trial.measures[metric], margin, trial.block_alpha)
+    test = SequentialTest.of(pairs, unlimited, Circumstances())
+    skipped = set(ignored)
+    for metric, margin in test.margins.items():
+        if metric in skipped:
+            continue
+        decay = _decay_in(metric, "", test.measures[metric], margin, test.block_alpha)
+        if decay is not None:
+            skipped.add(metric)
+            yield decay
+    for slice_test in slice_tests(test, find_groups(test, {})):
+        if slice_test.metric in skipped or slice_test.key in skipped:
+            continue
+        decay = _decay_in(
+            slice_test.metric,
+            slice_test.group.place,
+            slice_test.measure,
+            slice_test.margin,
+            slice_test.block_alpha,
         )
         if decay is not None:
-            settled.add(metric)
-            yield decay
-    for test in slice_tests(trial, find_groups(trial, {})):
-        if test.metric in settled or test.key in settled:
-            continue
-        decay = _decay(test.metric, test.group.place, test.measure, test.margin, test.block_alpha)
-        if decay is not None:
-            settled.add(test.metric)
+            skipped.add(slice_test.metric)
             yield decay
 
 
-def _decay(metric: str, place: str, measure: Measure, margin: float, alpha: float) -> Decay | None:
+def _decay_in(metric: str, place: str, measure: Measure, margin: float, alpha: float) -> Decay | None:
+    """Returns the run of newest units on which some view is shown beyond the margin, or None."""
+    alpha_per_start = alpha / (len(measure.views) * QUIET_UNITS)
     for view in measure.views:
-        count = view.at_worst.beyond(margin).winning_streak(alpha / (len(measure.views) * QUIET_UNITS))
+        count = view.at_worst.beyond(margin).winning_streak(alpha_per_start)
         if count:
             difference = measure.scale.worsening * view.at_worst.last(count).loss
             return Decay(metric, place, float(view.units.started_at[-count]), count, difference)

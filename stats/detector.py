@@ -1,8 +1,9 @@
-"""A mixture Shiryaev-Roberts e-detector (Shin, Ramdas and Rinaldo, arXiv 2203.03532), with a way back.
+"""Detects a change in a stream, and then its recovery, with a mixture Shiryaev-Roberts e-detector.
 
-Each gambler gets a fresh coin with every unit, and bets all they have that the stream has passed its limit.
-While it has not, their mean wealth takes on average at least A units to reach A. Once it fires, the gamblers
-start again and bet the other way, that the stream has come back.
+The method is that of Shin, Ramdas and Rinaldo (arXiv 2203.03532). With every unit, each gambler adds 1 to
+their wealth and bets with the total that the stream has passed its limit. While it has not, their mean wealth
+takes on average at least A units to reach A. Once the detector fires, the gamblers start again and bet the
+other way, that the stream has come back.
 """
 
 from dataclasses import dataclass, field, replace
@@ -14,20 +15,20 @@ from stats.observations import Floats
 
 # A stream that stays bad is called recovered at most once in this many units, on average.
 RECOVERY_THRESHOLD = 100_000
-# Recovered is back within half of the move, and within this share of the scale.
+# A stream has recovered when it is back within half of its move, and within this share of the scale.
 RECOVERY_SHARE = 0.03
 _BATCH = 2048
 
 
 @dataclass(frozen=True, slots=True)
 class Readings:
-    """A stream's units. `excess` is how far each is past its limit, from `-limit` up to `room`."""
+    """A stream's units as columns. `excess` is how far a unit is past its limit, from `-limit` to `room`."""
 
     at: Floats
     excess: Floats
     limit: Floats
     room: Floats
-    # For people: what the metric should have been, and what it was.
+    # What the metric should have been, and what it was. These are shown in alarms and decide nothing.
     expected: Floats
     observed: Floats
     # A row for each gambler: the share of their wealth that they stake on one point of excess.
@@ -43,7 +44,7 @@ class Readings:
 
 @dataclass(frozen=True, slots=True)
 class Stretch:
-    """Sums over consecutive units."""
+    """A run of consecutive units: when it began, how many it has, and the sums of their readings."""
 
     since: float = 0.0
     units: int = 0
@@ -52,8 +53,11 @@ class Stretch:
     observed: float = 0.0
 
     def extended(self, readings: Readings) -> "Stretch":
+        since = self.since
+        if len(readings) and not self.units:
+            since = float(readings.at[0])
         return Stretch(
-            float(readings.at[0]) if len(readings) and not self.units else self.since,
+            since,
             self.units + len(readings),
             self.excess + float(readings.excess.sum()),
             self.expected + float(readings.expected.sum()),
@@ -63,16 +67,23 @@ class Stretch:
 
 @dataclass(frozen=True, slots=True)
 class Streak:
-    """A gambler's best run that ends now. The best of all is the likeliest start of a change."""
+    """A gambler's most profitable run of units that ends at the newest one, as in a CUSUM statistic.
+
+    The best streak of all the gamblers begins at the likeliest start of a change.
+    """
 
     log_gain: float = 0.0
     stretch: Stretch = field(default_factory=Stretch)
 
     def extended(self, readings: Readings, log_gains: Floats) -> "Streak":
-        low = int(log_gains.argmin())
-        if log_gains[low] > -self.log_gain:
+        """Returns the streak after these readings, given the gambler's cumulative log gains over them.
+
+        If the streak's gain falls to zero or less, a new streak starts after the lowest point.
+        """
+        lowest = int(log_gains.argmin())
+        if log_gains[lowest] > -self.log_gain:
             return Streak(self.log_gain + float(log_gains[-1]), self.stretch.extended(readings))
-        return Streak(float(log_gains[-1] - log_gains[low]), Stretch().extended(readings[low + 1 :]))
+        return Streak(float(log_gains[-1] - log_gains[lowest]), Stretch().extended(readings[lowest + 1 :]))
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,50 +97,67 @@ class Episode:
 
 @dataclass(frozen=True, slots=True)
 class Detector:
+    """The state of one stream's detector, with a wealth and a streak for each gambler.
+
+    It watches for a change while `episode` is None, and otherwise for recovery from that episode.
+    """
+
     wealth: tuple[float, ...] = ()
     streaks: tuple[Streak, ...] = ()
     episode: Episode | None = None
 
     def feed(self, readings: Readings, threshold: float) -> tuple["Detector", list[Episode]]:
-        """The detector after these readings, and the episodes that they ended."""
+        """Returns the detector after these readings, and the episodes that they resolved."""
         detector, ended, done = self, [], 0
         while done < len(readings):
             batch = readings[done : done + _BATCH]
-            if episode := detector.episode:
-                detector, crossed = detector._watch_for_recovery(batch, episode)
-                if crossed:
-                    ended.append(replace(episode, resolved_at=float(batch.at[crossed - 1])))
+            episode = detector.episode
+            if episode:
+                detector, crossed_after = detector._watch_for_recovery(batch, episode)
+                if crossed_after:
+                    ended.append(replace(episode, resolved_at=float(batch.at[crossed_after - 1])))
             else:
-                detector, crossed = detector._watch_for_change(batch, threshold)
-            done += crossed or len(batch)
+                detector, crossed_after = detector._watch_for_change(batch, threshold)
+            done += crossed_after or len(batch)
         return detector, ended
 
     def _watch_for_change(self, readings: Readings, threshold: float) -> tuple["Detector", int]:
+        """Reads until the detector fires. Returns the new state, and the units that took or else 0."""
         log_gains = np.log1p(readings.stakes * readings.excess).cumsum(axis=1)
-        wealth, crossed = self._play(log_gains, threshold)
-        end = crossed or len(readings)
-        before = self.streaks or (Streak(),) * len(log_gains)
-        played = readings[:end]
+        wealth, crossed_after = self._accumulate_wealth(log_gains, threshold)
+        end = crossed_after or len(readings)
+        earlier_streaks = self.streaks or (Streak(),) * len(log_gains)
+        consumed = readings[:end]
         streaks = tuple(
-            old.extended(played, gains[:end]) for old, gains in zip(before, log_gains, strict=True)
+            streak.extended(consumed, gains[:end])
+            for streak, gains in zip(earlier_streaks, log_gains, strict=True)
         )
         best = max(streaks, key=lambda streak: streak.log_gain)
-        if crossed and best.stretch.units:
-            return Detector(episode=Episode(best.stretch, float(played.at[-1]))), crossed
-        return Detector(wealth, streaks), crossed
+        if crossed_after and best.stretch.units:
+            return Detector(episode=Episode(best.stretch, float(consumed.at[-1]))), crossed_after
+        return Detector(wealth, streaks), crossed_after
 
     def _watch_for_recovery(self, readings: Readings, episode: Episode) -> tuple["Detector", int]:
+        """Reads until the stream recovers. Returns the new state, and the units that took or else 0."""
         move = episode.stretch.excess / episode.stretch.units
         slack = np.minimum(move / 2, RECOVERY_SHARE * (readings.limit + readings.room))
         payoffs = (slack - readings.excess) / np.maximum(readings.room - slack, slack)
-        wealth, crossed = self._play(log_growth(payoffs).cumsum(axis=1), RECOVERY_THRESHOLD)
-        return Detector() if crossed else replace(self, wealth=wealth), crossed
+        wealth, crossed_after = self._accumulate_wealth(
+            log_growth(payoffs).cumsum(axis=1), RECOVERY_THRESHOLD
+        )
+        if crossed_after:
+            return Detector(), crossed_after
+        return replace(self, wealth=wealth), 0
 
-    def _play(self, log_gains: Floats, threshold: float) -> tuple[tuple[float, ...], int]:
-        """The wealth where play stops, and after how many units its mean reached the threshold, or 0."""
-        # R = (R + 1) * gain unrolls to a sum of the gains since each earlier unit.
+    def _accumulate_wealth(self, log_gains: Floats, threshold: float) -> tuple[tuple[float, ...], int]:
+        """Returns each gambler's wealth, and after how many units their mean reached the threshold.
+
+        If the mean never reached it, the count is 0 and the wealth is that after the last unit.
+        """
+        # The Shiryaev-Roberts recursion, R = (R + 1) * gain, unrolls to a sum of the gains since each
+        # earlier unit.
         start = np.log1p(self.wealth or np.zeros(len(log_gains)))
         log_wealth = log_gains + np.logaddexp.accumulate(np.column_stack([start, -log_gains[:, :-1]]), axis=1)
         reached = np.flatnonzero(reaches(log_wealth, threshold))
-        crossed = int(reached[0]) + 1 if len(reached) else 0
-        return tuple(np.exp(log_wealth[:, crossed - 1]).tolist()), crossed
+        crossed_after = int(reached[0]) + 1 if len(reached) else 0
+        return tuple(np.exp(log_wealth[:, crossed_after - 1]).tolist()), crossed_after

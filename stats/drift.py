@@ -1,4 +1,9 @@
-"""Watch production against its frozen baseline, or a candidate against production, a tick at a time."""
+"""Detects drift in production against its frozen baseline, or in a candidate against production.
+
+The caller keeps a `Watch` and passes it to `advance` with each new batch of pairs. A stream is one metric's
+units in one place, and a place is a combination of slice labels or all the traffic. Each stream has its own
+change detector (see `stats.detector`).
+"""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -9,7 +14,7 @@ import numpy as np
 from stats import baseline
 from stats.baseline import EVERYWHERE, Baseline, Moments, Tolerance
 from stats.detector import Detector, Episode, Readings
-from stats.measures import own_values, reports
+from stats.measures import reported_values, reports
 from stats.observations import MARKERS, Labels, Pairs
 from stats.reasons import counted, moment
 from stats.scales import scale_of
@@ -19,12 +24,16 @@ from stats.turns import OpenSession, comparable_values, split_turns
 MONTH = 30 * 86_400
 # However thin the traffic, false pages stay at least this many units apart on average.
 LEAST_UNITS_BETWEEN_PAGES = 100_000
+# The rate of traffic is averaged over at least this many seconds.
 _SHORTEST_TRAFFIC_WINDOW = 3600
 
 
 @dataclass(frozen=True, slots=True)
 class Alarm:
-    """What moved, and where: `slice` is "" for all traffic. The means are those that made it fire."""
+    """A metric that has drifted, and where. `slice` is "" for all traffic.
+
+    `expected` and `observed` are the means over the units that made the detector fire.
+    """
 
     metric: str
     slice: str
@@ -40,12 +49,21 @@ class Alarm:
     @classmethod
     def of(cls, metric: str, place: str, episode: Episode) -> "Alarm":
         stretch = episode.stretch
-        means = stretch.expected / stretch.units, stretch.observed / stretch.units
-        return cls(metric, place, *means, stretch.units, stretch.since, episode.fired_at, episode.resolved_at)
+        return cls(
+            metric=metric,
+            slice=place,
+            expected=stretch.expected / stretch.units,
+            observed=stretch.observed / stretch.units,
+            units=stretch.units,
+            since=stretch.since,
+            fired_at=episode.fired_at,
+            resolved_at=episode.resolved_at,
+        )
 
     @property
     def summary(self) -> str:
-        show, where = scale_of(self.metric).show, f" in {self.slice}" if self.slice else ""
+        show = scale_of(self.metric).show
+        where = f" in {self.slice}" if self.slice else ""
         if self.later_turns:
             where += " after a session's first turn"
         return (
@@ -56,7 +74,7 @@ class Alarm:
 
 @dataclass(frozen=True, slots=True)
 class Watch:
-    """All that drift detection remembers. Store it as JSON. A new `Watch()` starts a new warm-up."""
+    """The whole state of drift detection, which is stored as JSON. A new `Watch()` starts a new warm-up."""
 
     version: int = 2
     # The next call needs the pairs captured from this time on.
@@ -68,8 +86,9 @@ class Watch:
     paired: bool = False
     units: int = 0
     started_at: float | None = None
+    # The mean wealth at which a detector fires, which sets the average run length to a false alarm.
     threshold: float = LEAST_UNITS_BETWEEN_PAGES
-    # By metric, then by slice.
+    # These three are keyed by metric, then by slice. A metric leaves `warming` when it gets its baselines.
     warming: Mapping[str, Mapping[str, Moments]] = field(default_factory=dict)
     baselines: Mapping[str, Mapping[str, Baseline]] = field(default_factory=dict)
     detectors: Mapping[str, Mapping[str, Detector]] = field(default_factory=dict)
@@ -78,22 +97,24 @@ class Watch:
 
     @property
     def firing(self) -> tuple[Alarm, ...]:
-        own = tuple(
-            Alarm.of(metric, place, detector.episode)
-            for metric, detectors in self.detectors.items()
-            for place, detector in detectors.items()
-            if detector.episode
-        )
-        return own + _of_later_turns(self.later.firing if self.later else ())
+        """The alarms that have fired and not yet resolved, for first turns and then for later turns."""
+        alarms = []
+        for metric, detectors in self.detectors.items():
+            for place, detector in detectors.items():
+                if detector.episode:
+                    alarms.append(Alarm.of(metric, place, detector.episode))
+        if self.later:
+            alarms.extend(_of_later_turns(self.later.firing))
+        return tuple(alarms)
 
     @property
     def warm_up(self) -> dict[str, int]:
-        """The units so far of each metric that has no baseline yet."""
+        """The number of units read so far for each metric that has no baseline yet."""
         return {metric: sum(tally.values(), Moments()).units for metric, tally in self.warming.items()}
 
     @property
     def expected(self) -> dict[str, float]:
-        """Each pinned metric's mean over its warm-up."""
+        """The mean over the warm-up of each metric that has a baseline."""
         return {
             metric: float(baseline.badness(np.array(pinned[EVERYWHERE].mean), scale_of(metric)))
             for metric, pinned in self.baselines.items()
@@ -113,21 +134,22 @@ def advance(
     gate: GateSettings,
     watches: int = 1,
 ) -> Watch:
-    """Reads every pair captured from `watch.cursor` up to the watermark.
+    """Returns the watch after it has read every pair captured from `watch.cursor` up to the watermark.
 
     Pairs with a candidate are watched for the candidate being worse, and those without for production being
-    worse than its baseline. `gate` says what a session is. `watches` is how many share the false pages.
+    worse than its baseline. `gate` defines when a session closes. `watches` is how many watches share the
+    allowance of false pages.
     """
     paired = bool(pairs.candidate) or watch.paired
     pairs = pairs.take((pairs.captured_at >= watch.cursor) & (pairs.captured_at < watermark))
     turns = split_turns(watch.open_sessions, pairs, watermark, gate)
     watch = replace(watch, open_sessions=turns.still_open, paired=paired)
     if watch.later is None and not len(turns.later):
-        return _read(watch, turns.first, watermark, settings, watches)
-    later = _read(
-        replace(watch.later or Watch(), paired=paired), turns.later, watermark, settings, 2 * watches
-    )
-    watch = _read(watch, turns.first, watermark, settings, 2 * watches)
+        return _feed_detectors(watch, turns.first, watermark, settings, watches)
+    # First turns and later turns have a watch each, so twice as many watches share the false pages.
+    later = replace(watch.later or Watch(), paired=paired)
+    later = _feed_detectors(later, turns.later, watermark, settings, 2 * watches)
+    watch = _feed_detectors(watch, turns.first, watermark, settings, 2 * watches)
     return replace(watch, later=later, resolved=watch.resolved + _of_later_turns(later.resolved))
 
 
@@ -135,8 +157,10 @@ def _of_later_turns(alarms: tuple[Alarm, ...]) -> tuple[Alarm, ...]:
     return tuple(replace(alarm, later_turns=True) for alarm in alarms)
 
 
-def _read(watch: Watch, units: Pairs, watermark: float, settings: DriftSettings, watches: int) -> Watch:
-    """Feeds the detectors. Each row of `units` is independent of the others."""
+def _feed_detectors(
+    watch: Watch, units: Pairs, watermark: float, settings: DriftSettings, watches: int
+) -> Watch:
+    """Returns the watch after its detectors have read these units. Each row is independent of the others."""
     if watch.started_at is None and len(units):
         watch = replace(watch, started_at=float(units.captured_at[0]))
     watch = replace(watch, cursor=max(watch.cursor, watermark), units=watch.units + len(units))
@@ -146,29 +170,31 @@ def _read(watch: Watch, units: Pairs, watermark: float, settings: DriftSettings,
         watch, streams = _production_streams(watch, units, settings)
 
     # A unit feeds two detectors of a sliced metric: its slice's, and the one for all traffic.
-    fed = sum(min(len(places), 2) for places in {**watch.detectors, **streams}.values())
-    between_pages = watch.units_per_second * MONTH * watches / settings.false_pages_per_month
-    threshold = max(between_pages, LEAST_UNITS_BETWEEN_PAGES) * max(fed, 1)
+    detectors_per_unit = sum(min(len(places), 2) for places in {**watch.detectors, **streams}.values())
+    units_between_pages = watch.units_per_second * MONTH * watches / settings.false_pages_per_month
+    threshold = max(units_between_pages, LEAST_UNITS_BETWEEN_PAGES) * max(detectors_per_unit, 1)
     detectors = {metric: dict(places) for metric, places in watch.detectors.items()}
     resolved: list[Alarm] = []
     for metric, places in streams.items():
-        own = detectors.setdefault(metric, {})
+        metric_detectors = detectors.setdefault(metric, {})
         for place, readings in places.items():
-            own[place], ended = own.get(place, Detector()).feed(readings, threshold)
+            detector = metric_detectors.get(place, Detector())
+            metric_detectors[place], ended = detector.feed(readings, threshold)
             resolved += [Alarm.of(metric, place, episode) for episode in ended]
     return replace(watch, threshold=threshold, detectors=detectors, resolved=tuple(resolved))
 
 
 def expected_delay(watch: Watch, metric: str, change: float) -> int | None:
-    """About how many units pass before a worsening of all production's traffic is paged.
+    """Estimates the detection delay: how many units pass before a worsening of all production is paged.
 
-    For an amount the change is relative. None where there is no baseline, or the change is inside its limit.
-    Divide by `watch.units_per_second` for the time.
+    For an amount the change is relative. Returns None if the metric has no baseline, or the change is inside
+    its limit. Divide the result by `watch.units_per_second` for the time.
     """
     if metric not in watch.baselines:
         return None
     scale, pinned = scale_of(metric), watch.baselines[metric]
-    limit = float(np.mean([own.limit for place, own in pinned.items() if place or len(pinned) == 1]))
+    slice_limits = [pinned[place].limit for place in pinned if place != EVERYWHERE]
+    limit = float(np.mean(slice_limits or [pinned[EVERYWHERE].limit]))
     mean, jump = pinned[EVERYWHERE].mean, pinned[EVERYWHERE].jump
     if scale.kind == "amount":
         mean, jump = mean * (1 + change), jump * (1 + change)
@@ -176,15 +202,19 @@ def expected_delay(watch: Watch, metric: str, change: float) -> int | None:
         mean = min(mean + change, scale.width)
     jump = max(jump, mean)
     stakes = baseline.stakes(np.array([limit]), scale)
-    growth = float((np.log1p(stakes * [jump - limit, -limit]) @ [mean / jump, 1 - mean / jump]).max())
+    # A unit's badness is modelled as either `jump` or zero. `growth` is the best expected log gain per unit.
+    excesses, chances = [jump - limit, -limit], [mean / jump, 1 - mean / jump]
+    growth = float((np.log1p(stakes * excesses) @ chances).max())
     if growth <= 0:
         return None
-    # The coins of a quiet spell are a head start, and about two of the gamblers do the winning.
+    # `distance` is the log wealth still to gain. The wealth added before the change shortens it, and about
+    # two of the gamblers contribute nearly all of the mean.
     distance = math.log(watch.threshold * len(stakes) / 2 * min(growth, 1)) - 1 - np.euler_gamma
     return math.ceil(max(distance, 1) / growth)
 
 
 def _paired_streams(units: Pairs, settings: DriftSettings) -> Iterator[tuple[str, dict[str, Readings]]]:
+    """Yields each metric's one stream, which holds the candidate to production's answers."""
     for metric, (production, candidate) in comparable_values(units).items():
         seen = ~np.isnan(production)
         if seen.any():
@@ -201,7 +231,10 @@ def _paired_streams(units: Pairs, settings: DriftSettings) -> Iterator[tuple[str
 def _production_streams(
     watch: Watch, units: Pairs, settings: DriftSettings
 ) -> tuple[Watch, dict[str, dict[str, Readings]]]:
-    """Units warm a metric up until it has its baseline. Those that follow are its streams."""
+    """Returns the watch with its warm-ups and baselines updated, and the streams by metric and place.
+
+    A metric's units go to its warm-up until it has a baseline. Only the units after that enter its streams.
+    """
     warming, baselines, streams = dict(watch.warming), dict(watch.baselines), {}
     rows = np.arange(len(units))
     reported = [
@@ -210,15 +243,16 @@ def _production_streams(
     metrics = dict.fromkeys([*baselines, *warming, *reported])
     places = _places(units, settings)
     for metric in metrics:
-        scale, values = scale_of(metric), own_values(units.production, metric, rows)
+        scale, values = scale_of(metric), reported_values(units.production, metric, rows)
         seen = np.flatnonzero(~np.isnan(values))
         if metric not in baselines:
-            short = max(settings.warm_up_units - watch.warm_up.get(metric, 0), 0)
-            early, seen = seen[:short], seen[short:]
+            still_needed = max(settings.warm_up_units - watch.warm_up.get(metric, 0), 0)
+            early, seen = seen[:still_needed], seen[still_needed:]
             warming[metric] = baseline.warm(warming.get(metric, {}), values[early], places[early], scale)
-            if len(early) < short:
+            if len(early) < still_needed:
                 continue
-            if not (pinned := pin(metric, warming.pop(metric), len(metrics), settings)):
+            pinned = pin(metric, warming.pop(metric), len(metrics), settings)
+            if not pinned:
                 continue
             baselines[metric] = pinned
         streams[metric] = baseline.against_baselines(
@@ -239,10 +273,14 @@ def _tolerance(metric: str, settings: DriftSettings) -> Tolerance:
 
 
 def _places(units: Pairs, settings: DriftSettings) -> Labels:
-    """Each unit's labels together: "context=long, route=/chat"."""
+    """Returns each unit's place, which joins its slice labels as in "context=long, route=/chat"."""
     names = sorted(units.slices.keys() - set(settings.ignore_slices))
     if not names:
         return np.full(len(units), EVERYWHERE, dtype=object)
-    labels = list(zip(*(units.slices[name].tolist() for name in names), strict=True))
-    titles = {own: ", ".join(f"{n}={v}" for n, v in zip(names, own, strict=True) if v) for own in set(labels)}
-    return np.array([titles[own] for own in labels], dtype=object)
+    columns = [units.slices[name].tolist() for name in names]
+    combinations = list(zip(*columns, strict=True))
+    titles = {}
+    for combination in set(combinations):
+        parts = [f"{name}={value}" for name, value in zip(names, combination, strict=True) if value]
+        titles[combination] = ", ".join(parts)
+    return np.array([titles[combination] for combination in combinations], dtype=object)

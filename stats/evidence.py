@@ -1,8 +1,9 @@
-"""Testing by betting (Waudby-Smith and Ramdas, 2024).
+"""Tests claims about a mean by betting, and inverts those tests into confidence sequences.
 
-A gambler stakes a fixed fraction of their wealth on each unit. If the payoffs have a mean of zero or less,
-the chance that the wealth ever reaches 1/alpha is at most alpha. The evidence is the logarithm of the
-mean wealth of eight such gamblers.
+The method is that of Waudby-Smith and Ramdas (2024). A gambler stakes a fixed fraction of their wealth on
+each unit. If the payoffs have a mean of zero or less, the chance that the wealth ever reaches 1/alpha is at
+most alpha (Ville's inequality). The evidence is the logarithm of the mean wealth of eight such gamblers, each
+with a different fraction.
 """
 
 import math
@@ -15,58 +16,72 @@ from scipy.optimize import brentq
 from stats.observations import Flags, Floats
 from stats.verdict import Finding
 
+# The fraction of their wealth that each gambler stakes. It is a column, to broadcast over units.
 FRACTIONS = np.array([[0.03], [0.06], [0.12], [0.25], [0.4], [0.6], [0.8], [0.95]])
+# A ruined gambler's wealth is multiplied by this instead of zero, so that its logarithm is finite.
 _RUIN = 1e-300
+# A relative loss has no upper limit, so the search for its upper bound stops here.
 _LARGEST_RATIO = 1e6
 
 
 def log_growth(payoffs: Floats) -> Floats:
-    """A row for each gambler. A payoff under -1 can ruin the bolder ones, who then stay out."""
+    """Returns the logarithm of the factor by which each unit multiplies wealth, in a row for each gambler.
+
+    A payoff under -1 can ruin the bolder gamblers, who then stay out.
+    """
     growth: Floats = FRACTIONS * payoffs
     growth += 1
     np.log(np.maximum(growth, _RUIN, out=growth), out=growth)
     return growth
 
 
-def mix(log_wealth: Floats) -> Floats:
-    """The logarithm of the gamblers' mean wealth."""
-    top = log_wealth.max(axis=0)
-    return np.asarray(top + np.log(np.exp(np.maximum(log_wealth - top, -50)).mean(axis=0)))
+def log_mean_wealth(log_wealth: Floats) -> Floats:
+    """Returns the logarithm of the gamblers' mean wealth, given a row of log wealth for each gambler."""
+    # Working relative to the richest gambler keeps the exponentials from overflowing.
+    richest = log_wealth.max(axis=0)
+    relative_wealth = np.exp(np.maximum(log_wealth - richest, -50))
+    return np.asarray(richest + np.log(relative_wealth.mean(axis=0)))
 
 
 def reaches(log_wealth: Floats, goal: float) -> Flags:
-    """After each unit, whether the mean wealth is at the goal. It cannot be unless somebody's is."""
+    """Returns, after each unit, whether the gamblers' mean wealth is at least the goal."""
+    # The mean cannot reach the goal unless some gambler has, so it is computed only for those units.
     reached = np.asarray(log_wealth.max(axis=0) >= math.log(goal))
-    reached[reached] = mix(log_wealth[:, reached]) >= math.log(goal)
+    reached[reached] = log_mean_wealth(log_wealth[:, reached]) >= math.log(goal)
     return reached
 
 
 @dataclass(frozen=True, slots=True)
 class Bet:
-    """A claim's payoff on each unit."""
+    """A bet on one claim, given as its payoff on each unit. It is won at a mean wealth of 1/alpha."""
 
     payoffs: Floats
 
     def wins(self, alpha: float) -> Flags:
-        """After each unit, whether the evidence is enough at this error rate."""
+        """Returns, after each unit, whether the evidence is enough at this error rate."""
         return reaches(log_growth(self.payoffs).cumsum(axis=1), 1 / alpha)
 
     def has_won(self, alpha: float) -> bool:
-        """Whether the evidence is enough after the last unit."""
-        return bool(mix(log_growth(self.payoffs).sum(axis=1)) >= -math.log(alpha))
+        """Returns whether the evidence is enough after the last unit."""
+        return bool(log_mean_wealth(log_growth(self.payoffs).sum(axis=1)) >= -math.log(alpha))
 
-    def times_as_many(self, alpha: float) -> float:
-        """How many times these units it takes to win at the present pace, or infinity."""
-        wealth, needed = log_growth(self.payoffs).sum(axis=1), -math.log(alpha)
-        if mix(wealth) >= needed:
+    def sample_multiple_to_win(self, alpha: float) -> float:
+        """Estimates the multiple of the present sample that wins the bet, if wealth keeps its pace.
+
+        The result is 1 if the bet is already won, and infinity if no gambler is gaining.
+        """
+        log_wealth, log_goal = log_growth(self.payoffs).sum(axis=1), -math.log(alpha)
+        if log_mean_wealth(log_wealth) >= log_goal:
             return 1.0
-        if wealth.max() <= 1e-9:
+        if log_wealth.max() <= 1e-9:
             return math.inf
-        enough = (needed + math.log(len(FRACTIONS)) + 1) / wealth.max()
-        return float(brentq(lambda times: mix(times * wealth) - needed, 1, enough))
+        surely_enough = (log_goal + math.log(len(FRACTIONS)) + 1) / log_wealth.max()
+        return float(
+            brentq(lambda multiple: log_mean_wealth(multiple * log_wealth) - log_goal, 1, surely_enough)
+        )
 
     def winning_streak(self, alpha: float) -> int:
-        """How many of the last units win the bet by themselves, or 0 if no such run does.
+        """Returns how many of the last units win the bet by themselves, or 0 if no such run does.
 
         Each gambler may pick where their run starts, so `alpha` is spent once for every unit.
         """
@@ -74,17 +89,19 @@ class Bet:
             return 0
         wealth_by_length = log_growth(self.payoffs[::-1]).cumsum(axis=1)
         best_wealth = wealth_by_length.max(axis=1)
-        if mix(best_wealth) < -math.log(alpha):
+        if log_mean_wealth(best_wealth) < -math.log(alpha):
             return 0
-        return int(wealth_by_length[best_wealth.argmax()].argmax()) + 1
+        best_gambler = best_wealth.argmax()
+        return int(wealth_by_length[best_gambler].argmax()) + 1
 
 
 @dataclass(frozen=True, slots=True)
 class Contrast:
-    """How much worse the candidate is, unit by unit. A unit with nothing to say has zeros.
+    """The paired differences of one metric: how much worse the candidate is in each unit.
 
-    The loss is `sum(losses) / sum(bases)`. For a score or a rate a base is the unit's weight, and `bound`
-    the width of the scale. For an amount a base is what production spent, and `bound` the cap.
+    The loss is `sum(losses) / sum(bases)`. For a score or a rate, a base is the unit's weight and `bound` is
+    the width of the scale. For an amount, which is `relative`, a base is what production spent and `bound` is
+    the cap. A unit with no counted pair has zeros.
     """
 
     losses: Floats
@@ -104,41 +121,49 @@ class Contrast:
         return replace(self, losses=self.losses[-count:], bases=self.bases[-count:])
 
     def within(self, margin: float) -> Bet:
-        """The bet that the loss is less than the margin."""
-        stake = self.bound if self.relative else self.bound - margin
-        return Bet((margin * self.bases - self.losses) / stake)
+        """Returns the bet that the loss is less than the margin."""
+        payoff_scale = self.bound if self.relative else self.bound - margin
+        return Bet((margin * self.bases - self.losses) / payoff_scale)
 
     def beyond(self, margin: float) -> Bet:
-        """The bet that the loss is more than the margin."""
-        stake = self.bound * (1 + margin) if self.relative else self.bound + margin
-        return Bet((self.losses - margin * self.bases) / stake)
+        """Returns the bet that the loss is more than the margin."""
+        payoff_scale = self.bound * (1 + margin) if self.relative else self.bound + margin
+        return Bet((self.losses - margin * self.bases) / payoff_scale)
 
     def finding(self, alpha: float) -> Finding:
+        """Tests whether the candidate is worse or better at all, at an error rate of `alpha` each way."""
         if self.beyond(0).has_won(alpha):
             return Finding.WORSE
-        return Finding.BETTER if self.within(0).has_won(alpha) else Finding.UNCLEAR
+        if self.within(0).has_won(alpha):
+            return Finding.BETTER
+        return Finding.UNCLEAR
 
-    def most_loss(self, alpha: float) -> float:
-        """An upper bound on the loss that holds at all times together, but for a chance of alpha."""
-        return self._edge(Contrast.within, _LARGEST_RATIO if self.relative else self.bound, alpha)
+    def upper_bound(self, alpha: float) -> float:
+        """Returns an upper confidence bound on the loss. It holds at all times but for a chance of alpha."""
+        return self._confidence_bound(Contrast.within, _LARGEST_RATIO if self.relative else self.bound, alpha)
 
-    def least_loss(self, alpha: float) -> float:
-        return self._edge(Contrast.beyond, -1 if self.relative else -self.bound, alpha)
+    def lower_bound(self, alpha: float) -> float:
+        """Returns a lower confidence bound on the loss. It holds at all times but for a chance of alpha."""
+        return self._confidence_bound(Contrast.beyond, -1 if self.relative else -self.bound, alpha)
 
-    def _edge(self, claim: Callable[["Contrast", float], Bet], end: float, alpha: float) -> float:
-        """The margin nearest the estimate, on the way to `end`, at which the bet has won."""
-        # Scores take few distinct values, which makes each step of the search nearly free.
+    def _confidence_bound(self, claim: Callable[["Contrast", float], Bet], end: float, alpha: float) -> float:
+        """Finds the margin nearest the estimate, on the way to `end`, at which the claim's bet has won."""
+        # Scores take few distinct values, so merging equal units makes each step of the search nearly free.
+        # A complex number packs a unit's loss and base into one value for `np.unique`.
         distinct, counts = np.unique(self.losses + 1j * self.bases, return_counts=True)
-        brief = replace(self, losses=distinct.real, bases=distinct.imag)
+        merged = replace(self, losses=distinct.real, bases=distinct.imag)
 
         def surplus(margin: float) -> float:
-            return float(mix(log_growth(claim(brief, margin).payoffs) @ counts)) + math.log(alpha)
+            """Returns the log wealth less the log goal, which is zero or more where the bet has won."""
+            log_wealth = log_growth(claim(merged, margin).payoffs) @ counts
+            return float(log_mean_wealth(log_wealth)) + math.log(alpha)
 
         near, last = self.loss, end * (1 - 1e-9)
         if abs(end - near) < 1e-6:
             return end
         if surplus(near) >= 0:
             return near
+        # Growing steps away from the estimate bracket the root, and Brent's method then finds it.
         step = 0.05
         while near != last:
             far = last if step >= abs(last - near) else near + math.copysign(step, last - near)

@@ -1,4 +1,4 @@
-"""Promote or block, at an error rate that holds however often anyone asks."""
+"""Decides whether to promote or block a candidate, at an error rate that holds however often it is asked."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -14,31 +14,41 @@ from stats.settings import GateSettings
 from stats.slices import SliceTest, compare_slices, figures, find_groups, metric_of, slice_tests
 from stats.verdict import Circumstances, Decision, Hold, Metric, Point, Span, State, Verdict
 
+# The metrics whose blocks a person may approve past.
 APPROVABLE = ("correctness", "completeness", "quality", "efficiency", "success", "cost", "latency")
-_NOTHING_SPECIAL = Circumstances()
+_DEFAULT_CIRCUMSTANCES = Circumstances()
 
 
 def approvable(block: str) -> bool:
-    """Whether a person may accept this block. A metric of a team's own may well be about safety."""
+    """Returns whether a person may approve past this block.
+
+    A team's custom metric is never approvable, because it may well be about safety.
+    """
     return metric_of(block) in APPROVABLE
 
 
-def decide(pairs: Pairs, settings: GateSettings, circumstances: Circumstances = _NOTHING_SPECIAL) -> Verdict:
-    """Gives the verdict on raw pairs in order of capture.
+def decide(
+    pairs: Pairs, settings: GateSettings, circumstances: Circumstances = _DEFAULT_CIRCUMSTANCES
+) -> Verdict:
+    """Returns the verdict on raw pairs, which must be in order of capture.
 
-    Where they are only the start of a comparison, the watermark must be no later than the first left out.
+    Any block that nobody has approved gives `block`. Otherwise any hold gives `collecting`, or `inconclusive`
+    once the unit budget is spent. With neither, the verdict is `promote`.
+
+    If the pairs are only the start of a comparison, the watermark must be no later than the first pair that
+    was left out.
     """
     pairs = _with_every_loss(pairs, circumstances)
-    trial = SequentialTest.of(pairs, settings, circumstances)
-    metrics = {name: trial.metric(name) for name in trial.measures}
+    test = SequentialTest.of(pairs, settings, circumstances)
+    metrics = {name: test.metric(name) for name in test.measures}
     # A slice's margin is wide enough for any time of day, so its test does not wait for a cycle to end.
-    uncut = trial
+    without_cycle = test
     if settings.cycle:
-        uncut = SequentialTest.of(pairs, settings.model_copy(update={"cycle": None}), circumstances)
-    groups = find_groups(uncut, circumstances.production_slices)
-    tests = list(slice_tests(uncut, groups))
+        without_cycle = SequentialTest.of(pairs, settings.model_copy(update={"cycle": None}), circumstances)
+    groups = find_groups(without_cycle, circumstances.production_slices)
+    tests_of_slices = list(slice_tests(without_cycle, groups))
 
-    blocks = _blocks(trial, metrics, tests, circumstances)
+    blocks = _blocks(test, metrics, tests_of_slices, circumstances)
     approvals = {
         approval.metric: approval
         for approval in circumstances.approvals
@@ -49,38 +59,46 @@ def decide(pairs: Pairs, settings: GateSettings, circumstances: Circumstances = 
         metrics[name] = replace(metrics[name], state=state, pairs_needed=None, seconds_needed=None)
 
     stored, taken = _count_samples(pairs, circumstances)
-    if refusals := [name for name in blocks if name not in approvals]:
-        decision, why = Decision.BLOCK, [blocks[name] for name in refusals]
-        found = [holds.blocked(refusals, all(map(approvable, refusals)))]
+    unapproved_blocks = [name for name in blocks if name not in approvals]
+    if unapproved_blocks:
+        decision, explanations = Decision.BLOCK, [blocks[name] for name in unapproved_blocks]
+        found_holds = [holds.blocked(unapproved_blocks, all(map(approvable, unapproved_blocks)))]
     else:
-        unapproved = [test for test in tests if approvals.keys().isdisjoint([test.metric, test.key])]
-        found = [
-            *circumstances.holds,
-            *holds.on_the_sample(trial, circumstances, taken),
-            *holds.on_unmeasured(trial, circumstances),
-            *holds.on_unknowns(trial, circumstances, metrics),
-            *_decay_holds(trial, circumstances, metrics, approvals),
-            *holds.on_metrics(metrics),
-            *holds.on_repeats(trial, circumstances, metrics),
-            *holds.on_slices(groups if len(uncut.units) else [], unapproved),
-            *holds.on_rivals(trial, circumstances),
+        unapproved_slices = [
+            slice_test
+            for slice_test in tests_of_slices
+            if slice_test.metric not in approvals and slice_test.key not in approvals
         ]
-        decision = Decision.COLLECTING if found else Decision.PROMOTE
-        if found and trial.out_of_budget:
+        found_holds = [
+            *circumstances.holds,
+            *holds.on_the_sample(test, circumstances, taken),
+            *holds.on_unmeasured(test, circumstances),
+            *holds.on_unknowns(test, circumstances, metrics),
+            *_decay_holds(test, circumstances, metrics, approvals),
+            *holds.on_metrics(metrics),
+            *holds.on_repeats(test, circumstances, metrics),
+            *holds.on_slices(groups if len(without_cycle.units) else [], unapproved_slices),
+            *holds.on_rivals(test, circumstances),
+        ]
+        if not found_holds:
+            decision = Decision.PROMOTE
+        elif test.out_of_budget:
             decision = Decision.INCONCLUSIVE
-            found.insert(0, holds.budget_spent(settings.unit_budget))
-        why = [hold.message for hold in found] or _passes(metrics)
+            found_holds.insert(0, holds.budget_spent(settings.unit_budget))
+        else:
+            decision = Decision.COLLECTING
+        explanations = [hold.message for hold in found_holds] or _reasons_to_promote(metrics)
 
-    slices = compare_slices(uncut, groups)
+    slices = compare_slices(without_cycle, groups)
     return Verdict(
         verdict=decision,
         pairs=stored,
-        units=len(trial.units),
-        reasons=(*why, *map(reasons.approved, approvals.values())),
-        holds=tuple(found),
+        units=len(test.units),
+        reasons=(*explanations, *map(reasons.approved, approvals.values())),
+        holds=tuple(found_holds),
         warnings=(
             *reasons.warnings(metrics, slices, circumstances.control),
-            *_cautions(trial, circumstances),
+            *_cautions(test, circumstances),
         ),
         metrics=metrics,
         not_measured=tuple(name for name in settings.gated if name not in metrics),
@@ -88,9 +106,9 @@ def decide(pairs: Pairs, settings: GateSettings, circumstances: Circumstances = 
         skips=dict(circumstances.skips),
         lost={**circumstances.lost, **circumstances.candidate_losses},
         lost_share=sum(circumstances.lost.values()) / max(taken, 1),
-        span=None if circumstances.unordered else _span(trial),
+        span=None if circumstances.unordered else _span(test),
         error_rate=settings.alpha,
-        win_rate=_win_rate(trial),
+        win_rate=_win_rate(test),
         control=circumstances.control,
         blocks=blocks,
         approvals=tuple(approvals.values()),
@@ -100,56 +118,64 @@ def decide(pairs: Pairs, settings: GateSettings, circumstances: Circumstances = 
 def history(
     pairs: Pairs, settings: GateSettings, circumstances: Circumstances, metric: str, points: int = 40
 ) -> list[Point]:
-    """A metric's difference and interval at evenly spaced units, up to the last. Empty if not measured."""
-    trial = SequentialTest.of(pairs, settings, circumstances)
-    if metric not in trial.measures:
+    """Returns a metric's difference and interval after evenly spaced numbers of units, up to the last.
+
+    The list is empty if the metric is not measured.
+    """
+    test = SequentialTest.of(pairs, settings, circumstances)
+    if metric not in test.measures:
         return []
-    counts = np.ceil(np.arange(1, points + 1) * len(trial.units) / points).astype(int)
-    return trial.points(metric, np.unique(counts).tolist())
+    counts = np.ceil(np.arange(1, points + 1) * len(test.units) / points).astype(int)
+    return test.points(metric, np.unique(counts).tolist())
 
 
-def _losses_among(pairs: Pairs) -> int:
+def _count_lost_pairs(pairs: Pairs) -> int:
     return int(flagged(pairs.candidate, "lost", np.arange(len(pairs))).sum())
 
 
 def _with_every_loss(pairs: Pairs, circumstances: Circumstances) -> Pairs:
-    """Adds a pair for each of the candidate's losses that a batch counted and has no row for."""
-    absent = sum(circumstances.candidate_losses.values()) - _losses_among(pairs)
+    """Adds a lost pair for each candidate loss that an unordered batch counted but has no row for."""
+    absent = sum(circumstances.candidate_losses.values()) - _count_lost_pairs(pairs)
     if absent <= 0 or not circumstances.unordered:
         return pairs
     times = np.full(absent, pairs.captured_at.max(initial=0))
-    return pairs.followed_by(Pairs(times, np.full(absent, "", dtype=object), {}, {"lost": np.ones(absent)}))
+    no_sessions = np.full(absent, "", dtype=object)
+    lost_pairs = Pairs(times, no_sessions, production={}, candidate={"lost": np.ones(absent)})
+    return pairs.followed_by(lost_pairs)
 
 
 def _count_samples(pairs: Pairs, circumstances: Circumstances) -> tuple[int, int]:
-    """How many pairs have both answers, and how many samples were taken for a pair, the lost ones too."""
-    losses = _losses_among(pairs)
-    stored = len(pairs) - losses if circumstances.stored is None else circumstances.stored
+    """Counts the pairs that have both answers, and the samples taken for a pair, lost ones included."""
+    losses = _count_lost_pairs(pairs)
+    stored = circumstances.stored
+    if stored is None:
+        stored = len(pairs) - losses
     losses = max(losses, sum(circumstances.candidate_losses.values()))
     return stored, stored + losses + sum(circumstances.lost.values())
 
 
 def _blocks(
-    trial: SequentialTest,
+    test: SequentialTest,
     metrics: Mapping[str, Metric],
-    tests: Sequence[SliceTest],
+    tests_of_slices: Sequence[SliceTest],
     circumstances: Circumstances,
 ) -> dict[str, str]:
-    """Why each metric, slice and zero-tolerance grader blocks, now or by an earlier verdict."""
+    """Returns the reason for each block on a metric, slice or zero-tolerance grader, new or latched."""
     blocks = dict(circumstances.latched)
     for name, metric in metrics.items():
         if metric.state is State.BLOCKED:
-            shown = trial.blocks(name)
-            if shown[-1]:
+            blocked_after_unit = test.blocks(name)
+            if blocked_after_unit[-1]:
                 blocks[name] = reasons.standing(name, metric)
             else:
-                blocks[name] = reasons.blocked_earlier(name, metric, int(shown.argmax()) + 1)
-    for test in tests:
-        # A block on the whole metric already speaks for its slices.
-        if test.metric not in blocks and test.blocks().any():
-            shown_in_slice = figures(test.measure, test.block_alpha)
-            blocks[test.key] = reasons.slice_blocked(
-                test.metric, test.group.place, shown_in_slice, test.margin
+                units_at_first_block = int(blocked_after_unit.argmax()) + 1
+                blocks[name] = reasons.blocked_earlier(name, metric, units_at_first_block)
+    for slice_test in tests_of_slices:
+        # A block on the whole metric already covers its slices.
+        if slice_test.metric not in blocks and slice_test.blocks().any():
+            slice_figures = figures(slice_test.measure, slice_test.block_alpha)
+            blocks[slice_test.key] = reasons.slice_blocked(
+                slice_test.metric, slice_test.group.place, slice_figures, slice_test.margin
             )
     for grader, trips in circumstances.zero_tolerance.items():
         if trips:
@@ -158,33 +184,33 @@ def _blocks(
 
 
 def _decay_holds(
-    trial: SequentialTest,
+    test: SequentialTest,
     circumstances: Circumstances,
     metrics: Mapping[str, Metric],
     approved: Collection[str],
 ) -> list[Hold]:
-    """The holds on metrics that have passed, and have since got worse."""
+    """Returns the holds on metrics that pass overall but have got worse in the newest units."""
     if circumstances.unordered or not any(metric.state is State.PASSED for metric in metrics.values()):
         return []
-    pairs = trial.pairs
+    pairs = test.pairs
     if circumstances.later_pairs is not None:
         pairs = pairs.followed_by(circumstances.later_pairs)
     not_passed = [name for name, metric in metrics.items() if metric.state is not State.PASSED]
-    return [holds.on_decay(decay) for decay in find_decay(pairs, trial.settings, [*approved, *not_passed])]
+    return [holds.on_decay(decay) for decay in find_decay(pairs, test.settings, [*approved, *not_passed])]
 
 
-def _passes(metrics: Mapping[str, Metric]) -> list[str]:
+def _reasons_to_promote(metrics: Mapping[str, Metric]) -> list[str]:
     return [
         reasons.standing(name, metric) for name, metric in metrics.items() if metric.state is State.PASSED
     ]
 
 
-def _cautions(trial: SequentialTest, circumstances: Circumstances) -> Iterator[str]:
-    """Yields what a promotion would not cover, though it holds nothing back."""
-    pairs, settings, rows = trial.pairs, trial.settings, trial.units.rows
+def _cautions(test: SequentialTest, circumstances: Circumstances) -> Iterator[str]:
+    """Yields warnings about what a promotion would not cover. None of them holds it back."""
+    pairs, settings, rows = test.pairs, test.settings, test.units.rows
     for name in settings.gated:
         only_candidate = reports(pairs.candidate, name, rows) and not reports(pairs.production, name, rows)
-        if name not in trial.measures and only_candidate:
+        if name not in test.measures and only_candidate:
             yield f"The candidate reports {name}, but there is nothing to compare it with."
     excluded = {kind: count for kind, count in circumstances.uncompared.items() if kind in settings.exclude}
     if any(excluded.values()):
@@ -193,13 +219,18 @@ def _cautions(trial: SequentialTest, circumstances: Circumstances) -> Iterator[s
         yield reasons.dominated(circumstances.dominated_by)
 
 
-def _span(trial: SequentialTest) -> Span | None:
-    times = trial.pairs.captured_at[trial.units.rows]
-    return Span(float(times[0]), float(times[-1])) if len(times) else None
-
-
-def _win_rate(trial: SequentialTest) -> float | None:
-    if "win" not in trial.pairs.candidate:
+def _span(test: SequentialTest) -> Span | None:
+    times = test.pairs.captured_at[test.units.rows]
+    if not len(times):
         return None
-    wins = trial.units.means(trial.pairs.candidate["win"][trial.units.rows])
-    return None if np.isnan(wins).all() else float(np.nanmean(wins))
+    return Span(start=float(times[0]), end=float(times[-1]))
+
+
+def _win_rate(test: SequentialTest) -> float | None:
+    """Returns the candidate's win rate with each unit counted once, or None if no pair has a `win`."""
+    if "win" not in test.pairs.candidate:
+        return None
+    wins = test.units.means(test.pairs.candidate["win"][test.units.rows])
+    if np.isnan(wins).all():
+        return None
+    return float(np.nanmean(wins))

@@ -1,4 +1,7 @@
-"""What stands between the evidence and a promotion. Each hold gives its cause, then what lifts it."""
+"""Finds the holds, which are the reasons why the evidence cannot yet promote a candidate.
+
+Each hold's message gives its cause, then what would lift it.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -8,7 +11,7 @@ import numpy as np
 
 from stats.conversations import is_inferred, opening_request
 from stats.decay import Decay
-from stats.measures import flagged, own_values, reports
+from stats.measures import flagged, reported_values, reports
 from stats.reasons import (
     counted,
     dominated,
@@ -26,14 +29,16 @@ from stats.sequential import SequentialTest
 from stats.slices import MAJOR_SHARE, Group, SliceTest, figures
 from stats.verdict import Circumstances, Hold, Metric, State
 
-# The share of the sample that may be of kinds of request that are never compared.
+# At most this share of the sample may be of kinds of request that are never compared.
 MAX_UNCOMPARED_SHARE = 0.05
-# The share of the units that may begin with one and the same request.
+# At most this share of the units may begin with the same request.
 MAX_ONE_REQUEST_SHARE = 0.5
+# A hold's message names this many slices, and counts the rest.
 _SLICES_NAMED = 3
 
 
 def blocked(blocks: Sequence[str], may_approve: bool) -> Hold:
+    """Returns the hold for a `block` verdict. `may_approve` is whether every block is approvable."""
     remedy = "Fix the candidate and compare it as a new version"
     if may_approve:
         remedy += ", or have a person approve past the block"
@@ -41,6 +46,7 @@ def blocked(blocks: Sequence[str], may_approve: bool) -> Hold:
 
 
 def budget_spent(units: int) -> Hold:
+    """Returns the hold that goes with an `inconclusive` verdict."""
     return Hold(
         "budget_spent",
         f"The budget of {counted(units, 'unit')} is spent. "
@@ -48,17 +54,20 @@ def budget_spent(units: int) -> Hold:
     )
 
 
-def on_the_sample(trial: SequentialTest, circumstances: Circumstances, taken: int) -> Iterator[Hold]:
-    """Yields the holds for traffic that was not seen. `taken` counts the pairs and all the losses."""
-    settings = trial.settings
-    if not len(trial.units):
+def on_the_sample(test: SequentialTest, circumstances: Circumstances, taken: int) -> Iterator[Hold]:
+    """Yields the holds for a sample that is empty, short of a cycle, unrepresentative or stale.
+
+    `taken` counts the pairs and all the lost samples.
+    """
+    settings = test.settings
+    if not len(test.units):
         yield Hold(
             "no_units",
             "No unit is complete yet. A pair counts once all before it are done and its session has closed.",
         )
-    elif settings.cycle and not trial.looks.any():
+    elif settings.cycle and not test.looks.any():
         remedy = "Wait for it to end."
-        if trial.out_of_budget:
+        if test.out_of_budget:
             remedy = "Lower the sampling rate or raise gate.unit_budget."
         yield Hold(
             "cycle", f"The pairs do not yet cover a whole cycle of {duration(settings.cycle)}. {remedy}"
@@ -83,56 +92,59 @@ def on_the_sample(trial: SequentialTest, circumstances: Circumstances, taken: in
             "the cause, then let more pairs arrive or restart the comparison.",
         )
 
-    now, last = circumstances.now, circumstances.last_pair_at
-    if now is not None and last is not None and now - last > settings.stale_after:
+    now, last_pair_at = circumstances.now, circumstances.last_pair_at
+    if now is not None and last_pair_at is not None and now - last_pair_at > settings.stale_after:
         yield Hold(
             "stale",
-            f"The evidence is stale: the last pair was captured {duration(now - last)} ago. "
+            f"The evidence is stale: the last pair was captured {duration(now - last_pair_at)} ago. "
             "A new pair lifts this.",
         )
 
 
-def on_rivals(trial: SequentialTest, circumstances: Circumstances) -> Iterator[Hold]:
-    if circumstances.dominated_by and not trial.settings.promote_dominated:
+def on_rivals(test: SequentialTest, circumstances: Circumstances) -> Iterator[Hold]:
+    """Yields a hold if another version Pareto-dominates the candidate, unless the settings allow that."""
+    if circumstances.dominated_by and not test.settings.promote_dominated:
         remedy = "Promote that version instead, or set gate.promote_dominated."
         yield Hold("dominated", f"{dominated(circumstances.dominated_by)} {remedy}")
 
 
-def on_unmeasured(trial: SequentialTest, circumstances: Circumstances) -> Iterator[Hold]:
+def on_unmeasured(test: SequentialTest, circumstances: Circumstances) -> Iterator[Hold]:
     """Yields the holds for gated metrics that no pair has on both sides."""
-    if not len(trial.units):
+    if not len(test.units):
         return
-    if not any(map(is_quality, trial.margins)):
+    if not any(map(is_quality, test.margins)):
         yield Hold(
             "no_quality",
             "No gated measure of quality was seen on both sides. "
             "Add a judge or a grader, or give a margin to a dimension that is scored.",
         )
-    if not _answered(trial).any():
+    if not _answered(test).any():
         return
-    for name in trial.settings.gated:
-        reporters = [] if name in trial.measures else _hiding_reporters(trial, name)
+    for name in test.settings.gated:
+        if name in test.measures:
+            continue
+        reporters = _one_sided_reporters(test, name)
         if reporters:
             yield Hold(
                 "one_sided",
                 f"{sentence(title(name))} is reported by {listed(reporters)}, but never by both sides of a "
-                f"pair{_abstentions(circumstances)}. Measure it on both sides, or set its margin to false.",
+                f"pair{_why_abstained(circumstances)}. Measure it on both sides, or set its margin to false.",
             )
-    if never_scored := _never_scored(trial, circumstances):
+    never_scored = _never_scored(test, circumstances)
+    if never_scored:
         yield Hold(
             "unscored",
-            f"The judges have scored {listed(never_scored)} in no pair{_abstentions(circumstances)}. "
+            f"The judges have scored {listed(never_scored)} in no pair{_why_abstained(circumstances)}. "
             "Cure the cause, which `shadow check` may show, or have people label the pairs in review.",
         )
 
 
 def on_unknowns(
-    trial: SequentialTest, circumstances: Circumstances, metrics: Mapping[str, Metric]
+    test: SequentialTest, circumstances: Circumstances, metrics: Mapping[str, Metric]
 ) -> Iterator[Hold]:
     """Yields the holds for losses and unscored pairs, where they are what keeps a metric from passing."""
-    undecided = [name for name, metric in metrics.items() if metric.state is State.UNDECIDED]
-    held = [name for name in undecided if trial.held_by_unknowns(name)]
-    lost = flagged(trial.pairs.candidate, "lost", trial.units.rows)
+    held = [name for name in _names_in_state(metrics, State.UNDECIDED) if test.held_by_unknowns(name)]
+    lost = flagged(test.pairs.candidate, "lost", test.units.rows)
     if lost.any() and (held or lost.all()):
         causes = f" ({tally(circumstances.candidate_losses)})" if circumstances.candidate_losses else ""
         yield Hold(
@@ -141,19 +153,20 @@ def on_unknowns(
             "and each counts as the worst it could be. Make it reachable, or raise its rate limit, so that "
             "a retry succeeds.",
         )
-    unscored = {name: trial.measures[name].unknown & ~lost for name in held}
-    names = [title(name) for name, pairs in unscored.items() if pairs.any()]
-    if names:
+    unscored = {name: test.measures[name].unknown & ~lost for name in held}
+    unscored_titles = [title(name) for name, is_unscored in unscored.items() if is_unscored.any()]
+    if unscored_titles:
         count = int(np.any(list(unscored.values()), axis=0).sum())
         yield Hold(
             "unscored",
-            f"Missing values hold {listed(names)} back: a side has none in {counted(count, 'pair')}"
-            f"{_abstentions(circumstances)}, and each counts as the worst it could be. Supply the values, "
+            f"Missing values hold {listed(unscored_titles)} back: a side has none in {counted(count, 'pair')}"
+            f"{_why_abstained(circumstances)}, and each counts as the worst it could be. Supply the values, "
             "or have people label those pairs in review.",
         )
 
 
 def on_metrics(metrics: Mapping[str, Metric]) -> Iterator[Hold]:
+    """Yields a hold for each gated metric that has neither passed nor blocked."""
     for name, metric in metrics.items():
         if metric.state is State.UNDECIDED:
             remedy = "" if metric.pairs_needed else " It must be shown within the margin."
@@ -161,27 +174,31 @@ def on_metrics(metrics: Mapping[str, Metric]) -> Iterator[Hold]:
 
 
 def on_repeats(
-    trial: SequentialTest, circumstances: Circumstances, metrics: Mapping[str, Metric]
+    test: SequentialTest, circumstances: Circumstances, metrics: Mapping[str, Metric]
 ) -> Iterator[Hold]:
-    """Yields the holds for a request that is sent again and again, be it a health check or a popular one."""
-    first_rows = trial.units.rows[np.unique(trial.units.owners, return_index=True)[1]]
-    labels = map(str, trial.pairs.sessions[first_rows].tolist())
+    """Yields the holds for a request that is sent many times, be it a health check or a popular one."""
+    _, first_positions = np.unique(test.units.owners, return_index=True)
+    first_rows = test.units.rows[first_positions]
+    labels = map(str, test.pairs.sessions[first_rows].tolist())
     openings = Counter(opening_request(label) for label in labels if is_inferred(label))
     commonest = max(openings.values(), default=0)
-    if commonest > max(MAX_ONE_REQUEST_SHARE * len(trial.units), 1):
+    if commonest > max(MAX_ONE_REQUEST_SHARE * len(test.units), 1):
         yield Hold(
             "repeats",
-            f"One request begins {commonest:,} of {counted(len(trial.units), 'unit')}, so they say little of "
+            f"One request begins {commonest:,} of {counted(len(test.units), 'unit')}, so they say little of "
             "any other. Let other traffic arrive, or set sampling.session_header if these are real users.",
         )
-    if trial.pairs.repeats_apart is None:
+    if test.pairs.repeats_apart is None:
         return
     # Counting repeats once takes weight from a popular request, on which the candidate may be at its worst.
-    apart = SequentialTest.of(
-        replace(trial.pairs, sessions=trial.pairs.repeats_apart), trial.settings, circumstances
-    )
-    passed = [name for name, metric in metrics.items() if metric.state is State.PASSED]
-    if doubtful := [title(name) for name in passed if name in apart.margins and not apart.passes(name)[-1]]:
+    # So a metric that has passed must also pass with each repeat as a separate unit.
+    pairs_apart = replace(test.pairs, sessions=test.pairs.repeats_apart)
+    test_apart = SequentialTest.of(pairs_apart, test.settings, circumstances)
+    doubtful = []
+    for name in _names_in_state(metrics, State.PASSED):
+        if name in test_apart.margins and not test_apart.passes(name)[-1]:
+            doubtful.append(title(name))
+    if doubtful:
         yield Hold(
             "repeats",
             f"With every repeat of a request counted, {listed(doubtful)} is not shown within its margin. "
@@ -189,28 +206,30 @@ def on_repeats(
         )
 
 
-def on_slices(groups: Sequence[Group], tests: Iterable[SliceTest]) -> Iterator[Hold]:
+def on_slices(groups: Sequence[Group], slice_tests: Iterable[SliceTest]) -> Iterator[Hold]:
     """Yields the holds for slices that production has and the comparison lacks, or that have not passed."""
     absent = [group for group in groups if not len(group.positions)]
     if absent:
         places = [f"{group.place} ({group.production_share:.0%})" for group in absent]
         yield Hold(
             "slice_not_covered",
-            f"The comparison has no pair yet {_some(places)}. A promotion must cover every slice with "
-            f"{MAJOR_SHARE:.0%} of production's last seven days. Wait for such traffic, or if it has "
+            f"The comparison has no pair yet {_list_first_few(places)}. A promotion must cover every slice "
+            f"with {MAJOR_SHARE:.0%} of production's last seven days. Wait for such traffic, or if it has "
             f'ended, add "{absent[0].name}={absent[0].value}" to gate.exclude.',
         )
-    holding = [test for test in tests if test.holds()[-1]]
-    holding.sort(key=lambda test: -max(view.at_worst.loss for view in test.measure.views) / test.margin)
+    holding = [slice_test for slice_test in slice_tests if slice_test.holds()[-1]]
+    holding.sort(key=_loss_in_margins, reverse=True)
     if holding:
+        descriptions = [_describe_slice(slice_test) for slice_test in holding]
         yield Hold(
             "slice_undecided",
-            f"Not every slice is shown to be within its margin: {_some(list(map(_standing, holding)))}. "
+            f"Not every slice is shown to be within its margin: {_list_first_few(descriptions)}. "
             "More pairs from there lift this, if the candidate is no worse on them.",
         )
 
 
 def on_decay(decay: Decay) -> Hold:
+    """Returns the hold for a metric that has got worse in the newest units."""
     subject = f"{title(decay.metric)} {decay.place}".strip()
     change = scale_of(decay.metric).show_change(decay.difference)
     return Hold(
@@ -221,63 +240,81 @@ def on_decay(decay: Decay) -> Hold:
     )
 
 
-def _answered(trial: SequentialTest) -> np.ndarray:
-    candidate, rows = trial.pairs.candidate, trial.units.rows
+def _names_in_state(metrics: Mapping[str, Metric], state: State) -> list[str]:
+    return [name for name, metric in metrics.items() if metric.state is state]
+
+
+def _loss_in_margins(slice_test: SliceTest) -> float:
+    """Returns a slice's worst-case loss as a multiple of its margin, so that metrics can be ranked."""
+    return max(view.at_worst.loss for view in slice_test.measure.views) / slice_test.margin
+
+
+def _answered(test: SequentialTest) -> np.ndarray:
+    """Flags the pairs in which the candidate gave an answer, and not an error or nothing."""
+    candidate, rows = test.pairs.candidate, test.units.rows
     return ~flagged(candidate, "lost", rows) & ~flagged(candidate, "error", rows)
 
 
-def _hiding_reporters(trial: SequentialTest, name: str) -> list[str]:
-    """The sides that report a metric that is not measured, if leaving it out could hide a fall."""
-    pairs, rows, scale = trial.pairs, trial.units.rows, scale_of(name)
-    sources = ["cost", "tokens"] if name == "cost" else [name]
+def _one_sided_reporters(test: SequentialTest, name: str) -> list[str]:
+    """Returns the sides that report an unmeasured metric, if leaving the metric out could hide a fall."""
+    pairs, rows, scale = test.pairs, test.units.rows, scale_of(name)
     if scale.kind == "amount":
+        sources = ["cost", "tokens"] if name == "cost" else [name]
         # Without a figure of production's, there is nothing that the candidate's could have risen from.
-        spent = any((own_values(pairs.production, source, rows) > 0).any() for source in sources)
+        spent = any((reported_values(pairs.production, source, rows) > 0).any() for source in sources)
         return ["production"] if spent else []
     reporters = []
     if reports(pairs.production, name, rows):
         reporters.append("production")
     if reports(pairs.candidate, name, rows) or flagged(pairs.candidate, name, rows).any():
         values = pairs.candidate[name][rows]
-        spotless = scale.kind == "rate" and (values[~np.isnan(values)] == scale.best).all()
-        if reporters or not spotless:
+        # A rate that only the candidate reports cannot hide a fall if every value is the best possible.
+        always_best = scale.kind == "rate" and (values[~np.isnan(values)] == scale.best).all()
+        if reporters or not always_best:
             reporters.append("the candidate")
     return reporters
 
 
-def _never_scored(trial: SequentialTest, circumstances: Circumstances) -> list[str]:
-    """The gated dimensions that judges were asked for, and gave on neither side of answers that differ."""
-    pairs, rows = trial.pairs, trial.units.rows
-    if not (_answered(trial) & ~flagged(pairs.candidate, "identical", rows)).any():
+def _never_scored(test: SequentialTest, circumstances: Circumstances) -> list[str]:
+    """Returns the gated dimensions that the judges were asked for but scored on neither side.
+
+    The list is empty until the candidate gives an answer that differs from production's.
+    """
+    pairs, rows = test.pairs, test.units.rows
+    answers_differ = _answered(test) & ~flagged(pairs.candidate, "identical", rows)
+    if not answers_differ.any():
         return []
-    gated = [name for name in trial.settings.gated if scale_of(name).kind == "score"]
+    gated = [name for name in test.settings.gated if scale_of(name).kind == "score"]
     asked = circumstances.dimensions
-    if not asked and circumstances.abstentions and trial.measures.keys().isdisjoint(gated):
+    if not asked and circumstances.abstentions and test.measures.keys().isdisjoint(gated):
         asked = gated
-    return [
-        name
-        for name in gated
-        if name in asked
-        and not reports(pairs.production, name, rows)
-        and not reports(pairs.candidate, name, rows)
-    ]
+    never_scored = []
+    for name in gated:
+        scored = reports(pairs.production, name, rows) or reports(pairs.candidate, name, rows)
+        if name in asked and not scored:
+            never_scored.append(name)
+    return never_scored
 
 
-def _abstentions(circumstances: Circumstances) -> str:
+def _why_abstained(circumstances: Circumstances) -> str:
+    """Returns a parenthesis on why the judges abstained, or "" if they never did."""
     causes = tally(circumstances.abstentions)
     return f" (the judges' abstentions were {causes})" if causes else ""
 
 
-def _standing(test: SliceTest) -> str:
-    facts = [counted(len(test.group.units), "unit")]
-    if test.measure.has_figures:
-        facts.append(means(test.metric, figures(test.measure, test.block_alpha)))
-    if unknown := int(test.measure.unknown.sum()):
+def _describe_slice(slice_test: SliceTest) -> str:
+    facts = [counted(len(slice_test.group.units), "unit")]
+    if slice_test.measure.has_figures:
+        facts.append(means(slice_test.metric, figures(slice_test.measure, slice_test.block_alpha)))
+    unknown = int(slice_test.measure.unknown.sum())
+    if unknown:
         facts.append(f"{counted(unknown, 'pair')} unknown")
-    return f"{test.key} ({', '.join(facts)})"
+    return f"{slice_test.key} ({', '.join(facts)})"
 
 
-def _some(items: Sequence[str]) -> str:
+def _list_first_few(items: Sequence[str]) -> str:
     """Lists the first few items, and counts the rest."""
     named, rest = list(items[:_SLICES_NAMED]), len(items) - _SLICES_NAMED
-    return listed([*named, f"{rest:,} more"] if rest > 0 else named)
+    if rest > 0:
+        named.append(f"{rest:,} more")
+    return listed(named)

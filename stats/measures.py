@@ -1,4 +1,4 @@
-"""From raw columns to what is tested: the rules for failures, unknown values, caps and weights."""
+"""Turns raw columns into measures to test, by the rules for failures, unknown values, caps and weights."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -12,21 +12,26 @@ from stats.settings import GateSettings
 from stats.units import Indices, Units
 from stats.views import View
 
-# With no cap in the settings, it is this many times production's mean over its first pairs.
+# An amount with no cap in the settings gets CAP_MULTIPLE times production's mean over its first CAP_PAIRS.
 CAP_MULTIPLE = 50
 CAP_PAIRS = 50
 
+# One side's columns, by the name of the metric or flag.
 Side = Mapping[str, Floats]
 
 
 def flagged(side: Side, flag: str, rows: Indices) -> Flags:
+    """Returns whether a side's flag is 1 in each of these rows. A flag with no column is never set."""
     if flag not in side:
         return np.zeros(len(rows), dtype=bool)
     return np.asarray(side[flag][rows] == 1)
 
 
-def own_values(side: Side, metric: str, rows: Indices) -> Floats:
-    """What a side reported. After an error or a timeout there was no answer to judge."""
+def reported_values(side: Side, metric: str, rows: Indices) -> Floats:
+    """Returns a side's values of a metric in these rows, with NaN where it has none.
+
+    Quality and `hard_fail` are NaN after an error or a timeout, because there was no answer to judge.
+    """
     values = _column(side, metric, rows)
     if is_quality(metric) or metric == "hard_fail":
         return np.where(flagged(side, "error", rows), np.nan, values)
@@ -34,23 +39,28 @@ def own_values(side: Side, metric: str, rows: Indices) -> Floats:
 
 
 def reports(side: Side, metric: str, rows: Indices) -> bool:
-    return metric in side and not np.isnan(own_values(side, metric, rows)).all()
+    """Returns whether a side has a value of the metric in any of these rows."""
+    return metric in side and not np.isnan(reported_values(side, metric, rows)).all()
 
 
 @dataclass(frozen=True, slots=True)
 class Measure:
-    """One metric over the pairs that are read. It must pass in every view, and any may block it.
+    """One metric over the pairs that are read, as one or more views of those pairs.
 
-    The first view has the pairs that both sides answered, so production's failures buy the candidate
-    nothing. Where a side has failed, a second counts failures alike on both sides, so a candidate cannot
-    hide bad answers by failing, and one that fails as often as production loses nothing.
+    The metric must pass in every view, and any blocking view may block it.
+
+    The first view has the pairs that both sides answered, so the candidate gains nothing from production's
+    failures. Where a side has failed, a second view counts failures alike on both sides. A candidate then
+    cannot hide bad answers by failing, and one that fails as often as production loses nothing.
     """
 
+    # The column that was read. It is "tokens" for a cost without prices.
     source: str
     views: tuple[View, ...]
+    # How many pairs went past the cap.
     clipped: int = 0
     # How many units it takes to fix the cap. Nothing is decided on fewer.
-    settles: int = 0
+    min_units: int = 0
 
     @property
     def scale(self) -> Scale:
@@ -62,27 +72,33 @@ class Measure:
 
     @property
     def has_figures(self) -> bool:
+        """Whether a blocking view has a pair with both values, so that there are means to show."""
         return any(view.complete.any() for view in self.blocking_views)
 
     @property
     def unknown(self) -> Flags:
+        """Whether each pair is unknown in any view."""
         return np.asarray(np.any([view.unknown for view in self.views], axis=0))
 
     def shown(self) -> View:
-        """The view whose figures a verdict gives: that in which the candidate does worst."""
+        """Returns the view whose figures a verdict gives, which is the one where the candidate does worst."""
         with_figures = [view for view in self.blocking_views if view.complete.any()]
         return max(with_figures, key=lambda view: round(view.known.loss, 9))
 
     def only(self, positions: Indices, units: Units) -> "Measure":
+        """Returns the measure over only the pairs at these positions, which make up these units."""
         return replace(self, views=tuple(view.only(positions, units) for view in self.views))
 
     def passes(self, margin: float, alpha: float) -> Flags:
-        """After each unit, whether the loss is shown to be within the margin."""
+        """Returns, after each unit, whether every view shows the loss to be within the margin."""
         wins = [view.at_worst.within(margin).wins(alpha) for view in self.views]
         return np.asarray(np.all(wins, axis=0))
 
     def exceeds(self, margin: float, alpha: float) -> Flags:
-        """After each unit, whether the loss is shown to be beyond the margin. The views share `alpha`."""
+        """Returns, after each unit, whether any blocking view shows the loss to be beyond the margin.
+
+        The views share `alpha` equally (a Bonferroni correction).
+        """
         views = self.blocking_views
         wins = [view.at_best.beyond(margin).wins(alpha / len(views)) for view in views]
         return np.asarray(np.any(wins, axis=0))
@@ -91,17 +107,22 @@ class Measure:
 def measure_all(
     pairs: Pairs, units: Units, settings: GateSettings, unordered: bool = False
 ) -> dict[str, Measure]:
-    """Every metric that both sides report, the gated ones first."""
+    """Returns a measure of every metric that both sides report, the gated ones first."""
     reader = _Reader(pairs, units, settings, unordered)
     names = dict.fromkeys([*settings.gated, *pairs.production, "tokens", "cost"])
-    found = {}
+    measures = {}
     for name in names:
-        measure = None if name in MARKERS else reader.measure(name)
+        if name in MARKERS:
+            continue
+        measure = reader.measure(name)
         if measure is not None:
-            found[name] = measure
-    if "cost" not in found and "tokens" in found:
-        found["cost"] = found["tokens"] if "tokens" in settings.gated else found.pop("tokens")
-    return {name: found[name] for name in names if name in found}
+            measures[name] = measure
+    if "cost" not in measures and "tokens" in measures:
+        # Without prices, tokens stand in for cost. They also keep their own name only if they are gated.
+        measures["cost"] = measures["tokens"]
+        if "tokens" not in settings.gated:
+            del measures["tokens"]
+    return {name: measures[name] for name in names if name in measures}
 
 
 class _Reader:
@@ -117,24 +138,28 @@ class _Reader:
         self._full_weight = settings.session_cap if by_request else 1
 
     def measure(self, name: str) -> Measure | None:
-        """The metric's measure, or None if no pair has a value on both sides."""
+        """Returns the metric's measure, or None if no pair has a value on both sides."""
         pairs, rows = self._pairs, self._rows
         if not reports(pairs.production, name, rows):
             return None
         never_answered = (self._candidate_failed | self._lost).all()
-        if not (reports(pairs.candidate, name, rows) or (never_answered and _fails_at_worst(name))):
+        measured_by_failures = never_answered and _fails_at_worst(name)
+        if not reports(pairs.candidate, name, rows) and not measured_by_failures:
             return None
         measure = Measure(name, self._views(name))
         if not measure.has_figures:
             return None
-        return self._capped(measure) if measure.scale.kind == "amount" else measure
+        if measure.scale.kind == "amount":
+            return self._capped(measure)
+        return measure
 
     def _views(self, name: str) -> tuple[View, ...]:
+        """Builds the view of answered pairs, then views with failures and with exempt pairs if any exist."""
         pairs, rows, scale = self._pairs, self._rows, scale_of(name)
-        production = own_values(pairs.production, name, rows)
-        candidate = own_values(pairs.candidate, name, rows)
+        production = reported_values(pairs.production, name, rows)
+        candidate = reported_values(pairs.candidate, name, rows)
         counted = self._counted(name, production, candidate)
-        # The same answer may have come at another price, or more slowly.
+        # Identical answers need not have equal amounts: one may have cost more, or come more slowly.
         identical = flagged(pairs.candidate, "identical", rows) & (scale.kind != "amount")
         every_pair = View(
             scale, self._units, production, candidate, counted, identical, scale.width, self._full_weight
@@ -146,25 +171,28 @@ class _Reader:
         exempt = self._exempt(every_pair)
         views = [replace(every_pair, counted=counted & ~failed & ~exempt)]
         if failed.any():
-            views.append(self._with_failures(name, replace(every_pair, counted=counted & (failed | ~exempt))))
+            answered_or_failed = replace(every_pair, counted=counted & (failed | ~exempt))
+            views.append(self._with_failures(name, answered_or_failed))
         if (exempt & ~failed).any():
             answered = replace(every_pair, counted=counted & ~failed, may_block=False)
             views += [_filled(answered, exempt, grade) for grade in (scale.best, scale.worst)]
         return tuple(views)
 
     def _counted(self, name: str, production: Floats, candidate: Floats) -> Flags:
-        """The pairs that a metric answers for, whether or not their values are known."""
+        """Flags the pairs that count toward a metric, whether or not their values are known."""
         kind = scale_of(name).kind
         if kind == "score":
             return np.ones(len(self._rows), dtype=bool)
         if kind == "amount":
             return np.asarray(~np.isnan(production))
         counted = ~np.isnan(production) | ~np.isnan(candidate) | self._lost
-        # A grader need not apply to every pair, so long as something else examines the rest.
-        return np.asarray(counted | self._unexamined() if is_quality(name) else counted)
+        if is_quality(name):
+            # A grader need not apply to every pair, so long as something else examines the rest.
+            counted = counted | self._unexamined()
+        return np.asarray(counted)
 
     def _unexamined(self) -> Flags:
-        """The pairs on which no gated grade was given, where there are no judges to answer for them."""
+        """Flags the pairs that have no gated grade on either side. None is flagged if judges score pairs."""
         pairs, rows = self._pairs, self._rows
         quality = [name for name in self._settings.gated if is_quality(name)]
         unexamined = np.ones(len(rows), dtype=bool)
@@ -172,13 +200,14 @@ class _Reader:
             if scale_of(name).kind == "score" and reports(pairs.production, name, rows):
                 return np.zeros(len(rows), dtype=bool)
             for side in (pairs.production, pairs.candidate):
-                unexamined &= np.isnan(own_values(side, name, rows))
+                unexamined &= np.isnan(reported_values(side, name, rows))
         return unexamined
 
     def _exempt(self, view: View) -> Flags:
-        """The pairs in which a grader applies to one side's answer and not to the other's.
+        """Flags the pairs in which a grader applies to one side's answer and not to the other's.
 
-        They are read twice, as a pass and as a fail. A twin has as many on either side, so both even out.
+        The missing grades are read twice, once as passes and once as fails. A candidate that equals
+        production has as many on either side, so both readings even out.
         """
         if view.scale.kind != "rate":
             return np.zeros(len(self._rows), dtype=bool)
@@ -188,9 +217,10 @@ class _Reader:
         return np.asarray((production_exempt & ~candidate_missing) | (candidate_exempt & ~production_missing))
 
     def _with_failures(self, name: str, view: View) -> View:
-        """Gives each failure a value: the worst in quality, and otherwise production's usual one.
+        """Gives each failure a value: the worst on the scale for quality, and otherwise production's mean.
 
-        A failure keeps its own value where that is worse, such as a hard fail on the way or a large bill.
+        A failure keeps its reported value where that is worse, such as a hard fail on the way or a large
+        bill.
         """
         stand_in = view.scale.worst if _fails_at_worst(name) else float(np.nanmean(view.production))
         worse = np.fmin if view.scale.better == "higher" else np.fmax
@@ -208,57 +238,70 @@ class _Reader:
         )
 
     def _failure_counts(self, name: str, view: View) -> Flags:
-        """The failed pairs that count although they have no answer's value."""
+        """Flags the pairs that count in the view with failures, even if they have no answer's value."""
         if view.scale.kind == "amount":
             return self._production_failed
         if name == "hard_fail":
-            return flagged(self._pairs.production, name, self._rows) | flagged(
-                self._pairs.candidate, name, self._rows
-            )
+            in_production = flagged(self._pairs.production, name, self._rows)
+            in_candidate = flagged(self._pairs.candidate, name, self._rows)
+            return in_production | in_candidate
         return view.counted
 
     def _capped(self, measure: Measure) -> Measure | None:
-        """Gives an amount its cap. None if production spent nothing, so that no change can be relative."""
-        widest, owners = measure.views[-1], self._units.owners
-        spent = np.flatnonzero(own_values(self._pairs.production, measure.source, self._rows) > 0)
-        if not len(spent):
+        """Gives an amount its cap, from the settings or else guessed from production's mean.
+
+        Returns None if production spent nothing, because no change can be relative to zero.
+        """
+        widest_view, owners = measure.views[-1], self._units.owners
+        production = reported_values(self._pairs.production, measure.source, self._rows)
+        spending_positions = np.flatnonzero(production > 0)
+        if not len(spending_positions):
             return None
         cap = {"cost": self._settings.cost_cap, "latency": self._settings.latency_cap}.get(measure.source)
         # A guessed cap only sizes the bets. Cutting values down to it would hide the rare, huge bills.
-        clip, settles = cap or np.inf, 0
+        clip_at, min_units = cap or np.inf, 0
         if cap is None:
             if not self._unordered:
-                spent = spent[np.argsort(owners[spent], kind="stable")[:CAP_PAIRS]]
-                settles = 1 + (int(owners[spent[-1]]) if len(spent) == CAP_PAIRS else len(self._units))
-            cap = CAP_MULTIPLE * float(widest.production[spent].mean())
+                spending_positions = spending_positions[
+                    np.argsort(owners[spending_positions], kind="stable")[:CAP_PAIRS]
+                ]
+                if len(spending_positions) == CAP_PAIRS:
+                    min_units = int(owners[spending_positions[-1]]) + 1
+                else:
+                    # The cap will still move, so it takes more units than there are.
+                    min_units = len(self._units) + 1
+            cap = CAP_MULTIPLE * float(widest_view.production[spending_positions].mean())
         views = tuple(
             replace(
                 view,
-                production=np.minimum(view.production, clip),
-                candidate=np.minimum(view.candidate, clip),
+                production=np.minimum(view.production, clip_at),
+                candidate=np.minimum(view.candidate, clip_at),
                 bound=cap,
             )
             for view in measure.views
         )
-        past_cap = widest.counted & (np.fmax(widest.production, widest.candidate) > cap)
-        return Measure(measure.source, views, int(past_cap.sum()), settles)
+        past_cap = widest_view.counted & (np.fmax(widest_view.production, widest_view.candidate) > cap)
+        return Measure(measure.source, views, int(past_cap.sum()), min_units)
 
 
 def _has_session_keys(pairs: Pairs) -> bool:
+    """Returns whether any pair's session came with the traffic, and was not inferred."""
     return any(session and not is_inferred(str(session)) for session in pairs.sessions.tolist())
 
 
 def _column(side: Side, metric: str, rows: Indices) -> Floats:
-    return side[metric][rows] if metric in side else np.full(len(rows), np.nan)
+    if metric not in side:
+        return np.full(len(rows), np.nan)
+    return side[metric][rows]
 
 
 def _fails_at_worst(metric: str) -> bool:
-    """Whether a failure is the worst that the metric can be. It is useless, but it is not unsafe."""
+    """Returns whether a failure gets the metric's worst value. A failure is useless, but not unsafe."""
     return is_quality(metric) and metric != "safety"
 
 
 def _filled(view: View, chosen: Flags, value: float) -> View:
-    """The view with this value wherever one of the chosen pairs lacks one."""
+    """Returns the view with this value wherever one of the chosen pairs lacks one."""
     return replace(
         view,
         production=np.where(chosen & np.isnan(view.production), value, view.production),

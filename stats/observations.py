@@ -1,4 +1,4 @@
-"""What the statistics read: pairs as columns, in order of capture."""
+"""Defines the input to the statistics: pairs as columns, in order of capture."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -16,7 +16,7 @@ MARKERS = frozenset({"lost", "identical", "estimated", "graded"})
 
 @dataclass(frozen=True, slots=True)
 class Pairs:
-    """Columns of equal length. A missing value is NaN, and a missing label is "".
+    """A table of pairs, as columns of equal length. A missing value is NaN, and a missing label is "".
 
     A side's metrics are the rubric's dimensions (1 to 5); the flags `error`, `success` and `hard_fail`
     (0 or 1); `credit` and the candidate's `win` (0 to 1); `cost`, `tokens` and `latency` (0 or more).
@@ -24,8 +24,8 @@ class Pairs:
 
     Four more flags are not metrics. The candidate's `lost` is 1 where it was asked and no answer could be
     had, and its `identical` is 1 where it gave exactly production's answer. Either side's `estimated` is 1
-    where its tokens, and so its cost, were counted from the text. Its `graded` is 1 where no grader failed to
-    tell, so that a missing grade means that the grader does not apply to the answer.
+    where its tokens, and so its cost, were counted from the text. Its `graded` is 1 where every grader ran
+    without failing, so that a missing grade means that the grader does not apply to the answer.
     """
 
     captured_at: Floats
@@ -33,13 +33,14 @@ class Pairs:
     production: Mapping[str, Floats]
     candidate: Mapping[str, Floats]
     slices: Mapping[str, Labels] = field(default_factory=dict)
-    # Where `sessions` puts repeats of a request in one unit, the labels as they are without that.
+    # The session labels with repeats of a request kept apart. None unless `sessions` merges some repeats.
     repeats_apart: Labels | None = None
 
     def __len__(self) -> int:
         return len(self.captured_at)
 
     def take(self, chosen: slice | np.ndarray) -> "Pairs":
+        """Returns the pairs that a slice, a mask or an array of indices selects."""
         return Pairs(
             self.captured_at[chosen],
             self.sessions[chosen],
@@ -55,9 +56,9 @@ class Pairs:
         def join(
             first: Mapping[str, np.ndarray], second: Mapping[str, np.ndarray], blank: np.ndarray
         ) -> dict[str, np.ndarray]:
-            blanks = np.repeat(blank, len(self)), np.repeat(blank, len(later))
+            first_blanks, second_blanks = np.repeat(blank, len(self)), np.repeat(blank, len(later))
             return {
-                name: np.concatenate([first.get(name, blanks[0]), second.get(name, blanks[1])])
+                name: np.concatenate([first.get(name, first_blanks), second.get(name, second_blanks)])
                 for name in {**first, **second}
             }
 

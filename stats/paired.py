@@ -1,7 +1,7 @@
-"""One look at a sample whose size was fixed beforehand, such as an offline suite.
+"""Tests a paired sample whose size was fixed beforehand, such as an offline suite, with a single look.
 
-The bounds are Gaffke's: quantiles of the mean under random Dirichlet weights, with one imagined unit at the
-end of the scale. On a flag that production never raises, that is the exact binomial bound.
+The bounds are Gaffke's: quantiles of the mean under random Dirichlet weights, with one pseudo-unit at the end
+of the scale. On a flag that production never raises, that is the exact binomial bound.
 """
 
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ _BATCHES, _DRAWS = 40, 250
 
 @dataclass(frozen=True, slots=True)
 class PairedResult:
-    """On the scale of `stats.verdict.Metric`."""
+    """One metric's result in a fixed-size paired test, on the scale of `stats.verdict.Metric`."""
 
     production: float
     candidate: float
@@ -31,7 +31,10 @@ class PairedResult:
 
 
 def paired_test(pairs: Pairs, settings: GateSettings) -> dict[str, PairedResult]:
-    """Each metric against its margin, under the gate's rules. Give a task's trials one session."""
+    """Tests each metric against its margin, under the gate's rules.
+
+    Give all the trials of a task the same session, so that they count as one unit.
+    """
     measures = measure_all(pairs, closed_units(pairs, settings), settings, unordered=True)
     block_alpha = settings.alpha / max(len(measures.keys() & settings.gated.keys()), 1)
     return {
@@ -42,30 +45,38 @@ def paired_test(pairs: Pairs, settings: GateSettings) -> dict[str, PairedResult]
 
 def _test(measure: Measure, margin: float | None, alpha: float, block_alpha: float) -> PairedResult:
     shown, sign = measure.shown(), measure.scale.worsening
-    best, worst = (-shown.bound, 1.0), (shown.bound, 1.0)
+    # A pseudo-unit is a loss and a base, at the best or the worst end of the scale.
+    best_unit, worst_unit = (-shown.bound, 1.0), (shown.bound, 1.0)
     if shown.known.relative:
         # An amount has no end to its scale, so the largest seen stands in.
         largest = float(np.nanmax([shown.production, shown.candidate]))
-        best, worst = (-largest, largest), (largest, 0.0)
+        best_unit, worst_unit = (-largest, largest), (largest, 0.0)
     blocking = measure.blocking_views
-    least = max(_quantile(view.at_best, best, block_alpha / len(blocking)) for view in blocking)
-    most = max(_quantile(view.at_worst, worst, 1 - alpha) for view in measure.views if view.counted.any())
+    least_loss = max(_quantile(view.at_best, best_unit, block_alpha / len(blocking)) for view in blocking)
+    most_loss = max(
+        _quantile(view.at_worst, worst_unit, 1 - alpha) for view in measure.views if view.counted.any()
+    )
     if margin is None:
         state = State.UNGATED
-    elif least > margin:
+    elif least_loss > margin:
         state = State.BLOCKED
+    elif most_loss < margin:
+        state = State.PASSED
     else:
-        state = State.PASSED if most < margin else State.UNDECIDED
-    low, high = sorted((sign * least, sign * most))
+        state = State.UNDECIDED
+    low, high = sorted((sign * least_loss, sign * most_loss))
     return PairedResult(*shown.means(), shown.difference, (low, high), margin, state)
 
 
-def _quantile(contrast: Contrast, imagined: tuple[float, float], level: float) -> float:
-    """A quantile of the loss. Units that are alike share one draw, and the seed is fixed."""
-    units = np.vstack([np.column_stack([contrast.losses, contrast.bases]), imagined])
+def _quantile(contrast: Contrast, pseudo_unit: tuple[float, float], level: float) -> float:
+    """Returns a quantile of the loss under random weights.
+
+    Equal units share one draw, and the seed is fixed.
+    """
+    units = np.vstack([np.column_stack([contrast.losses, contrast.bases]), pseudo_unit])
     distinct, counts = np.unique(units, axis=0, return_counts=True)
     random = np.random.default_rng(0)
-    sums = np.vstack(
-        [random.standard_gamma(counts, (_DRAWS, len(counts))) @ distinct for _ in range(_BATCHES)]
-    )
-    return float(np.quantile(sums[:, 0] / sums[:, 1], level))
+    # Gamma draws are Dirichlet weights but for their total, which cancels in the ratio.
+    batches = [random.standard_gamma(counts, (_DRAWS, len(counts))) @ distinct for _ in range(_BATCHES)]
+    losses, bases = np.vstack(batches).T
+    return float(np.quantile(losses / bases, level))

@@ -1,4 +1,4 @@
-"""pass@k and pass^k: the chance that one of k trials of a task passes, and that all k do."""
+"""Estimates pass@k and pass^k: the chance that one of k trials of a task passes, and that all k do."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,7 +14,10 @@ Interval = tuple[float, float]
 
 @dataclass(frozen=True, slots=True)
 class PassRates:
-    """Keyed by k. Each is a mean over the `tasks_at_k` tasks that have k trials or more."""
+    """A suite's pass@k and pass^k with their intervals, keyed by k.
+
+    Each rate is a mean over the `tasks_at_k` tasks that have k trials or more.
+    """
 
     tasks: int
     trials: int
@@ -29,28 +32,36 @@ class PassRates:
 
 
 def pass_at(k: int, trials: int, passes: int) -> float:
-    """The share of all sets of k trials that hold a pass, which is unbiased for any k up to `trials`."""
+    """Estimates pass@k as the share of all sets of k trials that hold a pass.
+
+    The estimate is unbiased for any k up to `trials`.
+    """
     return 1 - comb(trials - passes, k) / comb(trials, k)
 
 
 def pass_hat(k: int, trials: int, passes: int) -> float:
-    """The share of all sets of k trials that hold only passes."""
+    """Estimates pass^k as the share of all sets of k trials that hold only passes."""
     return comb(passes, k) / comb(trials, k)
 
 
 def pass_rates(tasks: Iterable[Sequence[bool | None]], alpha: float = 0.05) -> PassRates:
-    """From each task's trials. Every task weighs the same, and counts once in the intervals."""
+    """Computes the pass rates from the outcomes of each task's trials, where None is no result.
+
+    Every task weighs the same, and counts once in the intervals.
+    """
     results = list(tasks)
-    tallies = [(len(each) - each.count(None), each.count(True)) for each in results]
-    ks = range(1, min(max((trials for trials, _ in tallies), default=0), MAX_K) + 1)
-    any_of, all_of = (
-        {k: [estimate(k, *tally) for tally in tallies if tally[0] >= k] for k in ks}
-        for estimate in (pass_at, pass_hat)
-    )
+    # Each task's tally is its number of trials with a result, and its number of passes.
+    tallies = [(len(outcomes) - outcomes.count(None), outcomes.count(True)) for outcomes in results]
+    most_trials = max((trials for trials, _ in tallies), default=0)
+    any_of, all_of = {}, {}
+    for k in range(1, min(most_trials, MAX_K) + 1):
+        eligible = [(trials, passes) for trials, passes in tallies if trials >= k]
+        any_of[k] = [pass_at(k, trials, passes) for trials, passes in eligible]
+        all_of[k] = [pass_hat(k, trials, passes) for trials, passes in eligible]
     return PassRates(
         tasks=len(results),
         trials=sum(map(len, results)),
-        unknown=sum(each.count(None) for each in results),
+        unknown=sum(outcomes.count(None) for outcomes in results),
         pass_at_k={k: _mean(values) for k, values in any_of.items()},
         pass_hat_k={k: _mean(values) for k, values in all_of.items()},
         pass_at_k_interval={k: _interval(values, alpha) for k, values in any_of.items()},
@@ -65,9 +76,10 @@ def _mean(values: Sequence[float]) -> float:
 
 
 def _interval(values: Sequence[float], alpha: float) -> Interval:
-    """Gaffke's bounds, as in `stats.paired`. On values of 0 and 1 they are the exact binomial bounds."""
+    """Returns Gaffke's bounds, as in `stats.paired`. On 0s and 1s they are the exact binomial bounds."""
     distinct, counts = np.unique(np.round(values, 4), return_counts=True)
     weights = np.random.default_rng(0).dirichlet([*counts, 1], _DRAWS)
-    seen, imagined = weights[:, :-1] @ distinct, weights[:, -1]
-    low, high = np.quantile(seen, alpha / 2), np.quantile(seen + imagined, 1 - alpha / 2)
+    # The last weight is a pseudo-observation's, which is 0 for the lower bound and 1 for the upper.
+    observed, pseudo_weight = weights[:, :-1] @ distinct, weights[:, -1]
+    low, high = np.quantile(observed, alpha / 2), np.quantile(observed + pseudo_weight, 1 - alpha / 2)
     return round(float(low), 4), round(float(high), 4)

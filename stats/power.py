@@ -1,4 +1,4 @@
-"""How many samples it takes to see a difference."""
+"""Computes the sample sizes at which t-tests and the sequential test reach a given power."""
 
 import math
 from bisect import bisect_left
@@ -14,19 +14,26 @@ MOST_SAMPLES = 10**9
 
 
 def unpaired_per_arm(effect_size: float, alpha: float, power: float) -> int:
-    """For a two-sided t-test between two groups. The effect is in standard deviations."""
-    return _least(lambda n: _t_power(effect_size * math.sqrt(n / 2), 2 * n - 2, alpha) >= power)
+    """Returns the size of each group for a two-sided two-sample t-test.
+
+    The effect size is in standard deviations.
+    """
+    return _smallest_size(lambda n: _t_power(effect_size * math.sqrt(n / 2), 2 * n - 2, alpha) >= power)
 
 
 def paired(effect_size: float, alpha: float, power: float) -> int:
-    """For a two-sided paired t-test. The effect is in standard deviations of the differences."""
-    return _least(lambda n: _t_power(effect_size * math.sqrt(n), n - 1, alpha) >= power)
+    """Returns the number of pairs for a two-sided paired t-test.
+
+    The effect size is in standard deviations of the differences.
+    """
+    return _smallest_size(lambda n: _t_power(effect_size * math.sqrt(n), n - 1, alpha) >= power)
 
 
 def sequential(payoffs: Floats, alpha: float, power: float, shares: Floats | None = None) -> int | None:
-    """The units by which the betting test has won with this power, on payoffs like these. None for never.
+    """Returns the number of units by which the betting test has won with this power, or None if never.
 
-    A gambler's log wealth is a random walk with a drift, so the time to a goal is inverse Gaussian.
+    Each unit's payoff is drawn from `payoffs`, with `shares` as their weights. A gambler's log wealth is
+    taken as a random walk with a drift, so the time to reach a goal is inverse Gaussian.
     """
     growth = log_growth(np.maximum(payoffs, -1))
     drift = np.average(growth, axis=1, weights=shares)
@@ -37,17 +44,21 @@ def sequential(payoffs: Floats, alpha: float, power: float, shares: Floats | Non
 
     def enough(units: int) -> bool:
         spread = np.sqrt(variance * units)
+        # A walk has reached the goal if it is above it now, or if it was and has fallen back.
+        above_goal = ndtr((drift * units - goal) / spread)
         fell_back = np.exp(2 * drift * goal / variance + log_ndtr(-(drift * units + goal) / spread))
-        return bool((ndtr((drift * units - goal) / spread) + fell_back >= power).any())
+        return bool((above_goal + fell_back >= power).any())
 
-    return _least(enough) if enough(MOST_SAMPLES) else None
+    return _smallest_size(enough) if enough(MOST_SAMPLES) else None
 
 
-def _t_power(shift: float, freedom: int, alpha: float) -> float:
-    miss = nctdtr(freedom, shift, stdtrit(freedom, 1 - alpha / 2))
-    # It is NaN far out in the tail, where nothing is missed.
+def _t_power(noncentrality: float, degrees_of_freedom: int, alpha: float) -> float:
+    """Returns the power of a two-sided t-test, from the noncentral t distribution."""
+    miss = nctdtr(degrees_of_freedom, noncentrality, stdtrit(degrees_of_freedom, 1 - alpha / 2))
+    # The chance of a miss comes out as NaN far out in the tail, where it is really zero.
     return 1 - float(np.nan_to_num(miss))
 
 
-def _least(enough: Callable[[int], bool]) -> int:
+def _smallest_size(enough: Callable[[int], bool]) -> int:
+    """Finds by bisection the smallest sample size, from 2 up, that is enough."""
     return 2 + bisect_left(range(2, MOST_SAMPLES), True, key=enough)

@@ -1,4 +1,4 @@
-"""The sentences of a verdict, written to be pasted into a ticket."""
+"""Writes the sentences of a verdict, so that they can be pasted into a ticket."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
@@ -10,21 +10,25 @@ _TITLES = {"error": "the error rate", "hard_fail": "the hard-fail rate", "tokens
 
 
 def duration(seconds: float) -> str:
-    units = (("day", 86_400), ("hour", 3600), ("minute", 60))
-    unit, size = next((unit for unit in units if seconds >= 2 * unit[1]), ("second", 1))
-    return counted(max(round(seconds / size), 1), unit)
+    """Writes a duration in the largest unit of which it has at least two, such as "90 minutes"."""
+    for unit, size in (("day", 86_400), ("hour", 3600), ("minute", 60)):
+        if seconds >= 2 * size:
+            return counted(round(seconds / size), unit)
+    return counted(max(round(seconds), 1), "second")
 
 
 def counted(count: int, noun: str) -> str:
+    """Writes a count with its noun, such as "1 pair" or "1,200 pairs"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def moment(time: float) -> str:
+    """Writes a Unix time as a date and time in UTC, to the minute."""
     return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M} UTC"
 
 
 def standing(name: str, metric: Metric) -> str:
-    """Where a gated metric stands, with its figures."""
+    """Says where a gated metric stands against its margin, with its figures."""
     margin = f"its margin of {scale_of(name).show_change(metric.limit or 0)}"
     subject, figures = _subject(name, metric), _figures(name, metric)
     if metric.state is State.PASSED:
@@ -39,6 +43,7 @@ def standing(name: str, metric: Metric) -> str:
 
 
 def blocked_earlier(name: str, metric: Metric, units: int) -> str:
+    """Explains a block that was shown after `units` units, and that the latest figures no longer show."""
     return (
         f"{_subject(name, metric)} was shown worse than its margin allows after {counted(units, 'unit')}, "
         f"and a block stands. It is now {_figures(name, metric)}."
@@ -46,6 +51,7 @@ def blocked_earlier(name: str, metric: Metric, units: int) -> str:
 
 
 def zero_tolerance(grader: str, trips: int) -> str:
+    """Explains a block by a zero-tolerance grader."""
     return (
         f"The candidate tripped the zero-tolerance grader {grader} {counted(trips, 'time')}. "
         "This rule is outside the stated error rate."
@@ -53,11 +59,13 @@ def zero_tolerance(grader: str, trips: int) -> str:
 
 
 def approved(approval: Approval) -> str:
+    """Says who approved past a block, when and why."""
     when = moment(approval.at)
     return f"{approval.by} approved past the block on {approval.metric} at {when}: {approval.reason}"
 
 
 def slice_blocked(metric: str, place: str, figures: SliceMetric, margin: float) -> str:
+    """Explains a block on a metric in one slice."""
     scale = scale_of(metric)
     return (
         f"{sentence(title(metric))} {place} was shown worse than a slice's margin of "
@@ -79,14 +87,17 @@ def tally(counts: Mapping[str, int]) -> str:
 
 
 def sentence(text: str) -> str:
+    """Capitalises the first letter, and leaves the rest as it is."""
     return text[0].upper() + text[1:]
 
 
 def dominated(rivals: Sequence[str]) -> str:
+    """Says which versions Pareto-dominate the candidate."""
     return f"Dominated by {', '.join(rivals)}: the candidate is no better in quality, cost or latency."
 
 
 def warnings(metrics: Mapping[str, Metric], slices: Sequence[Slice], control: bool) -> Iterator[str]:
+    """Yields warnings on a biased control, worse metrics or slices, and capped or estimated amounts."""
     for name, metric in metrics.items():
         if control and metric.finding is not Finding.UNCLEAR:
             yield (
@@ -114,10 +125,14 @@ def warnings(metrics: Mapping[str, Metric], slices: Sequence[Slice], control: bo
 
 
 def _worse_slices(name: str, slices: Sequence[Slice]) -> Iterator[str]:
-    """One sentence on the three slices that fell furthest."""
-    worse = [part for part in slices if name in part.metrics and part.metrics[name].finding is Finding.WORSE]
-    worse.sort(key=lambda part: -abs(part.metrics[name].difference))
-    places = [f"where {part.name} is {part.value} ({means(name, part.metrics[name])})" for part in worse[:3]]
+    """Yields one sentence on the three slices in which the metric fell furthest, if it fell in any."""
+    worse = []
+    for traffic_slice in slices:
+        figures = traffic_slice.metrics.get(name)
+        if figures is not None and figures.finding is Finding.WORSE:
+            worse.append((f"where {traffic_slice.name} is {traffic_slice.value}", figures))
+    worse.sort(key=lambda entry: -abs(entry[1].difference))
+    places = [f"{place} ({means(name, figures)})" for place, figures in worse[:3]]
     if worse[3:]:
         places.append(f"in {counted(len(worse[3:]), 'more slice')}")
     if places:
@@ -125,6 +140,7 @@ def _worse_slices(name: str, slices: Sequence[Slice]) -> Iterator[str]:
 
 
 def title(name: str) -> str:
+    """Returns what a metric is called in a sentence, such as "the error rate" for `error`."""
     return _TITLES.get(name, name)
 
 
@@ -136,6 +152,7 @@ def _subject(name: str, metric: Metric) -> str:
 
 
 def means(name: str, metric: Metric | SliceMetric) -> str:
+    """Writes both sides' means, such as "4.10 against production's 4.50"."""
     show = scale_of(name).show
     return f"{show(metric.candidate)} against production's {show(metric.production)}"
 

@@ -1,4 +1,4 @@
-"""What each metric's numbers mean. Any name that is not listed here is a dimension of the rubric."""
+"""Says what each metric's numbers mean. Any name that is not listed here is a dimension of the rubric."""
 
 import math
 from dataclasses import dataclass
@@ -10,7 +10,10 @@ Direction = Literal["higher", "lower"]
 
 @dataclass(frozen=True, slots=True)
 class Scale:
-    """Scores and rates are compared by difference, amounts by relative change."""
+    """A metric's kind, its range, and the direction in which it is better.
+
+    Scores and rates are compared by difference, and amounts by relative change.
+    """
 
     kind: Kind
     better: Direction
@@ -35,11 +38,13 @@ class Scale:
         return self.high if self.better == "higher" else self.low
 
     def show(self, value: float) -> str:
+        """Formats a value for a message."""
         if self.kind == "amount":
             return f"{value:,.0f}" if value >= 1000 else f"{value:.3g}"
         return f"{value:.2f}" if self.better == "higher" else f"{value:.1%}"
 
     def show_change(self, change: float) -> str:
+        """Formats a change for a message, with its sign. A change in an amount is relative."""
         if self.kind == "amount":
             return f"{change:+z,.0%}"
         return f"{change:+z.2f}" if self.better == "higher" else f"{change:+z.1%}"
@@ -68,5 +73,5 @@ def scale_of(metric: str) -> Scale:
 
 
 def is_quality(metric: str) -> bool:
-    """Whether the metric says how good an answer is."""
+    """Returns whether the metric says how good an answer is."""
     return scale_of(metric).better == "higher"

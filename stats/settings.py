@@ -1,4 +1,4 @@
-"""The [gate] and [drift] sections of the config."""
+"""Defines and validates the [gate] and [drift] sections of the config."""
 
 import hashlib
 import json
@@ -22,7 +22,8 @@ BUILT_IN_SLICES = ("route", "model", "context")
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 
-def _seconds(value: object) -> object:
+def _parse_seconds(value: object) -> object:
+    """Converts a duration such as "10m" to seconds. A value that is not a string is left to pydantic."""
     if not isinstance(value, str):
         return value
     match = re.fullmatch(r"\s*(\d*\.?\d+)\s*(ms|s|m|h|d)?\s*", value.lower())
@@ -31,16 +32,16 @@ def _seconds(value: object) -> object:
     return float(match[1]) * _SECONDS[match[2] or "s"]
 
 
-def _plain(name: str) -> str:
+def _normalise_name(name: str) -> str:
     return re.sub(r"[- ]", "_", name.strip().lower())
 
 
-def _off(value: object) -> object:
+def _false_to_none(value: object) -> object:
     return None if str(value).lower() == "false" else value
 
 
-Seconds = Annotated[float, BeforeValidator(_seconds), Field(gt=0)]
-Margin = Annotated[float | None, BeforeValidator(_off)]
+Seconds = Annotated[float, BeforeValidator(_parse_seconds), Field(gt=0)]
+Margin = Annotated[float | None, BeforeValidator(_false_to_none)]
 
 
 class _Section(BaseModel):
@@ -48,6 +49,8 @@ class _Section(BaseModel):
 
 
 class GateSettings(_Section):
+    """The [gate] section: the margins, the error rate, and how pairs are grouped into units and slices."""
+
     alpha: float = Field(0.05, gt=0, lt=0.5)
     # How much worse a candidate may be. `false` takes a default away, and is held as None.
     margins: dict[str, Margin] = Field(default_factory=dict, validate_default=True)
@@ -56,7 +59,7 @@ class GateSettings(_Section):
     session_max_age: Seconds = 7200.0
     weighting: Literal["sessions", "requests"] = "sessions"
     session_cap: int = Field(20, ge=1)
-    cycle: Annotated[Seconds | None, BeforeValidator(_off)] = None
+    cycle: Annotated[Seconds | None, BeforeValidator(_false_to_none)] = None
     cost_cap: float | None = Field(None, gt=0)
     latency_cap: Seconds | None = None
     max_lost_share: float = Field(0.1, ge=0, le=1)
@@ -70,6 +73,7 @@ class GateSettings(_Section):
     @field_validator("margins")
     @classmethod
     def _with_defaults(cls, margins: dict[str, float | None]) -> dict[str, float | None]:
+        """Checks each margin against its metric's scale, and fills in the default margins."""
         for metric, margin in margins.items():
             width = scale_of(metric).width
             if metric == "win":
@@ -86,11 +90,11 @@ class GateSettings(_Section):
             names = names.split(",")
         if not isinstance(names, list | tuple):
             return names
-        return [_plain(str(name)) for name in names if str(name).strip()]
+        return [_normalise_name(str(name)) for name in names if str(name).strip()]
 
     @field_validator("slices")
     @classmethod
-    def _readable(cls, slices: dict[str, str]) -> dict[str, str]:
+    def _check_slice_sources(cls, slices: dict[str, str]) -> dict[str, str]:
         for name, source in slices.items():
             place, _, path = source.partition(":")
             if name in BUILT_IN_SLICES:
@@ -102,7 +106,8 @@ class GateSettings(_Section):
         return slices
 
     def excludes(self, name: str) -> bool:
-        return _plain(name) in self.exclude
+        """Returns whether `exclude` names this kind of request, or this slice given as "name=value"."""
+        return _normalise_name(name) in self.exclude
 
     @property
     def gated(self) -> dict[str, float]:
@@ -111,21 +116,27 @@ class GateSettings(_Section):
 
     @property
     def fingerprint(self) -> str:
-        """Changes with whatever changes the question that a verdict answers.
+        """A digest of the settings that define the question that a verdict answers.
 
-        Only departures from the defaults count, so a setting added later leaves it as it was.
+        It covers the margins in force. Of the rest, only departures from the defaults count, so a setting
+        added later leaves it as it was.
         """
-        question = {"alpha", "session_idle", "session_max_age", "weighting", "session_cap", "cycle"}
-        chosen = self.model_dump(include=question | {"cost_cap", "latency_cap"}, exclude_defaults=True)
-        return hashlib.sha256(json.dumps([self.gated, chosen], sort_keys=True).encode()).hexdigest()[:16]
+        unit_settings = {"session_idle", "session_max_age", "weighting", "session_cap"}
+        test_settings = {"alpha", "cycle", "cost_cap", "latency_cap"}
+        departures = self.model_dump(include=unit_settings | test_settings, exclude_defaults=True)
+        canonical = json.dumps([self.gated, departures], sort_keys=True)
+        return hashlib.sha256(canonical.encode()).hexdigest()[:16]
 
 
 class DriftSettings(_Section):
+    """The [drift] section: how long the warm-up is, and how large and how rare a page should be."""
+
     false_pages_per_month: float = Field(0.25, gt=0)
     warm_up_units: int = Field(2000, ge=20)
     # The rise in cost, tokens or latency that is not worth a page.
     tolerance: float = Field(0.25, ge=0)
     # A rise in latency that is smaller than this is no page either, since nobody would notice it.
-    latency_floor: Annotated[float, BeforeValidator(_seconds), Field(ge=0)] = 0.25
-    # A release may change the model, and must still be held to the baseline from before it.
+    latency_floor: Annotated[float, BeforeValidator(_parse_seconds), Field(ge=0)] = 0.25
+    # These slices get no baselines of their own. A release may change the model, and must still be held to
+    # the baseline from before it.
     ignore_slices: tuple[str, ...] = ("model",)

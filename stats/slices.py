@@ -22,17 +22,18 @@ LISTED_VALUES = 20
 MARGIN_SHARE = 0.25
 # A slice with this share of the units, or of production's traffic, must pass.
 MAJOR_SHARE = 0.05
-# A smaller one must pass if its mean is beyond the margin, unless it is smaller even than this.
+# A smaller slice must pass if its mean is beyond the margin and it has at least this share and these units.
 MINOR_SHARE, MINOR_UNITS = 0.005, 3
-# The slices that may block are the first so many to reach so many units. Fewer units could not block.
+# Only the first BLOCKING_SLICES slices to reach ADMISSION_UNITS units may block. Fewer units could not block.
 BLOCKING_SLICES, ADMISSION_UNITS = 40, 10
 
+# For each slice's name, each value's share of production's traffic.
 ProductionShares = Mapping[str, Mapping[str, float]]
 _WHERE = " where "
 
 
 def metric_of(block: str) -> str:
-    """The metric that a block is on, be it in a slice or overall."""
+    """Returns the metric that a block is on, whether in a slice or overall."""
     return block.partition(_WHERE)[0]
 
 
@@ -42,24 +43,27 @@ class Group:
 
     name: str
     value: str
-    # Where its pairs are among those of the trial, and where its units are among the trial's.
+    # The positions of its pairs among the overall test's pairs, and of its units among that test's units.
     positions: Indices
     owners: Indices
     units: Units
     # Its share of production's traffic, or 0 if that is unknown.
     production_share: float
+    # Whether a verdict lists its figures.
     listed: bool
 
     @property
     def place(self) -> str:
+        """The words that name the group in messages and keys, such as "where route is /chat"."""
         return f"where {self.name} is {self.value}"
 
 
 @dataclass(frozen=True, slots=True)
 class SliceTest:
-    """One gated measure of quality in one slice."""
+    """The sequential test of one gated measure of quality in one group."""
 
-    trial: SequentialTest
+    # The test of all the traffic, whose units and looks this one follows.
+    overall: SequentialTest
     group: Group
     metric: str
     measure: Measure
@@ -73,85 +77,102 @@ class SliceTest:
         return f"{self.metric} {self.group.place}"
 
     def blocks(self) -> Flags:
-        """After each of the trial's units, whether the slice is shown to be beyond its margin."""
+        """Returns, after each unit of the overall test, whether the slice is shown beyond its margin."""
         if not self.may_block:
-            return np.zeros(len(self.trial.units), dtype=bool)
+            return np.zeros(len(self.overall.units), dtype=bool)
         exceeds = self.measure.exceeds(self.margin, self.block_alpha)
-        return np.asarray(self.trial.looks & np.append(False, exceeds)[self._units_so_far()])
+        # The leading False is the result before the slice's first unit.
+        exceeds_so_far = np.append(False, exceeds)[self._units_so_far()]
+        return np.asarray(self.overall.looks & exceeds_so_far)
 
     def holds(self) -> Flags:
-        """After each of the trial's units, whether the slice must pass and has not."""
-        so_far = self._units_so_far()
-        holds = np.zeros(len(so_far), dtype=bool)
-        for view, whole in zip(self.measure.views, self.trial.measures[self.metric].views, strict=True):
-            passes = view.at_worst.within(self.margin).wins(self.trial.settings.alpha)
-            holds |= self._must_pass(view, whole, so_far) & ~np.append(False, passes)[so_far]
+        """Returns, after each unit of the overall test, whether the slice must pass and has not."""
+        units_so_far = self._units_so_far()
+        holds = np.zeros(len(units_so_far), dtype=bool)
+        for view, overall_view in zip(
+            self.measure.views, self.overall.measures[self.metric].views, strict=True
+        ):
+            passes = view.at_worst.within(self.margin).wins(self.overall.settings.alpha)
+            passes_so_far = np.append(False, passes)[units_so_far]
+            holds |= self._must_pass(view, overall_view, units_so_far) & ~passes_so_far
         return holds
 
-    def _must_pass(self, view: View, whole: View, so_far: Indices) -> Flags:
+    def _must_pass(self, view: View, overall_view: View, units_so_far: Indices) -> Flags:
+        """Returns, after each unit of the overall test, whether a promotion must wait for this slice.
+
+        It must if the slice is a major share of the units or of production's traffic, or if it is a minor one
+        whose mean is beyond the margin.
+        """
+
         def running_total(values: Floats | Flags) -> Floats:
-            return np.append(0.0, values.cumsum())[so_far]
+            return np.append(0.0, values.cumsum())[units_so_far]
 
         contrast = view.at_worst
         counted = running_total(contrast.bases > 0)
-        share = counted / np.maximum((whole.at_worst.bases > 0).cumsum(), 1)
+        share = counted / np.maximum((overall_view.at_worst.bases > 0).cumsum(), 1)
         beyond_margin = running_total(contrast.losses - self.margin * contrast.bases) > 1e-9
         suspect = beyond_margin & (counted >= MINOR_UNITS) & (share >= MINOR_SHARE)
         # A grader that seldom applies in the slice is not waited for.
-        common_in_production = (self.group.production_share >= MAJOR_SHARE) & (2 * counted >= so_far)
+        common_in_production = (self.group.production_share >= MAJOR_SHARE) & (2 * counted >= units_so_far)
         return np.asarray((share >= MAJOR_SHARE) | suspect | common_in_production)
 
     def _units_so_far(self) -> Indices:
-        """After each of the trial's units, how many of the slice's have been read."""
-        return np.bincount(self.group.owners, minlength=len(self.trial.units)).cumsum()
+        """Counts how many of the slice's units have been read after each unit of the overall test."""
+        return np.bincount(self.group.owners, minlength=len(self.overall.units)).cumsum()
 
 
-def find_groups(trial: SequentialTest, production_shares: ProductionShares) -> list[Group]:
-    """Each slice's commonest values, and those that are common in production, which may have no pairs."""
-    configured = [*BUILT_IN_SLICES, *trial.settings.slices]
-    names = dict.fromkeys([*trial.pairs.slices, *(name for name in configured if name in production_shares)])
+def find_groups(test: SequentialTest, production_shares: ProductionShares) -> list[Group]:
+    """Returns a group for each slice's commonest values, and for each value that is common in production.
+
+    A group of the second kind may have no pairs.
+    """
+    configured = [*BUILT_IN_SLICES, *test.settings.slices]
+    in_production = [name for name in configured if name in production_shares]
+    names = dict.fromkeys([*test.pairs.slices, *in_production])
+    unlabelled = np.full(len(test.pairs), "", dtype=object)
     groups = []
     for name in names:
-        labels = trial.pairs.slices.get(name, np.full(len(trial.pairs), "", dtype=object))[trial.units.rows]
+        labels = test.pairs.slices.get(name, unlabelled)[test.units.rows]
         counts = Counter(labels.tolist())
         shares = {
             value: share
             for value, share in production_shares.get(name, {}).items()
-            if not trial.settings.excludes(f"{name}={value}")
+            if not test.settings.excludes(f"{name}={value}")
         }
-        commonest = sorted(filter(None, counts), key=lambda value: (-counts[value], value))[:TESTED_VALUES]
+        by_frequency = sorted(filter(None, counts), key=lambda value: (-counts[value], value))
+        commonest = by_frequency[:TESTED_VALUES]
         major = [value for value, share in shares.items() if value and share >= MAJOR_SHARE]
         for value in sorted({*commonest, *major}):
             positions = np.flatnonzero(labels == value)
-            owners, units = _units_of(trial.units, positions)
+            owners, units = _units_of(test.units, positions)
             listed = len(counts) > 1 and value in commonest[:LISTED_VALUES]
             groups.append(Group(name, value, positions, owners, units, shares.get(value, 0.0), listed))
     return groups
 
 
-def slice_tests(trial: SequentialTest, groups: list[Group]) -> Iterator[SliceTest]:
+def slice_tests(test: SequentialTest, groups: list[Group]) -> Iterator[SliceTest]:
     """Yields a test of each gated measure of quality in each group that has pairs."""
-    metrics = [name for name in trial.margins if is_quality(name)]
-    groups = _distinct(groups)
-    admitted = _admitted(groups, trial.unordered)
-    alpha = SLICES_SHARE * trial.settings.alpha / (BLOCKING_SLICES * max(len(metrics), 1))
+    metrics = [name for name in test.margins if is_quality(name)]
+    groups = _distinct_groups(groups)
+    admitted = _places_that_may_block(groups, test.unordered)
+    alpha = SLICES_SHARE * test.settings.alpha / (BLOCKING_SLICES * max(len(metrics), 1))
     for metric in metrics:
-        whole = trial.measures[metric]
-        margin = max(MARGIN_SHARE * whole.scale.width, trial.margins[metric])
+        overall_measure = test.measures[metric]
+        margin = max(MARGIN_SHARE * overall_measure.scale.width, test.margins[metric])
         for group in groups:
-            measure = whole.only(group.positions, group.units)
-            yield SliceTest(trial, group, metric, measure, margin, alpha, group.place in admitted)
+            measure = overall_measure.only(group.positions, group.units)
+            yield SliceTest(test, group, metric, measure, margin, alpha, group.place in admitted)
 
 
-def compare_slices(trial: SequentialTest, groups: list[Group]) -> tuple[Slice, ...]:
-    """The gated metrics in the groups that a verdict lists, with one error rate for all their findings."""
+def compare_slices(test: SequentialTest, groups: list[Group]) -> tuple[Slice, ...]:
+    """Returns the gated metrics' figures in each listed group. All their findings share one error rate."""
     listed = [group for group in groups if group.listed]
-    alpha = trial.settings.alpha / max(2 * len(listed) * len(trial.margins), 1)
+    alpha = test.settings.alpha / max(2 * len(listed) * len(test.margins), 1)
     slices = []
     for group in listed:
         metrics = {}
-        for metric in trial.margins:
-            measure = trial.measures[metric].only(group.positions, group.units)
+        for metric in test.margins:
+            measure = test.measures[metric].only(group.positions, group.units)
             if measure.has_figures:
                 metrics[metric] = figures(measure, alpha)
         slices.append(Slice(group.name, group.value, len(group.positions), metrics))
@@ -159,30 +180,32 @@ def compare_slices(trial: SequentialTest, groups: list[Group]) -> tuple[Slice, .
 
 
 def figures(measure: Measure, alpha: float) -> SliceMetric:
+    """Returns a measure's means, difference and finding, from the view in which the candidate does worst."""
     shown = measure.shown()
     finding = shown.known.finding(alpha / len(measure.blocking_views))
     return SliceMetric(*shown.means(), shown.difference, finding)
 
 
 def _units_of(units: Units, positions: Indices) -> tuple[Indices, Units]:
-    """The units that own the pairs at these positions: their numbers, and themselves cut to those pairs."""
+    """Returns the indices of the units that own the pairs at these positions, and those units cut to them."""
     owners, renumbered = np.unique(units.owners[positions], return_inverse=True)
     return owners, replace(
         units, rows=units.rows[positions], owners=renumbered, started_at=units.started_at[owners]
     )
 
 
-def _distinct(groups: list[Group]) -> list[Group]:
+def _distinct_groups(groups: list[Group]) -> list[Group]:
     """Leaves out empty groups, and keeps one of those that have the same pairs, as route and model may."""
     by_pairs: dict[bytes, Group] = {}
-    for group in sorted(groups, key=lambda group: (group.production_share < MAJOR_SHARE, group.name)):
+    major_first = sorted(groups, key=lambda group: (group.production_share < MAJOR_SHARE, group.name))
+    for group in major_first:
         if len(group.positions):
             by_pairs.setdefault(group.positions.tobytes(), group)
     return list(by_pairs.values())
 
 
-def _admitted(groups: list[Group], unordered: bool) -> set[str]:
-    """The places of the groups that may block. No score has a say in which they are."""
+def _places_that_may_block(groups: list[Group], unordered: bool) -> set[str]:
+    """Returns the places of the groups that may block. They are chosen by their units, never by scores."""
     large_enough = [group for group in groups if len(group.owners) >= ADMISSION_UNITS]
     if unordered:
         large_enough.sort(key=lambda group: -len(group.owners))

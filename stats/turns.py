@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from stats.measures import own_values
+from stats.measures import reported_values
 from stats.observations import MARKERS, Floats, Pairs
 from stats.settings import GateSettings
 
@@ -25,6 +25,8 @@ class Total:
 
 @dataclass(frozen=True, slots=True)
 class OpenSession:
+    """A session that may still get more turns, with the running totals of its later turns."""
+
     started_at: float
     closes_at: float
     # The slices of its second turn, and the totals of every turn from there on.
@@ -34,7 +36,7 @@ class OpenSession:
 
 @dataclass(frozen=True, slots=True)
 class Turns:
-    """Each row of `first` and `later` is a unit of its own."""
+    """Traffic split into first turns and the later turns of closed sessions. Each row is a separate unit."""
 
     first: Pairs
     later: Pairs
@@ -44,7 +46,10 @@ class Turns:
 def split_turns(
     open_sessions: Mapping[str, OpenSession], pairs: Pairs, watermark: float, settings: GateSettings
 ) -> Turns:
-    """Takes the sessions that were open before these pairs, which run up to the watermark."""
+    """Splits the pairs into first and later turns, and closes the sessions that end before the watermark.
+
+    `open_sessions` are those that were open before these pairs, which run up to the watermark.
+    """
     sessions, closed = dict(open_sessions), []
     is_first = np.ones(len(pairs), dtype=bool)
     values = comparable_values(pairs)
@@ -63,39 +68,42 @@ def split_turns(
         sessions[key] = replace(session, closes_at=closes_at)
     closed += [session for session in sessions.values() if session.closes_at < watermark]
     still_open = {key: session for key, session in sessions.items() if session.closes_at >= watermark}
-    first = pairs.take(is_first)
-    return Turns(replace(first, sessions=np.full(len(first), "", dtype=object)), _means(closed), still_open)
+    first_turns = pairs.take(is_first)
+    first_turns = replace(first_turns, sessions=np.full(len(first_turns), "", dtype=object))
+    return Turns(first_turns, _later_turn_means(closed), still_open)
 
 
 def comparable_values(pairs: Pairs) -> dict[str, tuple[Floats, Floats]]:
-    """Each metric's values on both sides, with NaN in both wherever either lacks one."""
-    rows, found = np.arange(len(pairs)), {}
+    """Returns each metric's values on both sides, with NaN in both wherever either lacks one."""
+    rows, values = np.arange(len(pairs)), {}
     for metric in pairs.production:
         if metric not in MARKERS:
-            production = own_values(pairs.production, metric, rows)
-            candidate = own_values(pairs.candidate, metric, rows) if pairs.candidate else np.zeros(len(rows))
+            production = reported_values(pairs.production, metric, rows)
+            candidate = (
+                reported_values(pairs.candidate, metric, rows) if pairs.candidate else np.zeros(len(rows))
+            )
             gaps = np.isnan(production + candidate)
-            found[metric] = np.where(gaps, np.nan, production), np.where(gaps, np.nan, candidate)
-    return found
+            values[metric] = np.where(gaps, np.nan, production), np.where(gaps, np.nan, candidate)
+    return values
 
 
 def _with_turn(
     totals: Mapping[str, Total], values: Mapping[str, tuple[Floats, Floats]], row: int
 ) -> dict[str, Total]:
-    grown = dict(totals)
+    """Returns a session's totals with the turn in this row added."""
+    updated = dict(totals)
     for metric, (production, candidate) in values.items():
         if not np.isnan(production[row]):
             total = totals.get(metric, Total())
             sums = total.production + float(production[row]), total.candidate + float(candidate[row])
-            grown[metric] = Total(total.turns + 1, *sums)
-    return grown
+            updated[metric] = Total(total.turns + 1, *sums)
+    return updated
 
 
-def _means(closed: list[OpenSession]) -> Pairs:
-    """A row for each session that had later turns, in order of closing."""
-    sessions = sorted(
-        (session for session in closed if session.totals), key=lambda session: session.closes_at
-    )
+def _later_turn_means(closed: list[OpenSession]) -> Pairs:
+    """Returns a row of means for each closed session that had later turns, in order of closing."""
+    sessions = [session for session in closed if session.totals]
+    sessions.sort(key=lambda session: session.closes_at)
     production: dict[str, Floats] = {}
     candidate: dict[str, Floats] = {}
     slices: dict[str, np.ndarray] = {}

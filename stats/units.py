@@ -1,4 +1,4 @@
-"""Pairs grouped into units: the turns of one session move together, so they count once."""
+"""Groups pairs into units. The turns of one session are correlated, so together they count once."""
 
 import math
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ Indices = NDArray[np.intp]
 class Units:
     """The units that may be read, in order of first capture."""
 
-    # The pairs that belong to them, and for each its unit.
+    # The rows of the pairs that belong to these units, and for each row the index of the unit that owns it.
     rows: Indices
     owners: Indices
     started_at: Floats
@@ -33,22 +33,19 @@ class Units:
         kept = self.owners < count
         return Units(self.rows[kept], self.owners[kept], self.started_at[:count], self.started_at[count])
 
-    def before(self, time: float) -> "Units":
-        return self.first(int(np.searchsorted(self.started_at, time)))
-
     def sizes(self, present: NDArray[np.bool_]) -> Floats:
-        """How many of each unit's pairs are present. Like `means`, it takes one entry for each of `rows`."""
+        """Counts each unit's pairs that are present. Like `means`, it takes one entry for each of `rows`."""
         return np.bincount(self.owners[present], minlength=len(self)).astype(float)
 
     def means(self, values: Floats) -> Floats:
-        """Each unit's mean of the values that are not missing, or NaN."""
+        """Returns each unit's mean of the values that are not missing, or NaN if all are."""
         present = ~np.isnan(values)
         with np.errstate(invalid="ignore"):
             return np.bincount(self.owners[present], values[present], len(self)) / self.sizes(present)
 
 
 def closed_units(pairs: Pairs, settings: GateSettings, watermark: float | None = None) -> Units:
-    """The units before the first that is still open at the watermark.
+    """Groups the pairs into units, and returns those before the first that is still open at the watermark.
 
     Skipping an open unit to read later ones would favour short sessions.
     """
@@ -61,18 +58,19 @@ def closed_units(pairs: Pairs, settings: GateSettings, watermark: float | None =
     owners: list[int] = []
     starts: list[float] = []
     closes: list[float] = []
-    latest: dict[str, int] = {}
+    latest_unit_of_session: dict[str, int] = {}
     for time, session in zip(times[rows].tolist(), pairs.sessions[rows].tolist(), strict=True):
-        unit = latest.get(session)
+        unit = latest_unit_of_session.get(session)
         inferred = is_inferred(str(session))
         if unit is None or (time >= closes[unit] and not inferred):
             unit = len(starts)
             starts.append(time)
             closes.append(time)
         if session:
-            latest[session] = unit
+            latest_unit_of_session[session] = unit
         if session and not inferred:
             closes[unit] = min(time + settings.session_idle, starts[unit] + settings.session_max_age)
         owners.append(unit)
-    closed = next((unit for unit, time in enumerate(closes) if time > horizon), len(closes))
-    return Units(rows, np.array(owners, dtype=np.intp), np.array(starts), horizon).first(closed)
+    first_open = next((unit for unit, time in enumerate(closes) if time > horizon), len(closes))
+    all_units = Units(rows, np.array(owners, dtype=np.intp), np.array(starts), horizon)
+    return all_units.first(first_open)

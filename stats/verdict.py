@@ -1,4 +1,4 @@
-"""What the gate is told beside the pairs, and what it answers. Times are Unix seconds."""
+"""Defines the gate's inputs other than the pairs, and the verdict that it returns. Times are Unix seconds."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -38,6 +38,8 @@ class Finding(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Approval:
+    """A person's acceptance of a block. `metric` is the block's key, which may name a slice too."""
+
     metric: str
     by: str
     reason: str
@@ -54,9 +56,11 @@ class Hold:
 
 @dataclass(frozen=True, slots=True)
 class Circumstances:
-    # Every pair captured before it is among those given. With None, every unit is closed.
+    """What the gate needs to know about a comparison that the pairs do not show."""
+
+    # Every pair captured before this time is among those given. With None, every unit is closed.
     watermark: float | None = None
-    # None for a finished comparison, whose evidence does not go stale.
+    # The present time. It is None for a finished comparison, whose evidence does not go stale.
     now: float | None = None
     last_pair_at: float | None = None
     # Samples that gave no pair, by reason. `skips` were left out before any result was seen.
@@ -79,22 +83,26 @@ class Circumstances:
     holds: Sequence[Hold] = ()
     # How many pairs have both answers, where not all of them are given.
     stored: int | None = None
-    # The `blocks` of earlier verdicts.
+    # The `blocks` of earlier verdicts, which stand whatever the newer pairs show.
     latched: Mapping[str, str] = field(default_factory=dict)
     approvals: Sequence[Approval] = ()
     # How often the candidate tripped each grader that tolerates nothing.
     zero_tolerance: Mapping[str, int] = field(default_factory=dict)
+    # Whether the candidate is a copy of production, run as an A/A test.
     control: bool = False
+    # The versions that Pareto-dominate the candidate.
     dominated_by: tuple[str, ...] = ()
-    # The pairs' order means nothing, as in a file that may be sorted: read them all, and look once.
+    # Whether the pairs' order means nothing, as in a file that may be sorted. All are then read, in one look.
     unordered: bool = False
 
 
 @dataclass(frozen=True, slots=True)
 class Metric:
-    """`difference`, `interval` and `limit` share one scale: candidate minus production, or for an
-    amount the relative change (0.5 is +50%). `limit` is the margin with its sign. The metric passes when
-    the whole interval is on the `better` side of the limit, and blocks when all of it is on the other.
+    """One metric's figures on both sides, and where it stands against its margin.
+
+    `difference`, `interval` and `limit` share one scale: candidate minus production, or for an amount the
+    relative change (0.5 is +50%). `limit` is the margin with its sign. The metric passes when the whole
+    interval is on the `better` side of the limit, and blocks when all of it is on the other.
     """
 
     production: float
@@ -116,7 +124,7 @@ class Metric:
     cap: float | None = None
     # Pairs in which a side went past the cap.
     clipped: int = 0
-    # The column that was read, where it is another: "tokens" for a cost without prices.
+    # The column that was read, if not the metric's own: "tokens" for a cost without prices.
     measured_in: str | None = None
     # Whether the figures count failed requests. They do where that is worse for the candidate.
     with_failures: bool = False
@@ -128,6 +136,8 @@ class Metric:
 
 @dataclass(frozen=True, slots=True)
 class SliceMetric:
+    """One metric's figures within one slice, on the scale of `Metric`."""
+
     production: float
     candidate: float
     difference: float
@@ -136,6 +146,8 @@ class SliceMetric:
 
 @dataclass(frozen=True, slots=True)
 class Slice:
+    """The gated metrics over the pairs that share one value of a slice, such as one route."""
+
     name: str
     value: str
     pairs: int
@@ -144,12 +156,16 @@ class Slice:
 
 @dataclass(frozen=True, slots=True)
 class Span:
+    """The capture times of the first and the last pair that a verdict rests on."""
+
     start: float
     end: float
 
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
+    """The gate's decision on a comparison, with its reasons and the figures behind it."""
+
     verdict: Decision
     # All pairs stored, and the closed units that the evidence rests on.
     pairs: int = 0
@@ -167,7 +183,7 @@ class Verdict:
     # Of the samples taken, the share that Shadow itself lost.
     lost_share: float = 0.0
     span: Span | None = None
-    # The most that the chance of a false promote can be, and that of a false block.
+    # An upper bound on the chance of a false promote, and likewise on the chance of a false block.
     error_rate: float = 0.05
     win_rate: float | None = None
     control: bool = False

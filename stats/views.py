@@ -1,4 +1,4 @@
-"""One way to read a metric's pairs, with the worst and the best that its unknown values could be."""
+"""Reads a metric's pairs as a contrast, with worst-case and best-case imputation of unknown values."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,12 +13,16 @@ from stats.units import Units
 
 @dataclass(frozen=True)
 class View:
-    """Both sides' values over the pairs that are read. A counted pair with a NaN is unknown."""
+    """One way to read a metric: both sides' values, and which of the pairs count.
+
+    A counted pair with a NaN on either side is unknown.
+    """
 
     scale: Scale
     units: Units
     production: Floats
     candidate: Floats
+    # Pairs that count toward the metric, whether or not their values are known.
     counted: Flags
     # Pairs that differ by zero even where their values are unknown.
     identical: Flags
@@ -26,6 +30,7 @@ class View:
     bound: float
     # How many pairs give a unit its full weight.
     full_weight: int
+    # Whether failed requests are counted, with a stand-in value.
     with_failures: bool = False
     # False for a view that can only hold a promotion back.
     may_block: bool = True
@@ -37,6 +42,7 @@ class View:
 
     @property
     def unknown(self) -> Flags:
+        """The counted pairs that lack a value, apart from those whose answers are identical."""
         return self.counted & ~self.complete & ~self.identical
 
     @cached_property
@@ -46,31 +52,32 @@ class View:
 
     @cached_property
     def at_worst(self) -> Contrast:
-        """The contrast that a promotion rests on."""
-        worst = self.bound if self.scale.kind == "amount" else self.scale.worst
-        return self._assuming(production=self.scale.best, candidate=worst)
+        """The contrast with unknown values at their worst for the candidate. A promotion rests on it."""
+        return self._assuming(production=self.scale.best, candidate=self._worst_value)
 
     @cached_property
     def at_best(self) -> Contrast:
-        """The contrast that a block rests on."""
-        worst = self.bound if self.scale.kind == "amount" else self.scale.worst
-        return self._assuming(production=worst, candidate=self.scale.best)
+        """The contrast with unknown values at their best for the candidate. A block rests on it."""
+        return self._assuming(production=self._worst_value, candidate=self.scale.best)
 
     @property
     def difference(self) -> float:
-        """Candidate minus production, or for an amount the relative change."""
+        """The candidate's mean minus production's, or for an amount the relative change."""
+        # Adding 0.0 turns a negative zero into zero.
         return self.scale.worsening * self.known.loss + 0.0
 
-    def sides(self) -> tuple[Floats, Floats, Floats]:
-        """Each unit's weight, then both sides' weighted means, over the complete pairs."""
+    def unit_means(self) -> tuple[Floats, Floats, Floats]:
+        """Returns each unit's weight, then each side's unit means times that weight, over complete pairs."""
         return self._by_unit(self.production, self.candidate, self.complete)
 
     def means(self) -> tuple[float, float]:
-        weight, production, candidate = (float(part.sum()) for part in self.sides())
-        return production / weight, candidate / weight
+        """Returns production's mean and the candidate's, over the complete pairs."""
+        weights, production, candidate = self.unit_means()
+        total_weight = float(weights.sum())
+        return float(production.sum()) / total_weight, float(candidate.sum()) / total_weight
 
     def only(self, positions: np.ndarray, units: Units) -> "View":
-        """The view of the pairs at these positions, which make up these units."""
+        """Returns the view of the pairs at these positions, which make up these units."""
         return replace(
             self,
             units=units,
@@ -80,8 +87,13 @@ class View:
             identical=self.identical[positions],
         )
 
+    @property
+    def _worst_value(self) -> float:
+        """The worst that an unknown value is taken to be. An amount has no worst, so its cap stands in."""
+        return self.bound if self.scale.kind == "amount" else self.scale.worst
+
     def _assuming(self, production: float, candidate: float) -> Contrast:
-        """The contrast with each side's unknown values set to the one given."""
+        """Returns the contrast with each side's unknown values set to the one given."""
         incomplete = self.counted & ~self.complete
         if not incomplete.any():
             return self.known
@@ -97,6 +109,7 @@ class View:
         return Contrast(losses, production if relative else weights, self.bound, relative)
 
     def _by_unit(self, production: Floats, candidate: Floats, chosen: Flags) -> tuple[Floats, Floats, Floats]:
+        """Does what `unit_means` does, for these values and over the chosen pairs."""
         owners, sizes = self.units.owners[chosen], self.units.sizes(chosen)
         divisors = np.maximum(sizes, self.full_weight)
         production_sums = np.bincount(owners, production[chosen], len(sizes))
