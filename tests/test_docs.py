@@ -1,17 +1,30 @@
-"""The docs' examples and links are as real as the code."""
+"""The docs' examples, links and generated pages agree with the code."""
 
 import re
 import shlex
 
 import pytest
 import typer.main
-from pydantic import BaseModel
 
+from docs import generate
 from shadow import cli, config
 from tests.absent import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
+INDEX = ROOT / "docs" / "README.md"
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+
+
+def links(page):
+    """Yields the file and the anchor of each link within the repository."""
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        yield (page.parent / path).resolve() if path else page, anchor
+
+
+def anchors(page):
+    prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+    headings = re.findall(r"^#+ (.*)", prose, re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
 @each_page
@@ -24,33 +37,42 @@ def test_config_examples_load(page, tmp_path):
 @each_page
 def test_commands_and_their_flags_exist(page):
     root = typer.main.get_command(cli.build())
-    for line in re.findall(r"(?:^|`|bin/)shadow ([a-z][^`\n#|>\\]*)", page.read_text(), re.MULTILINE):
+    for line in re.findall(r"(?:^|`|bin/|\$ )shadow ([a-z][^`\n#|>\\]*)", page.read_text(), re.MULTILINE):
         words, command = shlex.split(line.replace("[", "").replace("]", "")), root
         assert words[0] in root.commands, line
         while words and words[0] in getattr(command, "commands", ()):
             command = command.commands[words.pop(0)]
-        flags = {flag for each in command.params for flag in (*each.opts, *each.secondary_opts)} | {"--help"}
-        assert {word.partition("=")[0] for word in words if re.match(r"--\w", word)} <= flags, line
+        flags = {flag for option in command.params for flag in (*option.opts, *option.secondary_opts)}
+        used = {word.partition("=")[0] for word in words if re.match(r"--\w", word)}
+        assert used <= flags | {"--help"}, line
 
 
 @each_page
 def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-        target = page.parent / path if path else page
-        assert target.exists(), path
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
+    for target, anchor in links(page):
+        assert target.exists(), target
+        assert not anchor or anchor in anchors(target), f"{target.name}#{anchor}"
 
 
-def keys(annotation):
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        return {
-            key for name, field in annotation.model_fields.items() for key in (name, *keys(field.annotation))
-        }
-    return {key for inner in getattr(annotation, "__args__", ()) for key in keys(inner)}
+def test_the_index_lists_every_page():
+    listed = {target for target, _ in links(INDEX)}
+    assert {page.resolve() for page in PAGES if page.name != "README.md"} - listed == set()
 
 
-def test_every_config_key_is_documented():
-    words = set(re.findall(r"\w+", "".join(page.read_text() for page in PAGES)))
-    assert keys(config.Config) - words == set()
+def test_every_config_key_has_a_description():
+    described = {path for path, description in generate.descriptions().items() if description}
+    assert generate.config_paths() - described == set(), f"Describe these in {generate.DESCRIPTIONS.name}"
+
+
+def test_every_description_has_a_config_key():
+    assert generate.descriptions().keys() - generate.config_paths() == set()
+
+
+def test_the_generated_pages_are_current():
+    for page, text in generate.pages().items():
+        assert page.read_text() == text, f"{page.name} is out of date. Run `make docs`"
+
+
+def test_a_first_verdict_takes_under_2000_words():
+    path = (ROOT / "README.md", ROOT / "docs" / "guides" / "first-verdict.md")
+    assert sum(len(page.read_text().split()) for page in path) < 2000
