@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint drills bench simulate agreement lock
+.PHONY: install demo test test-fast docs lint drills bench simulate agreement lock
 
 install: .venv/.installed
 
@@ -19,6 +19,12 @@ demo: install
 test: install
 	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
+test-fast: install
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow"
+
+docs: install
+	$(BIN)/python docs/generate.py
+
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -30,7 +36,7 @@ drills: install
 
 # A missed target fails the command, but only after every benchmark has run.
 bench: install
-	status=0; for each in proxy evaluator pages; do $(BIN)/python -m loadtest.$$each || status=1; done; exit $$status
+	status=0; for name in proxy evaluator pages; do $(BIN)/python -m loadtest.$$name || status=1; done; exit $$status
 
 simulate: install
 	$(BIN)/python -m loadtest.simulate

@@ -1,22 +1,88 @@
+from . import prices, voting
+from .catalog import load_litellm, retirement_date, spellings
+from .checks import PASS, Finding
+from .documents import first_problem, read_document
+from .excerpts import Excerpt, excerpt
+from .graders import Grader, add_up, all_pass
 from .judge import JudgesUnavailable
+from .models import Model
 from .panel import Panel
-from .scorecard import Preference, Scorecard
-from .settings import GraderSettings, JudgeSettings, PanelSettings
-from .transcript import Answer, Outcome, Step, Task, Tool, ToolCall, Turn
+from .prices import Bill, Price, estimate_tokens
+from .questions import Explained
+from .refusals import FILTERED_FINISHES, is_filter_error
+from .rubric import Dimension, load_rubric
+from .scorecard import Choice, Confidence, Grade, GraderKind, Judgement, Preference, Scorecard, Usage
+from .settings import (
+    AgreementGrader,
+    GraderSettings,
+    JsonSchemaGrader,
+    JudgeSettings,
+    ModelSettings,
+    PanelSettings,
+    PatternGrader,
+    PythonGrader,
+    ToolGrader,
+)
+from .transcript import Answer, Estimate, Origin, Outcome, Step, Task, Tool, ToolCall, Turn
+from .voting import CONTROVERSY, draw, panel_score, scores_on
+from .weights import Weights, length_of
 
 __all__ = [
+    "CONTROVERSY",
+    "FILTERED_FINISHES",
+    "PASS",
+    "AgreementGrader",
     "Answer",
+    "Bill",
+    "Choice",
+    "Confidence",
+    "Dimension",
+    "Estimate",
+    "Excerpt",
+    "Explained",
+    "Finding",
+    "Grade",
+    "Grader",
+    "GraderKind",
     "GraderSettings",
+    "JsonSchemaGrader",
     "JudgeSettings",
+    "Judgement",
     "JudgesUnavailable",
+    "Model",
+    "ModelSettings",
+    "Origin",
     "Outcome",
     "Panel",
     "PanelSettings",
+    "PatternGrader",
     "Preference",
+    "Price",
+    "PythonGrader",
     "Scorecard",
     "Step",
     "Task",
     "Tool",
     "ToolCall",
+    "ToolGrader",
     "Turn",
+    "Usage",
+    "Weights",
+    "add_up",
+    "all_pass",
+    "draw",
+    "estimate_tokens",
+    "excerpt",
+    "first_problem",
+    "is_filter_error",
+    "length_of",
+    "load_litellm",
+    "load_rubric",
+    "panel_score",
+    "prices",
+    "read_document",
+    "retirement_date",
+    "scores_on",
+    "spellings",
+    "voting",
 ]

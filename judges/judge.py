@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from judges import questions, voting
-from judges.excerpt import Excerpt
+from judges.excerpts import Excerpt
 from judges.models import Model, OnCall, Reply
 from judges.rubric import Rubric
 from judges.scorecard import Choice, Issue, Judgement, Usage

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from judges import preference, voting
-from judges.excerpt import Excerpt, excerpt
+from judges.excerpts import Excerpt, excerpt
 from judges.families import family
 from judges.graders import Grader, grade
 from judges.judge import Judge, require_a_judge, should_ask

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from string import ascii_uppercase
 
 from judges import voting
-from judges.excerpt import excerpt
+from judges.excerpts import excerpt
 from judges.judge import Judge, require_a_judge, should_ask
 from judges.models import Reply
 from judges.scorecard import Choice, Preference, Usage

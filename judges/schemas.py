@@ -42,7 +42,9 @@ def compile_untrusted(schema: dict[str, JsonValue]) -> Validator:
         name: partial(follow_reference, name) for name in dialect.VALIDATORS if name.startswith("$")
     }
     bounded = extend(dialect, references)  # type: ignore[no-untyped-call]
-    validator: Validator = bounded(_without_unbounded_keywords(schema), registry=Registry())
+    validator: Validator = bounded(
+        _without_unbounded_keywords(schema, _has_regex(schema)), registry=Registry()
+    )
     return validator
 
 
@@ -54,15 +56,39 @@ def violation(validator: Validator, value: JsonValue) -> str | None:
     return f"{error.json_path}: {error.message}"
 
 
-def _without_unbounded_keywords(value: JsonValue) -> JsonValue:
-    """Copies a schema without the keywords that run a regular expression or escape the reference limit."""
+def _has_regex(value: JsonValue) -> bool:
     if isinstance(value, list):
-        return [_without_unbounded_keywords(item) for item in value]
+        return any(map(_has_regex, value))
+    if not isinstance(value, dict):
+        return False
+    is_here = isinstance(value.get("pattern"), str) or "patternProperties" in value
+    return is_here or any(map(_has_regex, value.values()))
+
+
+def _without_unbounded_keywords(value: JsonValue, has_regex: bool) -> JsonValue:
+    """Copies a schema without the keywords that run a regular expression or escape the reference limit.
+
+    The copy accepts all that the schema does. So where the schema `has_regex`, the keywords also go that
+    would turn a looser part into a stricter whole.
+    """
+    if isinstance(value, list):
+        return [_without_unbounded_keywords(item, has_regex) for item in value]
     if not isinstance(value, dict):
         return value
-    # A property that is merely called "pattern" maps to a schema and not to a string. "$schema" would
-    # switch to a validator that does not count references.
+    # "$schema" would switch to a validator that does not count references.
     dropped = {name for name in ("pattern", "$schema") if isinstance(value.get(name), str)}
     if "patternProperties" in value:
         dropped |= {"patternProperties", "additionalProperties", "unevaluatedProperties"}
-    return {name: _without_unbounded_keywords(child) for name, child in value.items() if name not in dropped}
+    if has_regex:
+        dropped |= {"not", "if", "maxContains"}
+    copy: dict[str, JsonValue] = {}
+    for keyword, child in value.items():
+        if keyword == "properties" and isinstance(child, dict):
+            # These keys are the names of properties, and no keywords.
+            copy[keyword] = {
+                name: _without_unbounded_keywords(part, has_regex) for name, part in child.items()
+            }
+        elif keyword not in dropped:
+            looser = "anyOf" if has_regex and keyword == "oneOf" else keyword
+            copy[looser] = _without_unbounded_keywords(child, has_regex)
+    return copy

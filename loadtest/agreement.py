@@ -14,7 +14,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from judges.calibration.agreement import Item, agreement
+from judges.calibration.agreements import Item, agreement
 from judges.calibration.fitting import fit
 from judges.calibration.labels import Gold
 from judges.calibration.pairwise import Contest, choice_agreement, fit_choices

@@ -1,4 +1,5 @@
 """The sidecar: a relay, sampling, the messages it sends and the queue they travel on."""
 
-# It is used through `shadow proxy` and the config. No Python name is public.
-__all__: list[str] = []
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

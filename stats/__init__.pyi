@@ -1,6 +1,59 @@
-from .gate import decide
-from .observations import Pairs
-from .settings import GateSettings
-from .verdict import Circumstances, Decision, Verdict
+from . import baseline, pareto, planner, reasons
+from .baseline import ELSEWHERE
+from .conversations import Linker, Thread
+from .drift import Alarm, Watch, advance, expected_delay, pin
+from .gate import approvable, decide, history
+from .observations import MARKERS, Floats, Pairs
+from .paired import PairedResult, paired_test
+from .pass_at_k import PassRates, pass_rates
+from .planner import Plan
+from .reasons import counted, duration, moment
+from .scales import SCALES, is_quality, scale_of
+from .settings import DEFAULT_MARGINS, DriftSettings, GateSettings
+from .units import closed_units
+from .verdict import Approval, Circumstances, Decision, Finding, Hold, Metric, Point, State, Verdict
 
-__all__ = ["Circumstances", "Decision", "GateSettings", "Pairs", "Verdict", "decide"]
+__all__ = [
+    "DEFAULT_MARGINS",
+    "ELSEWHERE",
+    "MARKERS",
+    "SCALES",
+    "Alarm",
+    "Approval",
+    "Circumstances",
+    "Decision",
+    "DriftSettings",
+    "Finding",
+    "Floats",
+    "GateSettings",
+    "Hold",
+    "Linker",
+    "Metric",
+    "PairedResult",
+    "Pairs",
+    "PassRates",
+    "Plan",
+    "Point",
+    "State",
+    "Thread",
+    "Verdict",
+    "Watch",
+    "advance",
+    "approvable",
+    "baseline",
+    "closed_units",
+    "counted",
+    "decide",
+    "duration",
+    "expected_delay",
+    "history",
+    "is_quality",
+    "moment",
+    "paired_test",
+    "pareto",
+    "pass_rates",
+    "pin",
+    "planner",
+    "reasons",
+    "scale_of",
+]

@@ -62,10 +62,18 @@ class Pairs:
                 for name in {**first, **second}
             }
 
+        repeats_apart = None
+        if self.repeats_apart is not None or later.repeats_apart is not None:
+            parts = [
+                pairs.sessions if pairs.repeats_apart is None else pairs.repeats_apart
+                for pairs in (self, later)
+            ]
+            repeats_apart = np.concatenate(parts)
         return Pairs(
             np.concatenate([self.captured_at, later.captured_at]),
             np.concatenate([self.sessions, later.sessions]),
             join(self.production, later.production, np.array(np.nan)),
             join(self.candidate, later.candidate, np.array(np.nan)),
             join(self.slices, later.slices, np.array("", dtype=object)),
+            repeats_apart,
         )

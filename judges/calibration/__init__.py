@@ -1,1 +1,5 @@
 """Judges against people's labels: how well they agree, and what weight each has earned."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from judges.calibration.agreement import Item, doublings_of
+from judges.calibration.agreements import Item, doublings_of
 from judges.calibration.estimates import Floats, effect, spearman
 from judges.voting import panel_score, scores_on
 from judges.weights import LengthCorrection, Weights

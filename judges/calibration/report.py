@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from judges.calibration.agreement import TRUSTED, Agreement, Item, agreement, overruled
+from judges.calibration.agreements import TRUSTED, Agreement, Item, agreement, overruled
 from judges.calibration.estimates import Estimate
 from judges.calibration.fitting import FEWEST_TO_FIT, Fit, fit
 from judges.calibration.labels import Gold

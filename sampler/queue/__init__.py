@@ -9,6 +9,7 @@ __all__ = [
     "DeadLetter",
     "Delivery",
     "Queue",
+    "QueueSettings",
     "QueueUnavailable",
     "open_queue",
     "open_retry_queue",

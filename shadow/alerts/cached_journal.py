@@ -4,7 +4,7 @@ import asyncio
 from typing import Generic, TypeVar
 
 from shadow.storage.events import Journal
-from stats.store.client import Store
+from stats.store import Store
 
 T = TypeVar("T")
 

@@ -7,10 +7,8 @@ from datetime import UTC, datetime, timedelta
 from shadow.alerts.incident import Example, Incident, Issue, Signal
 from shadow.storage import transcripts
 from shadow.storage.metric_windows import Mean, Selection, metric_course, worst_answers
-from stats.baseline import ELSEWHERE
-from stats.settings import DriftSettings
-from stats.store.client import Store
-from stats.store.rows import PRODUCTION
+from stats import ELSEWHERE, DriftSettings
+from stats.store import PRODUCTION, Store
 
 _EXAMPLES, _CATEGORIES = 5, 5
 _EXCERPT = 200

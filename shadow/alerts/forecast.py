@@ -6,10 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from shadow.alerts.baselines import MetricBaseline
-from stats import baseline
-from stats.drift import Watch, expected_delay, pin
-from stats.scales import scale_of
-from stats.settings import DriftSettings
+from stats import DriftSettings, Watch, baseline, expected_delay, pin, scale_of
 
 _USUAL_DROPS = {"score": 0.3, "rate": 0.05, "amount": 1.0}
 _UNITS_TO_FORESEE = 20

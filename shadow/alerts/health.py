@@ -14,8 +14,8 @@ from shadow.gate.watermark import Watermark
 from shadow.storage.counts import count_pairs, count_unscored
 from shadow.storage.proxies import ProxyActivity, proxy_activity
 from shadow.storage.spend import Spend, spend_since, today, total
-from stats.reasons import counted, duration
-from stats.store.client import Store
+from stats import counted, duration
+from stats.store import Store
 
 
 async def faults(

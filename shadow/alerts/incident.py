@@ -6,7 +6,7 @@ from typing import Literal
 
 from shadow.config.alerts import Severity
 from shadow.storage.events import Journal
-from stats.store.rows import PRODUCTION
+from stats.store import PRODUCTION
 
 State = Literal["firing", "acknowledged", "silenced", "resolved"]
 

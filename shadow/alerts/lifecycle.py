@@ -8,7 +8,7 @@ from typing import get_args
 
 from shadow.alerts.incident import Incident, Scope, Signal, State
 from shadow.config.alerts import AlertSettings, Severity
-from stats.scales import is_quality
+from stats import is_quality
 
 # Whatever else goes wrong in the pipeline during one of these is most likely its effect.
 _ROOT_CAUSES = ("store", "backlog")

@@ -10,11 +10,8 @@ from typing import Self
 from shadow.alerts.incident import Scope, Signal
 from shadow.core.clock import CLOCK_TOLERANCE
 from shadow.storage.events import Journal
-from stats.drift import Alarm, Watch, advance
-from stats.observations import Pairs
-from stats.settings import DriftSettings, GateSettings
-from stats.store.client import Store
-from stats.store.rows import moment
+from stats import Alarm, DriftSettings, GateSettings, Pairs, Watch, advance
+from stats.store import Store, moment
 
 # Takes since, until and a limit.
 Read = Callable[[datetime, datetime, int], Awaitable[Pairs]]

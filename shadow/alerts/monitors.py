@@ -15,10 +15,8 @@ from shadow.storage.events import Journal
 from shadow.storage.samples import recent_panels
 from shadow.storage.series import SeriesReader, read_thumbs
 from shadow.storage.times import BEGINNING
-from stats.conversations import Linker
-from stats.settings import GateSettings
-from stats.store.client import Store
-from stats.store.rows import PRODUCTION, moment
+from stats import GateSettings, Linker
+from stats.store import PRODUCTION, Store, moment
 
 _RECORD = Journal("baseline", WarmUp)
 # A panel is in use while it scored any of this many latest samples.

@@ -18,8 +18,7 @@ from shadow.alerts.payloads import ALERTMANAGER_RESEND, Notification
 from shadow.config import Config
 from shadow.config.alerts import Receiver
 from shadow.storage.events import Journal
-from stats.store.client import Store
-from stats.store.engine import StoreError
+from stats.store import Store, StoreError
 
 log = structlog.get_logger()
 

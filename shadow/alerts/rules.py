@@ -9,8 +9,8 @@ from shadow.core.errors import UserError
 from shadow.core.metrics import MEASURED
 from shadow.storage.metric_windows import summarise_window
 from shadow.storage.times import BEGINNING
-from stats.reasons import counted, duration
-from stats.store.client import Store
+from stats import counted, duration
+from stats.store import Store
 
 
 def check(rules: Mapping[str, Rule], dimensions: Collection[str]) -> None:

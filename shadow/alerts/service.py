@@ -22,8 +22,7 @@ from shadow.core.errors import Conflict, NotFound
 from shadow.gate import watermark
 from shadow.gate.gates import Gates
 from shadow.storage.comparisons import Comparison
-from stats.store.client import Store
-from stats.store.engine import StoreError
+from stats.store import Store, StoreError
 
 log = structlog.get_logger()
 

@@ -4,8 +4,7 @@ import os
 import re
 from dataclasses import replace
 
-from sampler.hosts import expects_client_host
-from sampler.messages import Headers, Request
+from sampler import Headers, Request, expects_client_host
 from shadow.candidates.replay_rules import json_body, with_json_body
 from shadow.config.candidates import CandidateSettings
 from shadow.core.skips import Skip, SkipReason

@@ -2,8 +2,8 @@
 
 import re
 
-from judges.refusals import is_filter_error
-from sampler.messages import Ending, Response, Sample
+from judges import is_filter_error
+from sampler import Ending, Response, Sample
 from shadow.config.candidates import CandidateSettings
 from shadow.core.skips import Skip, SkipReason
 from shadow.formats.bodies import header

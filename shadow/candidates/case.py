@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from judges.transcript import Answer, Task
-from sampler.messages import Request, Sample
+from judges import Answer, Task
+from sampler import Request, Sample
 from shadow.core.skips import Skip
 from shadow.tools.recording import Recording
 

@@ -10,9 +10,8 @@ from typing import Self
 
 from aiolimiter import AsyncLimiter
 
-from judges.transcript import Answer, Step
-from sampler.hosts import expects_client_host
-from sampler.messages import Headers, Request, Response
+from judges import Answer, Step
+from sampler import Headers, Request, Response, expects_client_host
 from sampler.tools import baggage
 from shadow.candidates.addressing import addressed, own_headers, without_user_headers
 from shadow.candidates.blame import Blame, may_be_overload, production_skip

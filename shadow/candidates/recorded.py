@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from judges.transcript import Answer
+from judges import Answer
 from shadow.candidates.case import Case
 
 

@@ -7,7 +7,7 @@ from urllib.parse import unquote_plus
 
 from pydantic import JsonValue
 
-from sampler.messages import Request
+from sampler import Request
 from shadow.config.candidates import CandidateSettings
 from shadow.core.skips import Skip, SkipReason
 from shadow.formats import bodies

@@ -13,7 +13,7 @@ from threading import Thread
 import aiohttp
 import uvloop
 
-from sampler.messages import Request, Response
+from sampler import Request, Response
 from shadow.core.http import exchange, open_session
 
 TimedClient = Callable[[Request, float], Awaitable[Response]]

@@ -10,7 +10,7 @@ from shadow.alerts.baselines import MetricBaseline
 from shadow.cli.options import AsJson, ConfigPath, ask_server
 from shadow.core.errors import UserError
 from shadow.reports.console import out, print_json
-from stats.scales import scale_of
+from stats import scale_of
 
 
 def baseline(
@@ -55,7 +55,7 @@ def baseline(
 
 
 def _row(each: MetricBaseline, needed: int) -> tuple[str, str, str, str]:
-    from stats.reasons import counted, duration
+    from stats import counted, duration
 
     scale = scale_of(each.metric)
     standing = f"warming up: {each.units:,} of {needed:,}" if each.mean is None else scale.show(each.mean)

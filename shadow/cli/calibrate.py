@@ -17,10 +17,8 @@ from shadow.core.errors import UserError
 from shadow.reports.console import err, out, print_json
 
 if TYPE_CHECKING:
-    from judges.calibration.agreement import Agreement
-    from judges.calibration.estimates import Estimate
-    from judges.calibration.report import Report
-    from judges.weights import Weights
+    from judges import Weights
+    from judges.calibration import Agreement, Estimate, Report
 
 DEFAULT_OUTPUT = Path("calibration.json")
 
@@ -47,9 +45,9 @@ def calibrate(
     as_json: AsJson = False,
 ) -> None:
     """Measure the judges against people's labels, and fit their weights. Exit 1 if agreement has fallen."""
+    from judges import Usage
+    from judges.calibration import Label
     from judges.calibration import report as reports
-    from judges.calibration.labels import Label
-    from judges.scorecard import Usage
     from shadow.config import load
     from shadow.labels import calibration
     from shadow.labels.label_file import read_label_file
@@ -122,8 +120,7 @@ def calibrate(
 
 
 def _read(path: Path) -> "Weights":
-    from judges.documents import read_document
-    from judges.weights import Weights
+    from judges import Weights, read_document
 
     try:
         return read_document("baseline", path, Weights)
@@ -171,7 +168,7 @@ def _print(report: "Report") -> None:
 
 
 def _figures(row: "Agreement") -> dict[str, str]:
-    from judges.scorecard import Confidence
+    from judges import Confidence
 
     digits = len(str(max(map(max, row.confusion))))
     return {

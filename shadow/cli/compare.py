@@ -8,7 +8,7 @@ from shadow.core.errors import UserError
 from shadow.reports.console import err, print_json
 
 if TYPE_CHECKING:
-    from stats.settings import GateSettings
+    from stats import GateSettings
 
 
 def compare(

@@ -8,7 +8,7 @@ from typing import Annotated, Literal, TextIO
 
 import typer
 
-from sampler.private import private_opener
+from sampler import private_opener
 from shadow.cli.options import ConfigPath, ask_server
 from shadow.config import load
 from shadow.core.errors import UserError
@@ -16,7 +16,9 @@ from shadow.reports.console import err
 
 CandidateName = Annotated[str | None, typer.Argument(help="The candidate, if there are several.")]
 ComparisonId = Annotated[str | None, typer.Option(metavar="ID", help="An earlier comparison, by its id.")]
-Output = Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", show_default="stdout")]
+Output = Annotated[
+    Path | None, typer.Option("--output", "-o", metavar="FILE", help="Where to write.", show_default="stdout")
+]
 
 _PAGE = 500
 
@@ -28,14 +30,14 @@ def export(
     output: Output = None,
     form: Annotated[
         Literal["jsonl", "csv"] | None,
-        typer.Option("--format", show_default="csv for a .csv file, else jsonl"),
+        typer.Option("--format", help="The kind of file.", show_default="csv for a .csv file, else jsonl"),
     ] = None,
     text: Annotated[bool, typer.Option(help="Include tasks and answers.")] = True,
     slice_by: Annotated[
         str, typer.Option(metavar="NAME", help="The slice for the `slice` column.")
     ] = "route",
     since: Annotated[str | None, typer.Option(metavar="TIME", help="Such as 2026-03-01, in UTC.")] = None,
-    until: Annotated[str | None, typer.Option(metavar="TIME")] = None,
+    until: Annotated[str | None, typer.Option(metavar="TIME", help="Only pairs captured before it.")] = None,
     config: ConfigPath = None,
 ) -> None:
     """Write pairs, newest first, in the columns that `shadow compare` reads."""

@@ -16,7 +16,7 @@ def forget(
 ) -> None:
     """Delete the stored text of a session or a sample. This cannot be undone."""
     from shadow.suites.forgetting import forget_in_files
-    from stats.reasons import counted
+    from stats import counted
 
     settings = load(config)
     done = ask_server(settings, lambda api: api.forget(key))

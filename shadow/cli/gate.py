@@ -77,7 +77,7 @@ async def _await_decision(
 def _seconds(duration: str | None) -> float:
     from pydantic import TypeAdapter
 
-    from sampler.settings import Seconds
+    from sampler import Seconds
 
     try:
         return TypeAdapter(Seconds).validate_python(duration) if duration else 0

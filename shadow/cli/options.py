@@ -40,7 +40,7 @@ def ask_server(config: "Config", call: "Callable[[Api], Awaitable[T]]") -> T:
 
 def with_judges(config: "Config", models: list[str] | None) -> "Config":
     """Puts the models of `--judge`, if it was given, in place of the config's judges."""
-    from judges.settings import JudgeSettings
+    from judges import JudgeSettings
 
     if not models:
         return config

@@ -10,8 +10,7 @@ from shadow.reports.console import out, print_json
 
 if TYPE_CHECKING:
     from shadow.config import Config
-    from stats.observations import Pairs
-    from stats.planner import Plan
+    from stats import Pairs, Plan
 
 
 def plan(
@@ -102,7 +101,7 @@ def _pilot(config: "Config", stored: bool, candidate: str | None, file: Path | N
 
 
 def _rows(plan: "Plan", days: float) -> Iterator[tuple[str, str]]:
-    from stats.reasons import duration
+    from stats import duration
 
     yield "Unpaired, one look", f"{plan.unpaired_per_arm:,} units a side"
     yield "Paired, one look", f"{plan.paired:,} units"

@@ -18,7 +18,9 @@ def report(
     output: Output = None,
     form: Annotated[
         Literal["html", "markdown"] | None,
-        typer.Option("--format", show_default="html for an .html file, else markdown"),
+        typer.Option(
+            "--format", help="The kind of file.", show_default="html for an .html file, else markdown"
+        ),
     ] = None,
     examples: Annotated[
         bool, typer.Option("--examples", help="Include the worst regressions, with users' redacted text.")

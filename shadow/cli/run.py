@@ -28,7 +28,9 @@ def run(
         float | None, typer.Option(help="The share of requests to sample.", show_default="0.01")
     ] = None,
     listen: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="The proxy's address.")] = None,
-    proxy: Annotated[bool, typer.Option(help="Leave the proxy out, when it runs elsewhere.")] = True,
+    proxy: Annotated[
+        bool, typer.Option(help="Run the proxy too. Leave it out when it runs elsewhere.")
+    ] = True,
     config: ConfigPath = None,
 ) -> None:
     """Run the proxy, the evaluator and the server on this machine."""

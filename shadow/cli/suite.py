@@ -50,7 +50,7 @@ def run(
     from shadow.suites.runner import Choices, Runner
     from shadow.suites.summary import summarise
     from shadow.tools import offline
-    from stats.verdict import Verdict
+    from stats import Verdict
 
     settings, suite = offline.moved(load(config), listen or ()), files.load(file)
     chosen = {"trials": trials or suite.trials, "concurrency": concurrency or suite.concurrency}
@@ -119,7 +119,7 @@ def add(
     from shadow.runtime.suite_client import draft_tasks
     from shadow.suites import files
     from shadow.suites.additions import add_drafts
-    from stats.reasons import counted
+    from stats import counted
 
     if not (pair or incident or thumbs_down or worst):
         raise UserError("suite add: nothing was chosen. Give --pair, --incident, --thumbs-down or --worst.")

@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, field_validator, model_validator
 
-from sampler.settings import Seconds
+from sampler import Seconds
 
 # From the least to the most urgent: a candidate is worse, Shadow cannot see, production is worse.
 Severity = Literal["warning", "error", "critical"]

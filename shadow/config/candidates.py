@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, ByteSize, ConfigDict, Field, ValidationInfo, field_validator
 
-from sampler.settings import MIB, Seconds, Size, Url
+from sampler import MIB, Seconds, Size, Url
 from shadow.config.names import HeaderName, HeaderValue, Name, Target, Variable, matching
 
 _NO_EXTRAS = "the URL has credentials or a query. Give them in api_key_env, headers_env or path"

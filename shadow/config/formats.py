@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from sampler.settings import JsonPath
+from sampler import JsonPath
 
 
 class FormatSettings(BaseModel):

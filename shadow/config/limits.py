@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from sampler.settings import Listen, Seconds
+from sampler import Listen, Seconds
 
 
 class EvaluatorSettings(BaseModel):

@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING, Any, Self
 from pydantic import model_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
-from judges.prices import Price
-from judges.settings import GraderSettings, JudgeSettings, PanelSettings
-from sampler.queue.settings import QueueSettings
-from sampler.settings import ProductionSettings, ProxySettings, SamplingSettings
-from sampler.tools.settings import ToolSettings
+from judges import GraderSettings, JudgeSettings, PanelSettings, Price
+from sampler import ProductionSettings, ProxySettings, SamplingSettings
+from sampler.queue import QueueSettings
+from sampler.tools import ToolSettings
 from shadow.config.alerts import AlertSettings
 from shadow.config.candidates import CandidateSettings
 from shadow.config.formats import FormatSettings
@@ -19,11 +18,11 @@ from shadow.config.limits import BudgetSettings, EvaluatorSettings
 from shadow.config.redaction import RedactionSettings
 from shadow.config.server import ServerSettings
 from shadow.core.errors import UserError
-from stats.settings import DriftSettings, GateSettings
-from stats.store.settings import StoreSettings
+from stats import DriftSettings, GateSettings
+from stats.store import StoreSettings
 
 if TYPE_CHECKING:
-    from judges.panel import Panel
+    from judges import Panel
 
 
 class Config(BaseSettings):
@@ -95,7 +94,7 @@ class Config(BaseSettings):
         return any(judge.scripted for judge in self.judges)
 
     def build_panel(self, **options: Any) -> "Panel":
-        from judges.panel import Panel
+        from judges import Panel
 
         try:
             return Panel(self.judges, self.panel, self.graders, **options)

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, ConfigDict
 
-from sampler.settings import Listen, Seconds, Url
+from sampler import Listen, Seconds, Url
 
 
 class ServerSettings(BaseModel):

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import Generic, TypeVar
 
 from shadow.core.retry import retry_forever
-from stats.store.engine import StoreError
+from stats.store import StoreError
 
 T = TypeVar("T")
 R = TypeVar("R")

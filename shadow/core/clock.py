@@ -3,7 +3,7 @@
 import time
 from dataclasses import replace
 
-from sampler.messages import Heartbeat
+from sampler import Heartbeat
 
 # How many seconds ahead of ours another machine's clock may be.
 CLOCK_TOLERANCE = 5

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import aiohttp
 from yarl import URL
 
-from sampler.messages import Ending, Headers, Request, Response
+from sampler import Ending, Headers, Request, Response
 
 _CONNECT_TIMEOUT = 10.0
 _TIMED_CHUNKS = 4096

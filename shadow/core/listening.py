@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 
 from aiohttp import web
 
-from sampler.settings import split_listen
+from sampler import split_listen
 from shadow.core.errors import UserError
 
 

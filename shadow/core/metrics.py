@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from statistics import fmean
 
-from judges.scorecard import Scorecard
-from judges.transcript import Answer
+from judges import Answer, Scorecard
 
 WORST, BEST = 1.0, 5.0
 # What `measure` gives beside a rubric's dimensions. A rule on production may name any of them.

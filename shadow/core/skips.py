@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from enum import Enum, StrEnum, auto
 
-from sampler.messages import Drop
-from stats.verdict import Circumstances
+from sampler import Drop
+from stats import Circumstances
 
 
 class SkipReason(StrEnum):

@@ -2,7 +2,7 @@
 
 import socket
 
-from sampler.settings import split_listen
+from sampler import split_listen
 from shadow.core.errors import UserError
 
 

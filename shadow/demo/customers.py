@@ -9,7 +9,7 @@ from typing import Self
 
 from pydantic import JsonValue
 
-from judges.prices import Price
+from judges import Price
 from shadow.demo.shop import ORDER_ID, Order, Policy, find_order
 
 # Invented models at invented prices.

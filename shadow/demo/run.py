@@ -20,8 +20,7 @@ from shadow.gate.report import Report
 from shadow.reports.console import err, out
 from shadow.reports.terminal import print_verdict
 from shadow.runtime.api import Api
-from stats.reasons import counted
-from stats.verdict import Decision
+from stats import Decision, counted
 
 _CANDIDATES = ("defective", "sound")
 _MOST_REQUESTS = 1500

@@ -10,10 +10,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Protocol, TypeVar
 
-from judges.graders import add_up
-from judges.panel import Panel
-from judges.scorecard import Grade
-from judges.transcript import Answer, Task
+from judges import Answer, Grade, Panel, Task, add_up
 from shadow.candidates.case import Candidate, Case
 from shadow.core.skips import Skip
 from shadow.evaluation.results import Evaluation, ScoredPair

@@ -8,7 +8,7 @@ from shadow.core.metrics import measure
 from shadow.core.skips import Cause, Skip, cause_of
 from shadow.formats.prices import in_one_measure
 from shadow.storage.transcripts import Transcript
-from stats.store.rows import PairRow, moment
+from stats.store import PairRow, moment
 
 
 @dataclass(frozen=True, slots=True)

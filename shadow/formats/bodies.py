@@ -7,8 +7,7 @@ from dataclasses import dataclass
 
 from pydantic import JsonValue
 
-from sampler import compression
-from sampler.messages import Headers
+from sampler import Headers, compression
 from shadow.core.skips import Skip, SkipReason
 
 MAX_LINES = 1_000_000

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import jmespath
 from pydantic import JsonValue
 
-from judges.transcript import Answer, Task, Turn
+from judges import Answer, Task, Turn
 from shadow.config.formats import FormatSettings
 from shadow.core.skips import Skip, SkipReason
 from shadow.formats import openai_chat, values

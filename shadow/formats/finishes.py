@@ -5,8 +5,7 @@ from typing import Self
 
 from pydantic import JsonValue
 
-from judges.refusals import FILTERED_FINISHES
-from judges.transcript import Outcome, ToolCall
+from judges import FILTERED_FINISHES, Outcome, ToolCall
 from shadow.formats.values import string
 
 _CUT_SHORT = frozenset(

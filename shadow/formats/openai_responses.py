@@ -5,8 +5,7 @@ from dataclasses import replace
 
 from pydantic import JsonValue
 
-from judges.prices import estimate_tokens
-from judges.transcript import Answer, Task, ToolCall, Turn
+from judges import Answer, Task, ToolCall, Turn, estimate_tokens
 from shadow.core.skips import Skip, SkipReason
 from shadow.formats import values
 from shadow.formats.bodies import Event

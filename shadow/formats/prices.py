@@ -4,10 +4,7 @@ import json
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from judges import prices
-from judges.catalog import spellings
-from judges.prices import Bill, Price, estimate_tokens
-from judges.transcript import Answer, Estimate, Task, ToolCall
+from judges import Answer, Bill, Estimate, Price, Task, ToolCall, estimate_tokens, prices, spellings
 
 
 class Prices:

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from urllib.parse import parse_qsl
 
-from judges.refusals import is_filter_error
-from judges.transcript import Answer, Outcome, Task
-from sampler.messages import Ending, Request, Response
+from judges import Answer, Outcome, Task, is_filter_error
+from sampler import Ending, Request, Response
 from shadow.config.formats import FormatSettings
 from shadow.core.skips import Skip, SkipReason
 from shadow.formats import bodies, values

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from pydantic import JsonValue
 
-from sampler.messages import Headers, Request
+from sampler import Headers, Request
 from shadow.config.formats import FormatSettings
 from shadow.formats import bodies, values
 from shadow.formats.redaction.redactor import Redaction

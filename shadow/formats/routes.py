@@ -6,7 +6,7 @@ from typing import Protocol
 
 from pydantic import JsonValue
 
-from judges.transcript import Answer, Task
+from judges import Answer, Task
 from shadow.config.formats import FormatSettings
 from shadow.formats import anthropic_messages, openai_chat, openai_responses
 from shadow.formats.bodies import Event

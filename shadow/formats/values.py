@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 
 from pydantic import JsonValue
 
-from judges.transcript import Tool, ToolCall
+from judges import Tool, ToolCall
 from shadow.formats.bodies import parse
 
 Object = Mapping[str, JsonValue]

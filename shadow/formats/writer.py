@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 
 from pydantic import JsonValue
 
-from judges.transcript import Task
-from sampler.messages import Request
+from judges import Task
+from sampler import Request
 from shadow.config.formats import FormatSettings
 from shadow.core.errors import UserError
 from shadow.formats import anthropic_messages

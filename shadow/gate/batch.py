@@ -11,12 +11,8 @@ import numpy as np
 from shadow.core.metrics import is_tested
 from shadow.core.skips import Cause, cause_of, with_skips
 from shadow.gate.report import SCRIPTED_WARNING
-from stats.conversations import Linker
-from stats.gate import decide
-from stats.observations import Pairs
-from stats.settings import GateSettings
-from stats.store.rows import PairRow
-from stats.verdict import Circumstances, Verdict
+from stats import Circumstances, GateSettings, Linker, Pairs, Verdict, decide
+from stats.store import PairRow
 
 
 def batch_verdict(

@@ -7,9 +7,7 @@ from pathlib import Path
 
 from rich.progress import Progress
 
-from judges.panel import Panel
-from judges.rubric import load_rubric
-from judges.transcript import Answer, Outcome, Task, Turn
+from judges import Answer, Outcome, Panel, Task, Turn, load_rubric
 from shadow.candidates.case import Case
 from shadow.candidates.recorded import RecordedCandidate
 from shadow.config import Config
@@ -21,11 +19,8 @@ from shadow.evaluation.results import Evaluation
 from shadow.formats.redaction.redactor import Redactor
 from shadow.gate.batch import batch_verdict, with_warnings
 from shadow.sources.pair_file import Recorded, as_rows, read_pairs
-from stats.observations import MARKERS
-from stats.scales import SCALES, is_quality, scale_of
-from stats.settings import DEFAULT_MARGINS, GateSettings
-from stats.store.rows import PairRow
-from stats.verdict import Verdict
+from stats import DEFAULT_MARGINS, MARKERS, SCALES, GateSettings, Verdict, is_quality, scale_of
+from stats.store import PairRow
 
 _CANDIDATE = "candidate"
 # Beside the rubric's dimensions, what scoring adds to a file's own numbers.

@@ -4,7 +4,7 @@ import hashlib
 
 import orjson
 
-from judges.panel import Panel
+from judges import Panel
 from shadow.config import Config
 from shadow.config.candidates import CandidateSettings
 from shadow.storage.comparisons import Comparison

@@ -20,12 +20,8 @@ from shadow.storage.counts import (
 from shadow.storage.pairs import start_of_newest
 from shadow.storage.series import SeriesReader
 from shadow.storage.step_tally import StepTally, tally_steps
-from stats.conversations import Linker
-from stats.observations import Pairs
-from stats.store.client import Store
-from stats.store.rows import moment
-from stats.units import closed_units
-from stats.verdict import Approval, Circumstances
+from stats import Approval, Circumstances, Linker, Pairs, closed_units
+from stats.store import Store, moment
 
 # The most pairs that one verdict reads, however long its sessions are.
 _MAX_PAIRS = 1_000_000

@@ -13,10 +13,8 @@ from shadow.gate.losses import reconcile
 from shadow.gate.report import SCRIPTED_WARNING, Report
 from shadow.gate.versions import Versions
 from shadow.storage.comparisons import RECORD, Comparison, GateEvent, stored_comparisons
-from stats import reasons
-from stats.gate import approvable, decide
-from stats.store.client import Store
-from stats.verdict import Decision, Hold, Verdict
+from stats import Decision, Hold, Verdict, approvable, decide, reasons
+from stats.store import Store
 
 # A verdict that took longer than this to work out is served from memory, for at most a minute.
 _QUICK, _FRESH = 0.3, 60

@@ -12,7 +12,7 @@ from shadow.storage.proxies import (
     proxy_accounts,
     record_expired,
 )
-from stats.store.client import Store
+from stats.store import Store
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from statistics import pstdev
 
-from judges.transcript import Origin, Step
+from judges import Origin, Step
 from shadow.candidates.http import HttpCandidate
 from shadow.config import Config
 from shadow.config.candidates import CandidateSettings
@@ -21,9 +21,8 @@ from shadow.gate.batch import batch_verdict, with_warnings
 from shadow.sources.stored_samples import StoredSample
 from shadow.storage.step_tally import Steps, StepTally
 from shadow.tools import offline
-from stats.reasons import counted
-from stats.store.rows import PairRow
-from stats.verdict import Verdict
+from stats import Verdict, counted
+from stats.store import PairRow
 
 _SET_UP_FAULTS = (SkipReason.CANDIDATE_UNREACHABLE, SkipReason.CANDIDATE_SETUP)
 # The least share of reused steps to trust, and the most that it may vary between samples.

@@ -7,10 +7,10 @@ import numpy as np
 
 from shadow.storage.comparisons import GateEvent
 from shadow.storage.step_tally import Steps
-from stats.verdict import Verdict
+from stats import Verdict
 
 if TYPE_CHECKING:
-    from stats.observations import Pairs
+    from stats import Pairs
 
 SCRIPTED_WARNING = "These scores come from scripted judges, not from models."
 
@@ -56,7 +56,7 @@ class Numbers:
     def as_pairs(self) -> "Pairs":
         # Commands that only show a verdict import this module, and should not wait for numpy.
 
-        from stats.observations import Pairs
+        from stats import Pairs
 
         production = {name: np.array(values, dtype=float) for name, values in self.production.items()}
         candidate = {name: np.array(values, dtype=float) for name, values in self.candidate.items()}

@@ -11,7 +11,7 @@ from shadow.storage.counts import count_samples
 from shadow.storage.proxies import proxy_counts
 from shadow.storage.spend import Spend, spend_since, today, total
 from shadow.storage.times import BEGINNING
-from stats.store.client import Store
+from stats.store import Store
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from shadow.storage.comparisons import RECORD, Comparison, side_means, stored_comparisons
 from stats import pareto
-from stats.store.client import Store
+from stats.store import Store
 
 _PAIRS_READ = 10_000
 # A version with fewer pairs is shown, but neither dominates nor is dominated.

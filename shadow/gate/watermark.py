@@ -9,8 +9,7 @@ from datetime import datetime, timedelta
 from shadow.core.clock import CLOCK_TOLERANCE
 from shadow.storage.proxies import recent_heartbeats
 from shadow.storage.times import BEGINNING
-from stats.store.client import Store
-from stats.store.rows import HeartbeatRow, moment
+from stats.store import HeartbeatRow, Store, moment
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,12 +4,8 @@ import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
-from judges import JudgesUnavailable, Panel
-from judges.calibration.agreement import Item
-from judges.calibration.labels import Gold, Label, resolve
-from judges.calibration.pairwise import Contest
-from judges.voting import panel_score, scores_on
-from judges.weights import Weights, length_of
+from judges import JudgesUnavailable, Panel, Weights, length_of, panel_score, scores_on
+from judges.calibration import Contest, Gold, Item, Label, resolve
 from shadow.core.errors import UserError
 from shadow.labels.label_file import LabelFile, LabelledCase
 from shadow.storage.labels import LabelledAnswer

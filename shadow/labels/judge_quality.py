@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from statistics import fmean
 
-from judges.calibration.agreement import Agreement, Item, agreement
-from judges.settings import JudgeSettings
-from judges.voting import CONTROVERSY
+from judges import CONTROVERSY, JudgeSettings
+from judges.calibration import Agreement, Item, agreement
 
 
 @dataclass(frozen=True, slots=True)

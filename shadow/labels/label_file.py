@@ -8,9 +8,8 @@ from typing import TypeVar
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from judges.calibration.labels import Label
-from judges.documents import first_problem
-from judges.transcript import Answer, Task, Turn
+from judges import Answer, Task, Turn, first_problem
+from judges.calibration import Label
 from shadow.core.errors import UserError
 from shadow.core.file_rows import Row, column_name, read_rows
 

@@ -6,9 +6,8 @@ from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from judges.calibration.labels import Label, resolve
-from judges.transcript import Answer, Step, Task
-from judges.voting import draw
+from judges import Answer, Step, Task, draw
+from judges.calibration import Label, resolve
 from shadow.storage import transcripts
 from shadow.storage.answers import (
     AnswerKey,
@@ -20,8 +19,7 @@ from shadow.storage.answers import (
 from shadow.storage.labels import read_label_rows
 from shadow.storage.times import kept_since, milliseconds
 from shadow.storage.transcripts import Transcript
-from stats.store.client import Store
-from stats.store.rows import moment
+from stats.store import Store, moment
 
 T = TypeVar("T")
 

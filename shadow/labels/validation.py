@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 
-from judges.calibration.labels import Label
+from judges.calibration import Label
 from shadow.core.errors import InvalidInput
 from shadow.storage.samples import known_samples
-from stats.store.client import Store
+from stats.store import Store
 
 
 def require_dimensions(subject: str, scored: Iterable[str], dimensions: Sequence[str]) -> None:

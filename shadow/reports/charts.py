@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 
 from shadow.gate.versions import Version
 from shadow.storage.trends import IssueWeek
-from stats.verdict import Metric, Point, State
+from stats import Metric, Point, State
 
 _HOUR, _DAY = 3600, 86_400
 # None is more than 2.5 times the last, so an axis has at least two ticks.

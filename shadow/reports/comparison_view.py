@@ -10,9 +10,8 @@ from shadow.storage.comparisons import Comparison
 from shadow.storage.listing import Filters, find
 from shadow.storage.pair_summaries import IssueShare, Tally, issue_shares, tally_wins
 from shadow.storage.pairs import Pair, read_pairs_at
-from stats.gate import approvable, history
-from stats.store.client import Store
-from stats.verdict import Decision, Point, State
+from stats import Decision, Point, State, approvable, history
+from stats.store import Store
 
 _WORST = 8
 _POINTS = 24

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import TypeVar
 
-from judges.transcript import Step, ToolCall
+from judges import Step, ToolCall
 
 Called = TypeVar("Called", bound=Step | ToolCall)
 

@@ -8,7 +8,7 @@ from typing import TextIO
 
 from pydantic_core import to_json
 
-from judges.transcript import Answer
+from judges import Answer
 from shadow.reports.differences import arguments
 from shadow.reports.rendering import question
 from shadow.sources.exports import FORMAT

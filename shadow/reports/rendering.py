@@ -7,15 +7,14 @@ from urllib.parse import quote, urlencode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
-from judges.transcript import Outcome, Task
+from judges import Outcome, Task
 from shadow.gate.report import SCRIPTED_WARNING
 from shadow.reports import charts, differences
 from shadow.reports.escaping import markdown_text
 from shadow.reports.suite_tables import of_run
 from shadow.reports.verdict_view import VerdictView
 from shadow.storage.spend import total
-from stats import reasons
-from stats.scales import scale_of
+from stats import reasons, scale_of
 
 UNKNOWN = "\N{EN DASH}"
 _TITLES = {"error": "Error rate", "hard_fail": "Hard fails"}

@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterable, Iterator
 from xml.etree import ElementTree
 
-from judges.transcript import ToolCall
+from judges import ToolCall
 from shadow.reports import suite_tables
 from shadow.reports.escaping import markdown_text, printable
 from shadow.suites.conversation import SAY
 from shadow.suites.runs import Run, Trial
 from shadow.suites.summary import Summary
-from stats.verdict import Decision
+from stats import Decision
 
 _LONGEST_ENTRY = 10_000
 

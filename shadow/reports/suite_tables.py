@@ -1,9 +1,7 @@
 """A run's figures as rows of text, which the terminal and Markdown both show. The first row is the header."""
 
 from shadow.suites.summary import Against, Summary
-from stats.pass_rates import PassRates
-from stats.scales import scale_of
-from stats.verdict import State
+from stats import PassRates, State, scale_of
 
 Rows = list[list[str]]
 

@@ -13,9 +13,7 @@ from shadow.reports.escaping import printable
 from shadow.suites.audit import Audit
 from shadow.suites.runs import Run
 from shadow.suites.summary import Summary
-from stats.pass_rates import PassRates
-from stats.reasons import counted
-from stats.verdict import Decision
+from stats import Decision, PassRates, counted
 
 _COLOURS = {Decision.PROMOTE: "green", Decision.BLOCK: "red"}
 _TASKS_SHOWN = 20

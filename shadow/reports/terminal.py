@@ -10,9 +10,7 @@ from shadow.reports.console import out
 from shadow.reports.escaping import one_line
 from shadow.reports.verdict_view import Reason, VerdictView
 from shadow.storage.step_tally import Steps
-from stats.reasons import counted, duration, moment
-from stats.scales import scale_of
-from stats.verdict import Decision, Finding, Verdict
+from stats import Decision, Finding, Verdict, counted, duration, moment, scale_of
 
 _GOOD, _BAD = ("promote", "passed", "better"), ("block", "blocked", "worse")
 _SLICE_ROWS = 12

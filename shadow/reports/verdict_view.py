@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from shadow.gate.report import SCRIPTED_WARNING
-from stats.scales import scale_of
-from stats.verdict import Decision, State, Verdict
+from stats import Decision, State, Verdict, scale_of
 
 _UNDECIDED = "undecided"
 

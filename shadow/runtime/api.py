@@ -8,7 +8,7 @@ from urllib.parse import quote
 import aiohttp
 from pydantic import TypeAdapter
 
-from judges.calibration.labels import Label
+from judges.calibration import Label
 from shadow.alerts.baselines import Baselines
 from shadow.alerts.incident import Incident, Incidents, Tested
 from shadow.core.errors import Unavailable, UserError

@@ -8,11 +8,9 @@ from datetime import UTC, datetime
 
 import aiohttp
 
-from judges.catalog import retirement_date
-from judges.panel import Panel
-from judges.settings import JudgeSettings
+from judges import JudgeSettings, Panel, retirement_date
 from sampler.queue import Queue, QueueUnavailable, open_queue, open_tool_queue
-from sampler.tools.settings import ToolSettings
+from sampler.tools import ToolSettings
 from shadow.candidates.http import HttpCandidate
 from shadow.config import Config
 from shadow.config.candidates import CandidateSettings
@@ -21,8 +19,7 @@ from shadow.core.sockets import bind
 from shadow.formats.prices import Prices
 from shadow.formats.reader import Reader
 from shadow.server.guard import Guard
-from stats.store.client import open_store
-from stats.store.engine import StoreBusy, StoreError
+from stats.store import StoreBusy, StoreError, open_store
 
 _TIMEOUT = aiohttp.ClientTimeout(total=10)
 

@@ -51,8 +51,7 @@ async def _own_server(stack: AsyncExitStack, session: aiohttp.ClientSession, con
     from shadow.server.app import build_app
     from shadow.server.backend import Backend
     from shadow.server.guard import Access, Guard
-    from stats.store.client import open_store
-    from stats.store.engine import StoreBusy, StoreError
+    from stats.store import StoreBusy, StoreError, open_store
 
     if not config.store.url and not config.data_dir.is_dir():
         raise Unavailable(

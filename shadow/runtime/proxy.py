@@ -17,12 +17,9 @@ import uvloop
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
-from sampler.counters import Totals
+from sampler import Ceiling, Sidecar, Totals, wait_for_salt
 from sampler.queue import open_queue, open_tool_queue
-from sampler.salt import wait_for_salt
-from sampler.sampling import Ceiling
-from sampler.sidecar import Sidecar
-from sampler.tools.recorder import CallTotals, Recorder
+from sampler.tools import CallTotals, Recorder
 from shadow.config import Config
 from shadow.core.errors import UserError
 from shadow.core.sockets import bind

@@ -22,8 +22,7 @@ from shadow.server.backend import Backend
 from shadow.server.guard import Guard
 from shadow.tools.gateway import open_gateway
 from shadow.worker.consumer import Worker
-from stats.store.client import Store, open_store
-from stats.store.engine import StoreBusy, StoreError
+from stats.store import Store, StoreBusy, StoreError, open_store
 
 log = structlog.get_logger()
 

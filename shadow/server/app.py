@@ -26,7 +26,7 @@ from shadow.server.dashboard import pages, signin
 from shadow.server.denial import Denied
 from shadow.server.endpoints import json_response
 from shadow.server.guard import GUARD, Access, Guard, requires
-from stats.store.engine import StoreError
+from stats.store import StoreError
 
 log = structlog.get_logger()
 

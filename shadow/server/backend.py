@@ -6,7 +6,7 @@ from shadow.alerts import rules
 from shadow.alerts.service import AlertService
 from shadow.config import Config
 from shadow.gate.gates import Gates
-from stats.store.client import Store
+from stats.store import Store
 
 
 class Backend:

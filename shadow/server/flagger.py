@@ -6,7 +6,7 @@ from shadow.core.inputs import Input
 from shadow.server.backend import BACKEND
 from shadow.server.endpoints import json_response, read_input
 from shadow.server.guard import GUARD, Access, requires
-from stats.verdict import Decision
+from stats import Decision
 
 routes = web.RouteTableDef()
 

@@ -5,13 +5,12 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from sampler.salt import Salt
-from sampler.sampling import digest
+from sampler import Salt, digest
 from shadow.storage.forgetting import delete_stored_text
 from shadow.storage.samples import known_samples, samples_of_sessions
 from shadow.suites.forgetting import forget_in_files, tasks_from
 from shadow.suites.stored import RUNS
-from stats.store.client import Store
+from stats.store import Store
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from sampler.settings import split_listen
+from sampler import split_listen
 from shadow.config.server import ServerSettings
 from shadow.core.errors import UserError
 from shadow.server.backend import BACKEND

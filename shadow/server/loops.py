@@ -10,7 +10,7 @@ import structlog
 from shadow.alerts.receivers import unset
 from shadow.core.retry import retry_forever
 from shadow.server.backend import Backend
-from stats.store.engine import StoreError
+from stats.store import StoreError
 
 log = structlog.get_logger()
 

@@ -5,7 +5,7 @@ import secrets
 import time
 
 from shadow.storage.events import Journal
-from stats.store.client import Store
+from stats.store import Store
 
 COOKIE = "shadow_pass"
 PASS_SECONDS = 14 * 86_400

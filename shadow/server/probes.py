@@ -17,7 +17,7 @@ from shadow.config.alerts import Severity
 from shadow.gate import status
 from shadow.server.backend import BACKEND, Backend
 from shadow.server.guard import Access, requires
-from stats.verdict import Decision
+from stats import Decision
 
 routes = web.RouteTableDef()
 

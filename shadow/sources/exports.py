@@ -8,11 +8,11 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from judges.transcript import Answer, Task
+from judges import Answer, Task
 from shadow.core.errors import UserError
 from shadow.core.file_rows import read_rows
 from shadow.sources.stored_samples import StoredSample
-from stats.store.rows import moment
+from stats.store import moment
 
 _NO_TIME = moment(0)
 

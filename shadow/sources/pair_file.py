@@ -8,8 +8,8 @@ from itertools import chain
 
 from shadow.core.errors import UserError
 from shadow.core.file_rows import Row
-from stats.scales import scale_of
-from stats.store.rows import PairRow, moment
+from stats import scale_of
+from stats.store import PairRow, moment
 
 MAX_PAIRS = 1_000_000
 SIDES = ("production", "candidate")

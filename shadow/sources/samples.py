@@ -3,8 +3,7 @@
 import hashlib
 from dataclasses import replace
 
-from sampler.messages import Sample
-from sampler.salt import Salt
+from sampler import Salt, Sample
 from shadow.candidates.case import Case
 from shadow.formats.prices import Prices
 from shadow.formats.reader import Reader
@@ -12,7 +11,7 @@ from shadow.formats.redaction.redactor import Redactor
 from shadow.sources.slices import slices_of
 from shadow.sources.threads import thread_of
 from shadow.tools.recording import Recording
-from stats.settings import GateSettings
+from stats import GateSettings
 
 _DIGEST_LENGTH = 16
 

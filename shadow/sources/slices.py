@@ -5,10 +5,10 @@ from collections.abc import Iterable
 import jmespath
 import orjson
 
-from judges.transcript import Answer, Task
-from sampler.messages import Headers, Sample
+from judges import Answer, Task
+from sampler import Headers, Sample
 from shadow.formats.redaction.redactor import Redaction
-from stats.settings import GateSettings
+from stats import GateSettings
 
 _MAX_LENGTH = 200
 _CHARACTERS_PER_TOKEN = 4

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from pydantic import TypeAdapter
 from pydantic_core import to_json
 
-from judges.transcript import Answer, Task
-from sampler.messages import Request
+from judges import Answer, Task
+from sampler import Request
 from shadow.candidates.case import Case
 from shadow.config import Config
 from shadow.core.errors import UserError

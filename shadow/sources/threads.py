@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from itertools import groupby
 
-from judges.transcript import Answer, Task, Turn
-from stats.conversations import Thread
+from judges import Answer, Task, Turn
+from stats import Thread
 
 
 def thread_of(task: Task, production: Answer, request: str, digest: Callable[[str], str]) -> Thread:

@@ -7,7 +7,7 @@ from enum import StrEnum
 
 from shadow.storage.queries import sql
 from shadow.storage.times import kept_since
-from stats.store.client import Store
+from stats.store import Store
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,9 +9,8 @@ from pydantic import TypeAdapter
 from shadow.config.candidates import CandidateSettings
 from shadow.storage.events import Journal
 from shadow.storage.queries import sql
-from stats.settings import GateSettings
-from stats.store.client import Store
-from stats.store.rows import ComparisonRow
+from stats import GateSettings
+from stats.store import ComparisonRow, Store
 
 
 @dataclass(frozen=True, slots=True)

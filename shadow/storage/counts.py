@@ -7,7 +7,7 @@ from datetime import datetime
 
 from shadow.storage.comparisons import Comparison
 from shadow.storage.queries import sql
-from stats.store.client import Store
+from stats.store import Store
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,8 +6,7 @@ from typing import Generic, TypeVar
 from pydantic import TypeAdapter
 
 from shadow.storage.queries import sql
-from stats.store.client import Store
-from stats.store.rows import EventRow
+from stats.store import EventRow, Store
 
 T = TypeVar("T")
 

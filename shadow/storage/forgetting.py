@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from shadow.storage.answers import answers_of_samples
 from shadow.storage.queries import sql
 from shadow.storage.times import BEGINNING
-from stats.store.client import Store
+from stats.store import Store
 
 # Each has a statement `forget_TABLE`, which takes `samples`, a list of ids.
 _TABLES = ("transcripts", "envelopes", "tool_calls", "tool_steps")

@@ -6,13 +6,11 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import islice
 
-from judges.calibration.labels import Label
-from judges.scorecard import Confidence, Judgement, Scorecard
-from judges.transcript import Answer, Task
+from judges import Answer, Confidence, Judgement, Scorecard, Task
+from judges.calibration import Label
 from shadow.storage import transcripts
 from shadow.storage.queries import sql
-from stats.store.client import Store
-from stats.store.rows import FeedbackRow, JudgementRow, LabelRow
+from stats.store import FeedbackRow, JudgementRow, LabelRow, Store
 
 BATCH = 1000
 

@@ -7,12 +7,11 @@ from typing import Literal
 import orjson
 from pydantic import Field
 
-from judges.transcript import Outcome
+from judges import Outcome
 from shadow.core.inputs import Input
 from shadow.storage.queries import sql
 from shadow.storage.times import BEGINNING, END, Moment, kept_since, milliseconds
-from stats.store.client import Store
-from stats.store.rows import moment
+from stats.store import Store, moment
 
 # Text has no index, so one request searches this many transcripts, and its cursor leads on.
 SEARCHED = 20_000

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from shadow.core.metrics import THUMBS
 from shadow.storage.queries import sql
-from stats.store.client import Store
+from stats.store import Store
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from shadow.storage.queries import sql
-from stats.store.client import Store
+from stats.store import Store
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from judges.scorecard import Scorecard
-from judges.transcript import Outcome, Step, Task, ToolCall
+from judges import Outcome, Scorecard, Step, Task, ToolCall
 from shadow.core.metrics import quality
 from shadow.storage import transcripts
 from shadow.storage.comparisons import Comparison
@@ -13,8 +12,7 @@ from shadow.storage.listing import Key
 from shadow.storage.queries import sql
 from shadow.storage.times import BEGINNING, milliseconds
 from shadow.storage.transcripts import Transcript
-from stats.store.client import Store
-from stats.store.rows import PRODUCTION, PairRow, SampleRow
+from stats.store import PRODUCTION, PairRow, SampleRow, Store
 
 # Ids travel as one bound parameter, whose size a ClickHouse server limits.
 _BATCH = 1000

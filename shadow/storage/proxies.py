@@ -5,8 +5,7 @@ from datetime import UTC, datetime
 
 from shadow.core.skips import SkipReason
 from shadow.storage.queries import sql
-from stats.store.client import Store
-from stats.store.rows import DropRow, HeartbeatRow
+from stats.store import DropRow, HeartbeatRow, Store
 
 # What expired on the queue is recorded like a proxy's drops, under this name.
 _LEDGER = "ledger"

@@ -7,8 +7,7 @@ from pydantic import TypeAdapter
 
 from shadow.formats.request_options import RequestOptions
 from shadow.storage.queries import sql
-from stats.store.client import Store
-from stats.store.rows import EnvelopeRow
+from stats.store import EnvelopeRow, Store
 
 _JSON = TypeAdapter(RequestOptions)
 

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from shadow.storage.queries import sql
-from stats.store.client import Store
-from stats.store.rows import SampleRow
+from stats.store import SampleRow, Store
 
 
 @dataclass(frozen=True, slots=True)

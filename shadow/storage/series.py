@@ -12,9 +12,8 @@ import orjson
 
 from shadow.core.metrics import THUMBS, is_tested
 from shadow.storage.queries import sql
-from stats.conversations import Linker
-from stats.observations import Floats, Pairs
-from stats.store.client import Store
+from stats import Floats, Linker, Pairs
+from stats.store import Store
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from shadow.storage.queries import sql
-from stats.store.client import Store
+from stats.store import Store
 
 _MANY_STAND_INS = 0.2
 

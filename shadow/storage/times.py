@@ -5,8 +5,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
-from stats.store.client import Store
-from stats.store.rows import moment
+from stats.store import Store, moment
 
 BEGINNING = moment(0)
 

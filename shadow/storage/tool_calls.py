@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from shadow.storage.queries import sql
-from stats.store.client import Store
-from stats.store.rows import RecorderRow, ToolCallRow, ToolStepRow
+from stats.store import RecorderRow, Store, ToolCallRow, ToolStepRow
 
 
 async def recorders_since(store: Store, since: datetime) -> list[RecorderRow]:

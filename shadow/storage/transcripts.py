@@ -6,11 +6,9 @@ from datetime import datetime
 
 from pydantic import TypeAdapter
 
-from judges.scorecard import Scorecard
-from judges.transcript import Answer, Task
+from judges import Answer, Scorecard, Task
 from shadow.storage.queries import sql
-from stats.store.client import Store
-from stats.store.rows import PRODUCTION, JudgementRow, Row, TranscriptRow
+from stats.store import PRODUCTION, JudgementRow, Row, Store, TranscriptRow
 
 _TASK, _ANSWER, _SCORECARD = TypeAdapter(Task), TypeAdapter(Answer), TypeAdapter(Scorecard)
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import date, datetime
 
 from shadow.storage.queries import sql
-from stats.store.client import Store
+from stats.store import Store
 
 # A young installation is drawn in finer steps than days, so that it has a line to show.
 _STEPS = (86_400, 3600, 300, 30, 5)

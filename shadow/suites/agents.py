@@ -8,8 +8,7 @@ from typing import Protocol
 
 from pydantic import ValidationError
 
-from judges.documents import first_problem
-from judges.transcript import Answer, Outcome, Task
+from judges import Answer, Outcome, Task, first_problem
 from shadow.candidates.case import Case
 from shadow.candidates.http import HttpCandidate
 from shadow.config import Config

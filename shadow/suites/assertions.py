@@ -7,14 +7,7 @@ from typing import Annotated, Literal
 
 from pydantic import JsonValue
 
-from judges import voting
-from judges.checks import Finding
-from judges.excerpt import Excerpt
-from judges.judge import JudgesUnavailable
-from judges.models import Model
-from judges.questions import Explained
-from judges.scorecard import Choice
-from judges.settings import JudgeSettings
+from judges import Choice, Excerpt, Explained, Finding, JudgeSettings, JudgesUnavailable, Model, voting
 from shadow.suites.fields import AnyCase
 
 _PROMPT = files("shadow.suites").joinpath("prompts/assertion.md").read_text("utf-8")

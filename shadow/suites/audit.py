@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean, stdev
 
-from judges.scorecard import GraderKind
+from judges import GraderKind
 from shadow.config import Config
 from shadow.evaluation.evaluator import redact_grade
 from shadow.storage.samples import Common
@@ -17,7 +17,7 @@ from shadow.suites.runner import blaming
 from shadow.suites.runs import Header
 from shadow.suites.suite import Kind, Purpose, Reference, Suite, SuiteTask
 from shadow.suites.summary import TaskResult
-from stats.reasons import counted
+from stats import counted
 
 MIX = {Kind.TYPICAL: (0.6, 0.7), Kind.EDGE: (0.2, 0.3), Kind.ADVERSARIAL: (0.1, 0.15)}
 FLAKY = 0.5

@@ -8,8 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel, JsonValue
 
-from judges.models import Model
-from judges.transcript import Answer, Step, Task, ToolCall, Turn
+from judges import Answer, Model, Step, Task, ToolCall, Turn
 from shadow.core.errors import UserError
 from shadow.suites.agents import Agent
 from shadow.suites.suite import SuiteTask, User

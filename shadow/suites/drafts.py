@@ -11,8 +11,7 @@ from shadow.storage.transcripts import Transcript
 from shadow.suites.duplicates import question
 from shadow.suites.grader_inference import assertion_against, telling_grader
 from shadow.suites.suite import Origin, Reference, SuiteTask
-from stats.store.client import Store
-from stats.store.rows import PRODUCTION, SampleRow
+from stats.store import PRODUCTION, SampleRow, Store
 
 _SOUND = 4
 

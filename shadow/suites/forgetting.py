@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
-from judges.transcript import Task, Turn
+from judges import Task, Turn
 from shadow.storage.transcripts import Transcript
 from shadow.suites import runs
 from shadow.suites.drafts import task_id_for

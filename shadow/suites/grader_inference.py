@@ -3,10 +3,16 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from judges.graders import Grader
-from judges.scorecard import GraderKind
-from judges.settings import AgreementGrader, GraderSettings, PatternGrader, ToolGrader
-from judges.transcript import Answer, Task
+from judges import (
+    AgreementGrader,
+    Answer,
+    Grader,
+    GraderKind,
+    GraderSettings,
+    PatternGrader,
+    Task,
+    ToolGrader,
+)
 from shadow.storage.transcripts import Transcript
 from shadow.suites.duplicates import without_hashes
 from shadow.suites.suite import AssertionGrader

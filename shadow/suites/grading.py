@@ -5,11 +5,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from judges.excerpt import excerpt
-from judges.graders import Grader, all_pass
-from judges.scorecard import Grade, GraderKind
-from judges.settings import GraderSettings, JsonSchemaGrader, PythonGrader
-from judges.transcript import Answer
+from judges import (
+    Answer,
+    Grade,
+    Grader,
+    GraderKind,
+    GraderSettings,
+    JsonSchemaGrader,
+    PythonGrader,
+    all_pass,
+    excerpt,
+)
 from shadow.candidates.case import Case
 from shadow.config import Config
 from shadow.core.errors import UserError

@@ -9,8 +9,8 @@ from pathlib import Path
 import jmespath
 from yarl import URL
 
-from judges.checks import PASS, Finding
-from sampler.messages import Ending, Request
+from judges import PASS, Finding
+from sampler import Ending, Request
 from shadow.core.errors import UserError
 from shadow.core.http import exchange, open_session
 from shadow.suites.suite import FileGrader, OutcomeGrader, StateGrader, UntouchedGrader

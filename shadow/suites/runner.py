@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from judges.judge import JudgesUnavailable
-from judges.models import Model
+from judges import JudgesUnavailable, Model
 from shadow.config import Config
 from shadow.core.errors import UserError
 from shadow.evaluation.batch import for_each

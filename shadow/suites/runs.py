@@ -13,7 +13,7 @@ from typing import BinaryIO
 
 from pydantic import TypeAdapter, ValidationError
 
-from sampler.private import make_private_folder, private_opener
+from sampler import make_private_folder, private_opener
 from shadow.core.errors import UserError
 from shadow.core.metrics import measure
 from shadow.storage.transcripts import Transcript

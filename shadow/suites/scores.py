@@ -5,7 +5,7 @@ from pathlib import Path
 
 from shadow.core.errors import UserError
 from shadow.core.file_rows import read_rows
-from stats.pass_rates import PassRates, pass_rates
+from stats import PassRates, pass_rates
 
 # A reward that was added up from parts may fall just short of its whole.
 _SLACK = 1e-6

@@ -6,8 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from judges.scorecard import Scorecard
-from judges.transcript import Answer
+from judges import Answer, Scorecard
 from shadow.candidates.case import Labels
 from shadow.core.errors import Conflict
 from shadow.evaluation.results import ScoredPair
@@ -15,10 +14,8 @@ from shadow.storage.comparisons import RECORD, Comparison, GateEvent, stored_com
 from shadow.storage.events import Journal
 from shadow.storage.transcripts import Transcript
 from shadow.suites.summary import Summary
-from stats.settings import GateSettings
-from stats.store.client import Store
-from stats.store.rows import PRODUCTION, Row
-from stats.verdict import Decision
+from stats import Decision, GateSettings
+from stats.store import PRODUCTION, Row, Store
 
 RUNS = Journal("suite_run", Summary)
 

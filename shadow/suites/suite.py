@@ -8,10 +8,19 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, JsonValue, field_validator, model_validator
 
-from judges.scorecard import GraderKind
-from judges.settings import GraderSettings, ModelSettings
-from judges.transcript import Answer, Outcome, Step, Task, Tool, ToolCall, Turn
-from sampler.settings import JsonPath, Seconds, Url
+from judges import (
+    Answer,
+    GraderKind,
+    GraderSettings,
+    ModelSettings,
+    Outcome,
+    Step,
+    Task,
+    Tool,
+    ToolCall,
+    Turn,
+)
+from sampler import JsonPath, Seconds, Url
 from shadow.config.names import HeaderName, Name, Target, Variable
 from shadow.suites.fields import AnyCase, Command, InFolder, Line, Part, Text, Words, as_text
 

@@ -9,13 +9,20 @@ import numpy as np
 
 from shadow.suites.runs import Header, Run, Trial
 from shadow.suites.suite import Kind, Purpose
-from stats.observations import Pairs
-from stats.paired import PairedResult, paired_test
-from stats.pass_rates import PassRates, pass_rates
-from stats.reasons import counted
-from stats.scales import SCALES, is_quality, scale_of
-from stats.settings import GateSettings
-from stats.verdict import Decision, State
+from stats import (
+    SCALES,
+    Decision,
+    GateSettings,
+    PairedResult,
+    Pairs,
+    PassRates,
+    State,
+    counted,
+    is_quality,
+    paired_test,
+    pass_rates,
+    scale_of,
+)
 
 REGRESSION_RATE = 0.95
 _NAMED = 5

@@ -13,9 +13,8 @@ from urllib.parse import parse_qsl, quote, unquote, urlencode
 import orjson
 from pydantic import JsonValue
 
-from sampler.messages import Headers, Request
-from sampler.tools import baggage
-from sampler.tools.settings import ToolSettings
+from sampler import Headers, Request
+from sampler.tools import ToolSettings, baggage
 from shadow.core.skips import Skip
 from shadow.formats import bodies
 from shadow.formats.values import Object, fields, string

@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from enum import Enum, auto
 
-from sampler.messages import Sample
-from stats.store.rows import RecorderRow
+from sampler import Sample
+from stats.store import RecorderRow
 
 # How far the clocks of two proxies may differ.
 SKEW = 0.5

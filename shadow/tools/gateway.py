@@ -12,9 +12,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 import structlog
 
-from sampler import codec
-from sampler.credentials import Scrubber
-from sampler.messages import Heartbeat, RecordedCall, Sample
+from sampler import Heartbeat, RecordedCall, Sample, Scrubber, codec
 from sampler.queue import DeadLetter, Delivery, Queue, open_tool_queue
 from shadow.config import Config
 from shadow.core.batcher import Batcher
@@ -26,9 +24,7 @@ from shadow.tools.coverage import DEAD_LETTER, SKEW, Coverage, coverage, evaluat
 from shadow.tools.listener import Listener
 from shadow.tools.recording import Recording
 from shadow.tools.replays import InMemory, InStore, Replays
-from stats.store.client import Store
-from stats.store.engine import StoreError
-from stats.store.rows import RecorderRow, Row, ToolCallRow, moment
+from stats.store import RecorderRow, Row, Store, StoreError, ToolCallRow, moment
 
 log = structlog.get_logger()
 

@@ -6,7 +6,7 @@ import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
-from sampler.messages import Request, Response
+from sampler import Request, Response
 from shadow.formats.bodies import header
 from shadow.formats.values import fields, objects, string
 from shadow.tools import results

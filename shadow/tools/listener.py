@@ -13,13 +13,9 @@ import structlog
 from aiohttp import web
 from prometheus_client import Counter
 
-from judges.transcript import Origin, Step, ToolCall
-from sampler.credentials import Scrubber
-from sampler.messages import Request, Response
-from sampler.sanitizer import without_body_credentials
-from sampler.settings import MIB
-from sampler.tools import baggage
-from sampler.tools.settings import CallSettings, ToolSettings
+from judges import Origin, Step, ToolCall
+from sampler import MIB, Request, Response, Scrubber, without_body_credentials
+from sampler.tools import CallSettings, ToolSettings, baggage
 from shadow.core.http import exchange, open_session
 from shadow.core.sockets import bind
 from shadow.formats.values import fields

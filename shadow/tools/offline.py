@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 
-from sampler.credentials import Scrubber
+from sampler import Scrubber
 from shadow.config import Config
 from shadow.core.errors import UserError
 from shadow.tools.listener import Listener

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from http import HTTPStatus
 
-from judges.transcript import Origin, Step, ToolCall
-from sampler.messages import RecordedCall
-from sampler.tools.settings import CallSettings, ToolSettings
+from judges import Origin, Step, ToolCall
+from sampler import RecordedCall
+from sampler.tools import CallSettings, ToolSettings
 from shadow.formats import values
 from shadow.tools import calls, results
 from shadow.tools.results import ToolResult

@@ -13,15 +13,13 @@ from typing import Protocol
 
 from pydantic import TypeAdapter
 
-from judges.transcript import Step
-from sampler.messages import Response
+from judges import Step
+from sampler import Response
 from shadow.core.retry import retry_forever
 from shadow.core.skips import Skip, SkipReason
 from shadow.storage.tool_calls import replay_steps
 from shadow.tools.recording import Recording
-from stats.store.client import Store
-from stats.store.engine import StoreError
-from stats.store.rows import ToolStepRow, moment
+from stats.store import Store, StoreError, ToolStepRow, moment
 
 
 @dataclass(frozen=True, slots=True)

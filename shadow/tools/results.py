@@ -7,8 +7,7 @@ from http import HTTPStatus
 
 from pydantic import JsonValue
 
-from sampler.headers import HOP_BY_HOP
-from sampler.messages import Ending, Headers, Response
+from sampler import HOP_BY_HOP, Ending, Headers, Response
 from shadow.core.skips import Skip
 from shadow.formats import bodies
 from shadow.formats.values import Object, fields, objects, string

@@ -8,16 +8,14 @@ from contextlib import asynccontextmanager
 from dataclasses import asdict
 from datetime import datetime
 
-from judges.scorecard import Usage
-from sampler.messages import Sample
+from judges import Usage
+from sampler import Sample
 from shadow.config.limits import BudgetSettings
 from shadow.core.retry import retry_forever
 from shadow.storage.spend import Spend, spend_since, today, total
 from shadow.worker import telemetry
 from shadow.worker.result_writer import ResultWriter
-from stats.store.client import Store
-from stats.store.engine import StoreError
-from stats.store.rows import SpendRow, moment
+from stats.store import SpendRow, Store, StoreError, moment
 
 _SYNC_SECONDS = 1
 

@@ -10,10 +10,9 @@ from weakref import WeakValueDictionary
 
 import structlog
 
-from judges.catalog import load_litellm
-from sampler.messages import Heartbeat, Sample
+from judges import load_litellm
+from sampler import Heartbeat, Sample, wait_for_salt
 from sampler.queue import DeadLetter, Delivery, Queue, QueueUnavailable, open_retry_queue
-from sampler.salt import wait_for_salt
 from shadow.config import Config
 from shadow.core.skips import Skip, SkipReason
 from shadow.evaluation.results import Evaluation
@@ -27,9 +26,7 @@ from shadow.worker.pipeline import Pipeline
 from shadow.worker.result_writer import ResultWriter
 from shadow.worker.retries import Retries
 from shadow.worker.rows import candidate_rows, production_rows, sample_row
-from stats.store.client import Store
-from stats.store.engine import StoreError
-from stats.store.rows import SampleRow, moment
+from stats.store import SampleRow, Store, StoreError, moment
 
 log = structlog.get_logger()
 

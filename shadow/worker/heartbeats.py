@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
-from sampler.messages import Heartbeat
+from sampler import Heartbeat
 from sampler.queue import Delivery
 from shadow.core.clock import not_after_now
 from shadow.worker.result_writer import ResultWriter
-from stats.store.rows import DropRow, HeartbeatRow, Row, moment
+from stats.store import DropRow, HeartbeatRow, Row, moment
 
 
 class HeartbeatRecorder:

@@ -8,11 +8,8 @@ from functools import partial
 
 import structlog
 
-from judges import JudgesUnavailable
-from judges.scorecard import Usage
-from judges.transcript import Answer
-from sampler.messages import Sample
-from sampler.salt import Salt
+from judges import Answer, JudgesUnavailable, Usage
+from sampler import Salt, Sample
 from shadow.candidates.case import Case, Labels
 from shadow.candidates.http import HttpCandidate
 from shadow.config import Config
@@ -33,7 +30,7 @@ from shadow.tools.recording import Recording
 from shadow.tools.replays import Replays
 from shadow.worker import telemetry
 from shadow.worker.budget import Budget
-from stats.store.rows import EnvelopeRow, moment
+from stats.store import EnvelopeRow, moment
 
 log = structlog.get_logger()
 

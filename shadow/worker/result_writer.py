@@ -3,11 +3,10 @@
 import asyncio
 from collections.abc import Sequence
 
-from sampler.messages import Sample
+from sampler import Sample
 from shadow.core.batcher import Batcher
 from shadow.storage.samples import finished_samples
-from stats.store.client import Store
-from stats.store.rows import Row, SampleRow, moment
+from stats.store import Row, SampleRow, Store, moment
 
 
 class ResultWriter:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import structlog
 
-from sampler.messages import Retry, Sample
+from sampler import Retry, Sample
 from sampler.queue import DeadLetter, Delivery, Queue, QueueUnavailable
 from shadow.core.retry import retry_forever
 from shadow.core.skips import Skip, SkipReason
@@ -18,9 +18,7 @@ from shadow.worker.budget import Budget
 from shadow.worker.pipeline import Pipeline
 from shadow.worker.result_writer import ResultWriter
 from shadow.worker.rows import candidate_rows, sample_row
-from stats.store.client import Store
-from stats.store.engine import StoreError
-from stats.store.rows import PRODUCTION, moment
+from stats.store import PRODUCTION, Store, StoreError, moment
 
 log = structlog.get_logger()
 

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from sampler.messages import Sample
+from sampler import Sample
 from shadow.core.metrics import measure
 from shadow.evaluation.results import Evaluation
 from shadow.sources.slices import feedback_keys
-from stats.store.rows import PRODUCTION, Row, SampleRow, moment
+from stats.store import PRODUCTION, Row, SampleRow, moment
 
 
 def sample_row(sample: Sample, evaluation: Evaluation, panel: str, dropped: str = "") -> SampleRow:

@@ -1,1 +1,5 @@
-"""ClickHouse, embedded or on a server: one schema and one set of queries for both."""
+"""ClickHouse, embedded or on a server: its connections, rows and migrations."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -5,7 +5,7 @@ import pytest
 
 from judges import JudgeSettings, Scorecard
 from judges.calibration import estimates
-from judges.calibration.agreement import Item, agreement, overruled
+from judges.calibration.agreements import Item, agreement, overruled
 from judges.calibration.fitting import fit
 from judges.calibration.labels import Gold, Label, resolve
 from judges.calibration.pairwise import Contest, choice_agreement, fit_choices

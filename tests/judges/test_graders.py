@@ -4,6 +4,7 @@ import pytest
 from pydantic import TypeAdapter
 
 from judges import Answer, GraderSettings, Outcome, Panel, Step, Task, Tool, ToolCall
+from judges.schemas import compile_untrusted, violation
 from tests.judges.scripted import TASK
 
 REFUND = {
@@ -166,3 +167,17 @@ def test_fingerprint_follows_a_function_and_not_its_comments(tmp_path):
 def test_bad_grader_is_refused_when_the_panel_is_built(grader, message):
     with pytest.raises(ValueError, match=message):
         panel(grader)
+
+
+@pytest.mark.parametrize(
+    ("schema", "valid", "invalid"),
+    [
+        ({"type": "string", "not": {"pattern": "^x"}}, "a", 1),
+        ({"oneOf": [{"type": "string", "pattern": "^a"}, {"type": "string", "pattern": "^b"}]}, "a", 1),
+        ({"type": "string", "if": {"pattern": "^x"}, "then": {"minLength": 5}}, "a", 1),
+        ({"properties": {"not": {"type": "string", "pattern": "^a"}}}, {"not": "a"}, {"not": 1}),
+    ],
+)
+def test_a_tool_schema_whose_patterns_are_not_run_still_accepts_every_valid_call(schema, valid, invalid):
+    assert violation(compile_untrusted(schema), valid) is None
+    assert violation(compile_untrusted(schema), invalid)

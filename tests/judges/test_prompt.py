@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from judges import Answer, Step, Task, Tool, ToolCall, Turn
-from judges.excerpt import excerpt
+from judges.excerpts import excerpt
 from judges.questions import to_score
 from judges.rubric import load_rubric
 from judges.transcript import Origin

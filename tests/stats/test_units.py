@@ -40,3 +40,10 @@ def test_later_pairs_never_change_a_unit_that_was_read(captures, watermark):
     captures.sort()
     early = units_of([capture for capture in captures if capture[0] < watermark], watermark)
     assert early == units_of(captures)[: len(early)]
+
+
+def test_pairs_that_are_joined_keep_their_repeats_apart():
+    merged, apart = np.array(["a", "a"], dtype=object), np.array(["a", "b"], dtype=object)
+    first = Pairs(np.zeros(2), merged, {}, {}, repeats_apart=apart)
+    later = Pairs(np.ones(1), np.array(["c"], dtype=object), {}, {})
+    assert first.followed_by(later).repeats_apart.tolist() == ["a", "b", "c"]

@@ -9,7 +9,7 @@ from functools import partial
 
 from pydantic import JsonValue
 
-from judges.transcript import Answer, Step, Task, Tool, ToolCall, Turn
+from judges import Answer, Step, Task, Tool, ToolCall, Turn
 from shadow.config.redaction import Kind, RedactionSettings
 from shadow.formats.redaction import credentials, emails, identifiers
 from shadow.formats.redaction.matches import Finder, Match

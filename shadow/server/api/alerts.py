@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from sampler.settings import Seconds
+from sampler import Seconds
 from shadow.alerts.baselines import Baselines
 from shadow.alerts.incident import Incident, Incidents, Tested
 from shadow.config.alerts import Severity

@@ -2,8 +2,8 @@
 
 from pydantic import Field
 
+from sampler import load_salt
 from sampler.queue import QueueUnavailable
-from sampler.salt import load_salt
 from shadow.core.errors import Unavailable
 from shadow.core.inputs import Input
 from shadow.server.backend import Backend

@@ -3,7 +3,7 @@
 import asyncio
 from dataclasses import dataclass
 
-from judges.calibration.agreement import Agreement
+from judges.calibration import Agreement
 from shadow.labels.calibration import stored_item
 from shadow.labels.judge_quality import Corrections, agreement_with_people, weekly_corrections
 from shadow.server.api.trends import Weeks

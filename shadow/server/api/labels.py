@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from judges.calibration.labels import Label
+from judges.calibration import Label
 from shadow.core.inputs import Input
 from shadow.labels.validation import require_storable
 from shadow.server.backend import Backend

@@ -14,7 +14,7 @@ from shadow.storage.pairs import (
     read_pairs_at,
     sides_of_sample,
 )
-from stats.store.rows import PRODUCTION
+from stats.store import PRODUCTION
 
 endpoints = Endpoints()
 

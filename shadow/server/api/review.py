@@ -6,8 +6,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from judges.calibration.labels import Label
-from judges.rubric import Dimension
+from judges import Dimension
+from judges.calibration import Label
 from shadow.core.errors import NotFound
 from shadow.core.inputs import Input
 from shadow.labels.review import (
@@ -22,7 +22,7 @@ from shadow.server.endpoints import Endpoints
 from shadow.storage.answers import AnswerKey
 from shadow.storage.labels import write_labels
 from shadow.storage.transcripts import Transcript
-from stats.store.rows import PRODUCTION
+from stats.store import PRODUCTION
 
 endpoints = Endpoints()
 

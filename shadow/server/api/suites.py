@@ -16,8 +16,8 @@ from shadow.suites import drafts, files
 from shadow.suites.drafts import Chosen, Drafts, choose_failures
 from shadow.suites.stored import RUNS, StoredTrial, store_run, store_trials
 from shadow.suites.summary import Summary
-from stats.settings import GateSettings
-from stats.store.rows import PRODUCTION
+from stats import GateSettings
+from stats.store import PRODUCTION
 
 endpoints = Endpoints()
 

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 from sampler.messages import Heartbeat
 from shadow.gate import status
+from shadow.storage.queries import sql
 from stats.store.rows import LabelRow
 from tests.sampler.rig import until
 from tests.shadow.live.rig import ENOUGH, RIGHT, WRONG, Failure, completion, questions, sample, twin
@@ -169,7 +170,7 @@ async def test_graders_read_raw_answers_and_what_they_store_is_redacted(live):
     assert (await live.report("twin")).metrics["success"].candidate == 1
     assert "grader:no-cards" in (await live.report("saboteur")).blocks
     stored = await live.store.columns(
-        "transcripts",
+        sql("transcripts"),
         since=datetime.fromtimestamp(0, UTC),
         until=datetime.now(UTC),
         days=1,

@@ -12,7 +12,7 @@ from shadow.core.errors import UserError
 from shadow.server.app import build_app
 from shadow.server.guard import Access, Guard
 from shadow.server.passes import COOKIE, PASS_SECONDS, Passes
-from tests.shadow.dashboard.world import serving
+from tests.shadow.server.dashboard.world import serving
 
 TOKENS = {Access.FULL: "main-secret", Access.READ: "read-secret", Access.FEEDBACK: "thumb-secret"}
 THUMB = {"request_id": "r", "thumbs": "up"}

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from stats.pass_rates import pass_rates
+from stats.pass_at_k import pass_rates
 from tests.absent import need_data
 
 

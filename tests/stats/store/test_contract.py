@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from shadow.storage.events import Journal
+from shadow.storage.queries import sql
 from shadow.storage.series import SeriesReader
 from stats.conversations import Linker
 from stats.settings import GateSettings
@@ -93,7 +94,7 @@ async def test_transcripts_expire_and_scores_stay(opening):
         await store.insert(
             [fresh, TranscriptRow(old, "old", "production", "", "", ""), PairRow("c", old, "old")]
         )
-        assert await store.fetch(TranscriptRow, "transcripts", days=7, **window) == [fresh]
+        assert await store.fetch(TranscriptRow, sql("transcripts"), days=7, **window) == [fresh]
         await store.apply_retention()
         await store._call(lambda client: client.command("OPTIMIZE TABLE transcripts FINAL"))
         assert await raw(store, "SELECT sample FROM transcripts") == [("new",)]

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 from judges.transcript import Answer, Task
 from shadow import cli
 from shadow.core.errors import UserError
-from tests.shadow.dashboard.world import ARABIC, FORMULA, LONG, SAMPLES, SESSION
+from tests.shadow.server.dashboard.world import ARABIC, FORMULA, LONG, SAMPLES, SESSION
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ import requests
 from playwright.sync_api import sync_playwright
 
 from tests.absent import need_program
-from tests.shadow.dashboard.world import config_for, fill, serving
+from tests.shadow.server.dashboard.world import config_for, fill, serving
 
 _OFFLINE = (
     "--disable-gpu",

@@ -16,7 +16,7 @@ from shadow.server.guard import Access, Guard
 from shadow.storage.transcripts import Transcript
 from shadow.suites.stored import StoredTrial
 from stats.store.settings import StoreSettings
-from tests.shadow.dashboard.world import config_for, fill
+from tests.shadow.server.dashboard.world import config_for, fill
 
 EMPTY = {
     "/": "shadow run",

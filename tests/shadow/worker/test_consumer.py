@@ -17,6 +17,7 @@ from shadow.demo import customers
 from shadow.demo.judge import judge_app
 from shadow.gate import status
 from shadow.storage import transcripts
+from shadow.storage.queries import sql
 from shadow.worker.consumer import Worker
 from stats.store.client import open_store
 from stats.store.rows import PRODUCTION, moment
@@ -95,7 +96,7 @@ class Rig:
         return ledger.stages.stored, ledger.dropped
 
     async def transcripts(self, one):
-        sides = [row[0] for row in zip(*await self.store.columns("comparisons"), strict=True)]
+        sides = [row[0] for row in zip(*await self.store.columns(sql("comparisons")), strict=True)]
         found = await transcripts.read(
             self.store, [(moment(one.captured_at + shift), one.id) for shift in (-1, 1)], sides
         )

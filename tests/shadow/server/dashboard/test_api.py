@@ -12,7 +12,7 @@ from jsonschema import Draft202012Validator
 from shadow.server.app import ENDPOINTS
 from shadow.storage import listing
 from tests.absent import ROOT
-from tests.shadow.dashboard.world import SAMPLES
+from tests.shadow.server.dashboard.world import SAMPLES
 
 PAIRS = "/comparisons/{defective}/pairs"
 

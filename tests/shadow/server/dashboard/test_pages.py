@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 from shadow.reports.rendering import render
 from shadow.server.api.comparisons import Chosen, read_comparison
 from shadow.suites import files
-from tests.shadow.dashboard.world import ARABIC, CHINESE, DIMENSIONS, LONG, MARKUP
+from tests.shadow.server.dashboard.world import ARABIC, CHINESE, DIMENSIONS, LONG, MARKUP
 
 SCRIPTED = "These scores come from scripted judges"
 PAGES = {

@@ -5,7 +5,7 @@ import json
 import pytest
 import requests
 
-from tests.shadow.dashboard.world import config_for, fill
+from tests.shadow.server.dashboard.world import config_for, fill
 
 
 @pytest.fixture

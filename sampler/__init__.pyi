@@ -1,0 +1,60 @@
+from . import codec, compression
+from .counters import Totals
+from .credentials import Scrubber
+from .headers import HOP_BY_HOP
+from .hosts import expects_client_host
+from .messages import Drop, Ending, Headers, Heartbeat, RecordedCall, Request, Response, Retry, Sample
+from .private import make_private_folder, private_opener
+from .salt import Salt, load_salt, wait_for_salt
+from .sampling import Ceiling, digest
+from .sanitizer import without_body_credentials
+from .settings import (
+    MIB,
+    JsonPath,
+    Listen,
+    ProductionSettings,
+    ProxySettings,
+    SamplingSettings,
+    Seconds,
+    Size,
+    Url,
+    split_listen,
+)
+from .sidecar import Sidecar
+
+__all__ = [
+    "HOP_BY_HOP",
+    "MIB",
+    "Ceiling",
+    "Drop",
+    "Ending",
+    "Headers",
+    "Heartbeat",
+    "JsonPath",
+    "Listen",
+    "ProductionSettings",
+    "ProxySettings",
+    "RecordedCall",
+    "Request",
+    "Response",
+    "Retry",
+    "Salt",
+    "Sample",
+    "SamplingSettings",
+    "Scrubber",
+    "Seconds",
+    "Sidecar",
+    "Size",
+    "Totals",
+    "Url",
+    "codec",
+    "compression",
+    "digest",
+    "expects_client_host",
+    "load_salt",
+    "make_private_folder",
+    "private_opener",
+    "split_listen",
+    "wait_for_salt",
+    "without_body_credentials",
+]
