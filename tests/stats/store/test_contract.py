@@ -101,8 +101,8 @@ async def test_transcripts_expire_and_scores_stay(opening):
         assert len(await read_pairs(store, "c", *ALWAYS, limit=10)) == 1
 
 
-async def test_a_server_is_asked_for_sequentially_consistent_reads(clickhouse, tmp_path):
-    async with open_store(StoreSettings(url=clickhouse), tmp_path) as store:
+async def test_a_server_is_asked_for_sequentially_consistent_reads(store_url, tmp_path):
+    async with open_store(StoreSettings(url=store_url), tmp_path) as store:
         assert await raw(store, "SELECT getSetting('select_sequential_consistency')") == [(1,)]
 
 
