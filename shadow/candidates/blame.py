@@ -1,13 +1,16 @@
 """Tells a side's own failures from those of its set-up, its provider's limits and our replay."""
 
 import re
+from collections.abc import Sequence
 
-from judges import is_filter_error
+from judges import Answer, is_filter_error
 from sampler import Ending, Response, Sample
 from shadow.config.candidates import CandidateSettings
 from shadow.core.skips import Skip, SkipReason
 from shadow.formats.bodies import header
 from shadow.formats.reader import error_text
+
+BODY_CREDENTIAL = "a credential in the body"
 
 _THROTTLED = (429, 529)
 _REJECTED = (401, 403, 404)
@@ -22,6 +25,12 @@ _ACCOUNT_STATE = re.compile(
     r"encrypted[_ ]content|item with id .{1,200} not found|invalid .signature. in .thinking", re.IGNORECASE
 )
 _MISSES_A_CREDENTIAL = re.compile(r"key|token|secret|password|auth|credential", re.IGNORECASE)
+_ASKS_TO_SIGN_IN = re.compile(
+    r"\b(sign|log)(ged|ed)?[ -]?in\b|authenticat|unauthori[sz]ed|not authori[sz]ed"
+    r"|(missing|invalid|expired|no) (\w+ )?(token|credential|key|header)",
+    re.IGNORECASE,
+)
+_LONGEST_REQUEST_TO_SIGN_IN = 300
 
 
 def production_skip(response: Response) -> Skip | None:
@@ -47,6 +56,8 @@ class Blame:
         self._settings = settings
         # It starts full: until one request succeeds, a rejection is the set-up's fault.
         self._rejections = _REJECTIONS_IN_A_ROW
+        # What we removed from requests that the candidate answered all the same.
+        self._not_needed: set[str] = set()
 
     def unavailable(self, response: Response) -> Skip | None:
         """Says why the agent behind the URL cannot have run, or None."""
@@ -75,14 +86,29 @@ class Blame:
         if _ACCOUNT_STATE.search(said):
             return self._skip(SkipReason.SERVER_STATE, "the request holds state of production's account.")
         if sample and sample.credentials_removed and _MISSES_A_CREDENTIAL.search(said):
-            problem = (
-                "it needs a credential that was removed from the request's body. Give it one of its own."
-            )
-            return self._skip(SkipReason.CREDENTIALS, problem)
+            return self._lacks([BODY_CREDENTIAL])
         if status not in _REJECTED:
             return None
         self._rejections += 1
         return self.misconfigured(status) if self._rejections >= _REJECTIONS_IN_A_ROW else None
+
+    def handicap(self, answer: Answer, production: Answer | None, removed: Sequence[str]) -> Skip | None:
+        """Says whether the answer failed for lack of what we `removed` from the request, or returns None.
+
+        A failure is taken for that if it names the thing, or if the candidate has never done without it.
+        """
+        if not removed or production is None or production.outcome.failed:
+            return None
+        if answer.outcome.failed:
+            error = (answer.error or "").lower()
+            named = any(name.lower() in error for name in removed)
+            if named or not self._not_needed.issuperset(removed):
+                return self._lacks(removed)
+        elif _asks_to_sign_in(answer) and not _ASKS_TO_SIGN_IN.search(production.text):
+            return self._lacks(removed)
+        else:
+            self._not_needed.update(removed)
+        return None
 
     def unreachable(self) -> Skip:
         problem = f"nothing answers at {self._settings.url}. Start it, or check the url and its certificate."
@@ -96,8 +122,21 @@ class Blame:
             )
         return self._skip(SkipReason.CANDIDATE_SETUP, f"it rejects requests with HTTP {status}. {fix}")
 
+    def _lacks(self, removed: Sequence[str]) -> Skip:
+        problem = (
+            f"it seems to need what was removed from the request ({', '.join(removed)}). List a header in "
+            "forward_headers. For a credential, have the candidate use one from its own environment."
+        )
+        return self._skip(SkipReason.CREDENTIALS, problem)
+
     def _skip(self, reason: SkipReason, problem: str, retry_after: float = 0) -> Skip:
         return Skip(reason, f"candidate {self._settings.name}: {problem}", retry_after)
+
+
+def _asks_to_sign_in(answer: Answer) -> bool:
+    return (
+        len(answer.text) <= _LONGEST_REQUEST_TO_SIGN_IN and _ASKS_TO_SIGN_IN.search(answer.text) is not None
+    )
 
 
 def _is_unpaid(response: Response) -> bool:

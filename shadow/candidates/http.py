@@ -14,7 +14,7 @@ from judges import Answer, Step
 from sampler import Headers, Request, Response, expects_client_host
 from sampler.tools import baggage
 from shadow.candidates.addressing import addressed, own_headers, without_user_headers
-from shadow.candidates.blame import Blame, may_be_overload, production_skip
+from shadow.candidates.blame import BODY_CREDENTIAL, Blame, may_be_overload, production_skip
 from shadow.candidates.case import Case
 from shadow.candidates.pacing import Pacer, Turn
 from shadow.candidates.replay_rules import make_safe
@@ -69,7 +69,8 @@ class HttpCandidate:
         A caller that can ask again later may shorten `retry_for`, and limit the wait for a turn.
         """
         try:
-            request, timeout = self._prepare(case), self._timeout_for(case)
+            request, removed = self._prepare(case)
+            timeout = self._timeout_for(case)
             patience = _Patience(self.settings.retry_for if retry_for is None else retry_for)
             while True:
                 response, steps = await self._paced(case, request, timeout, longest_wait)
@@ -77,7 +78,8 @@ class HttpCandidate:
                     break
             if skip := self._blame.rejection(response, case.sample):
                 return skip
-            return await self._read(case, request, response, steps)
+            answer = await self._read(case, request, response, steps)
+            return self._blame.handicap(answer, case.production, removed) or answer
         except Skip as skip:
             return skip
 
@@ -104,14 +106,18 @@ class HttpCandidate:
             return self._blame.unreachable().message
         return self._blame.misconfigured(401).message if response.status == 401 else None
 
-    def _prepare(self, case: Case) -> Request:
+    def _prepare(self, case: Case) -> tuple[Request, list[str]]:
+        """Returns the request to send, and what it lacks that the candidate may need."""
         assert case.request is not None
         if case.sample and (skip := production_skip(case.sample.response)):
             raise skip
         request = make_safe(case.request, self.settings)
+        removed = [BODY_CREDENTIAL] if case.sample and case.sample.credentials_removed else []
         if self._reader.is_providers_format(request):
-            request = without_user_headers(request, self.settings)
-        return request
+            sent = without_user_headers(request, self.settings)
+            removed += [name for name, value in request.headers if (name, value) not in sent.headers]
+            request = sent
+        return request, removed
 
     def _timeout_for(self, case: Case) -> float:
         if case.production and not case.production.outcome.failed:

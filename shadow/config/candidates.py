@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import os
+import re
 from typing import Annotated
 
 from pydantic import BaseModel, ByteSize, ConfigDict, Field, ValidationInfo, field_validator
@@ -9,6 +11,7 @@ from pydantic import BaseModel, ByteSize, ConfigDict, Field, ValidationInfo, fie
 from sampler import MIB, Seconds, Size, Url
 from shadow.config.names import HeaderName, HeaderValue, Name, Target, Variable, matching
 
+_COULD_BE_SECRET = re.compile(r".{16,}|(?=.*\d).{8,}")
 _NO_EXTRAS = "the URL has credentials or a query. Give them in api_key_env, headers_env or path"
 
 
@@ -43,6 +46,13 @@ class CandidateSettings(BaseModel):
     @classmethod
     def _defaults_to_name(cls, version: str, info: ValidationInfo) -> str:
         return version or info.data.get("name", "")
+
+    @property
+    def secrets(self) -> list[str]:
+        """The values of its variables, without a scheme such as Bearer. A plain word is no secret."""
+        variables = filter(None, [self.api_key_env, *self.headers_env.values()])
+        values = [os.environ.get(variable, "").strip().rpartition(" ")[2] for variable in variables]
+        return [value for value in values if _COULD_BE_SECRET.fullmatch(value)]
 
     @property
     def build(self) -> str:

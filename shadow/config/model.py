@@ -90,6 +90,11 @@ class Config(BaseSettings):
         return tuple(grader.name for grader in self.graders if grader.zero_tolerance)
 
     @property
+    def candidate_secrets(self) -> set[str]:
+        """The keys that Shadow itself gives to candidates, any of which may repeat one."""
+        return {secret for candidate in self.candidates for secret in candidate.secrets}
+
+    @property
     def has_scripted_judge(self) -> bool:
         return any(judge.scripted for judge in self.judges)
 

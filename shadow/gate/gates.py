@@ -16,8 +16,8 @@ from shadow.storage.comparisons import RECORD, Comparison, GateEvent, stored_com
 from stats import Decision, Hold, Verdict, approvable, decide, reasons
 from stats.store import Store
 
-# A verdict that took longer than this to work out is served from memory, for at most a minute.
-_QUICK, _FRESH = 0.3, 60
+# A verdict that took over _QUICK seconds is served from memory for ten times as long, and a minute at most.
+_QUICK, _TIMES_ITS_COST, _OLDEST = 0.3, 10, 60
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,7 +95,11 @@ class Gates:
 
     async def assess(self, comparison: Comparison) -> Assessment:
         last = self._assessments.get(comparison.id)
-        if last and last.seconds > _QUICK and time.monotonic() - last.made_at < _FRESH:
+        if (
+            last
+            and last.seconds > _QUICK
+            and time.monotonic() - last.made_at < min(_TIMES_ITS_COST * last.seconds, _OLDEST)
+        ):
             return last
         return await self._reassess(comparison)
 

@@ -44,7 +44,10 @@ async def replay_samples(
     """Raises UserError."""
     if not (config.judges or config.graders):
         raise UserError("Nothing can score the answers. Add --judge MODEL, or judges to the config.")
-    evaluator, prices = Evaluator(config.build_panel(), Redactor(config.redaction)), Prices(config.prices)
+    evaluator, prices = (
+        Evaluator(config.build_panel(), Redactor(config.redaction, config.candidate_secrets)),
+        Prices(config.prices),
+    )
     cases = [sample.case(config, prices) for sample in samples]
     rows: list[PairRow] = []
     steps: dict[str, tuple[Step, ...]] = {}

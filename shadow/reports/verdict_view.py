@@ -7,6 +7,7 @@ from shadow.gate.report import SCRIPTED_WARNING
 from stats import Decision, State, Verdict, scale_of
 
 _UNDECIDED = "undecided"
+_ON_MISSING_SCORES = ("one_sided", "unscored")
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +62,9 @@ class VerdictView:
                 noises.append(f"{name} ±{scale_of(name).show_change(metric.noise)[1:]}")
             yield f"Noise in one unit: {', '.join(noises)}."
         if verdict.not_measured and verdict.units:
-            yield f"Not measured, so not gated: {', '.join(verdict.not_measured)}."
+            is_awaited = any(hold.code in _ON_MISSING_SCORES for hold in verdict.holds)
+            label = "Not measured on both sides" if is_awaited else "Not measured, so not gated"
+            yield f"{label}: {', '.join(verdict.not_measured)}."
         for label, counts in (("Skipped", verdict.skips), ("Lost", verdict.lost)):
             listed = ", ".join(f"{count:,} ({reason})" for reason, count in counts.items() if count)
             if listed:

@@ -36,7 +36,7 @@ class Grading:
 
     def __init__(self, config: Config, tasks: Sequence[SuiteTask], folder: Path) -> None:
         self.panel = config.build_panel()
-        self.redactor = Redactor(config.redaction)
+        self.redactor = Redactor(config.redaction, config.candidate_secrets)
         self._evaluator = Evaluator(self.panel, self.redactor)
         self._limit = config.panel.transcript_limit
         self._assertions = Assertions(config.judges, self.panel.weights.overall(self.panel.dimensions))

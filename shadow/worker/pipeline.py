@@ -82,7 +82,7 @@ class Pipeline:
         reader, prices, self._redactor = (
             Reader(config.formats),
             Prices(config.prices),
-            Redactor(config.redaction),
+            Redactor(config.redaction, config.candidate_secrets),
         )
         self._samples = SampleReader(reader, prices, self._redactor, config.gate, salt)
         self._evaluator = Evaluator(

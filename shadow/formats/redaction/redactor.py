@@ -3,7 +3,7 @@
 import hashlib
 import re
 import secrets
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -28,11 +28,16 @@ _LONGEST_FIELD_NAME = 40
 
 
 class Redactor:
-    def __init__(self, settings: RedactionSettings) -> None:
+    def __init__(self, settings: RedactionSettings, known_secrets: Collection[str] = ()) -> None:
         self._kinds = settings.builtin
         self._patterns = {
             label: partial(_find_pattern, re.compile(pattern)) for label, pattern in settings.patterns.items()
         }
+        if known_secrets:
+            longest_first = sorted(known_secrets, key=len, reverse=True)
+            self._patterns["own_key"] = partial(
+                _find_pattern, re.compile("|".join(map(re.escape, longest_first)))
+            )
 
     def begin(self, key: bytes | None = None) -> "Redaction":
         """Starts on one sample: give it the task first, then all the answers.

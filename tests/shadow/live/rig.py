@@ -109,6 +109,7 @@ class Live:
 
     async def start(self, agents, **sections):
         candidates = [{"name": name, "url": await self.serve(agent)} for name, agent in agents.items()]
+        candidates += sections.pop("candidates", [])
         if "judges" not in sections:
             sections.setdefault("graders", [IS_RIGHT])
         gate = sections.pop("gate", {})

@@ -4,6 +4,8 @@ import time
 from collections import Counter
 from datetime import UTC, datetime
 
+import pytest
+
 from sampler.messages import Heartbeat
 from shadow.gate import status
 from shadow.storage.queries import sql
@@ -179,3 +181,28 @@ async def test_graders_read_raw_answers_and_what_they_store_is_redacted(live):
     )
     assert "[card:" in str(stored)
     assert "4111" not in str(stored[3:])
+
+
+@pytest.mark.parametrize(
+    "reply", [Failure(500), Failure(400, "X-User-Email header is required"), "Please sign in first."]
+)
+async def test_a_twin_that_needs_a_removed_header_is_held_and_not_blamed(live, reply):
+    def careless(question):
+        return Failure(500) if int(question.split()[1][:-1]) >= 20 else RIGHT
+
+    await live.start({"twin": lambda question: reply, "careless": careless})
+    headers = (("X-User-Email", "kim@example.com"),)
+    await live.send([sample(f"Order {number}?", headers=headers) for number in range(100)])
+    twin_report = await live.report("twin")
+    assert (twin_report.pairs, twin_report.skips) == (0, {"credentials": 100})
+    assert await live.outcome("careless") == "block"
+
+
+async def test_a_key_that_a_candidate_repeats_is_not_stored(live, monkeypatch):
+    monkeypatch.setenv("OWN_KEY", "hollow-maple-tide-lantern")
+    url = await live.serve(lambda question: Failure(400, "bad request for hollow-maple-tide-lantern"))
+    await live.start({}, candidates=[{"name": "next", "url": url, "api_key_env": "OWN_KEY"}])
+    await live.send([sample("Order 1?")])
+    answers = str(await live.store.columns("SELECT answer FROM transcripts"))
+    assert "bad request for [own_key:" in answers
+    assert "maple" not in answers
