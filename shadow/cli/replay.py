@@ -4,18 +4,22 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from shadow.cli.candidate_flags import (
+    CandidateApiBase,
+    CandidateFlags,
+    CandidateModel,
+    CandidatePrompt,
+    CandidateReplaces,
+    CandidateVersion,
+)
 from shadow.cli.options import AsJson, ConfigPath, Judges, Listen, ask_server, with_judges
 from shadow.core.errors import UserError
 from shadow.reports.console import err, print_json
 
 if TYPE_CHECKING:
-    from shadow.config import Config
-    from shadow.config.candidates import CandidateSettings
     from shadow.runtime.api import Api
     from shadow.sources.stored_samples import StoredSample
 
-# Someone is waiting, so a mistyped URL should not take a minute to show.
-_PATIENCE = 5.0
 _PAGE = 500
 
 
@@ -26,9 +30,11 @@ def replay(
     candidate: Annotated[
         str | None, typer.Option(metavar="NAME|URL", help="Who answers, unless the config has just one.")
     ] = None,
-    candidate_version: Annotated[
-        str | None, typer.Option(metavar="VERSION", help="Names the candidate's build in the verdict.")
-    ] = None,
+    candidate_model: CandidateModel = None,
+    candidate_prompt: CandidatePrompt = None,
+    candidate_replaces: CandidateReplaces = None,
+    candidate_api_base: CandidateApiBase = None,
+    candidate_version: CandidateVersion = None,
     limit: Annotated[int, typer.Option(min=1, max=100_000, help="How many samples, from the newest.")] = 500,
     since: Annotated[
         str | None, typer.Option(metavar="TIME", help="Only samples stored since, in UTC.")
@@ -50,9 +56,14 @@ def replay(
     if file and since:
         raise UserError("--since chooses from the store. For a file, give it to `shadow export`.")
     settings = offline.moved(with_judges(load(config), judge), listen or ())
-    agent = _candidate(settings, candidate)
-    if candidate_version:
-        agent = agent.model_copy(update={"version": candidate_version})
+    flags = CandidateFlags(
+        model=candidate_model,
+        prompt=candidate_prompt,
+        replaces=candidate_replaces,
+        api_base=candidate_api_base,
+        version=candidate_version,
+    )
+    agent = flags.choose(settings, candidate)
     cases = exported(file, limit) if file else ask_server(settings, lambda api: _stored(api, limit, since))
     with Progress(console=err, transient=True, disable=not err.is_terminal) as progress:
         bar = progress.add_task("Replaying", total=len(cases))
@@ -79,18 +90,3 @@ async def _stored(api: "Api", limit: int, since: str | None) -> "list[StoredSamp
             "There is no stored sample to replay. Let Shadow sample some traffic, or give a file."
         )
     return samples[:limit][::-1]
-
-
-def _candidate(config: "Config", named: str | None) -> "CandidateSettings":
-    from shadow.config.candidates import CandidateSettings
-
-    known = {each.name: each for each in config.candidates}
-    if named is None and len(known) == 1:
-        return config.candidates[0]
-    if named in known:
-        return known[named]
-    try:
-        return CandidateSettings(name="candidate", url=named or "", retry_for=_PATIENCE)
-    except ValueError:
-        others = f", or one of {', '.join(known)}" if known else ""
-        raise UserError(f"--candidate: give a URL like http://127.0.0.1:8001{others}.") from None

@@ -1,11 +1,18 @@
 import asyncio
 import json
 import os
-import re
 from typing import Annotated
 
 import typer
 
+from shadow.cli.candidate_flags import (
+    CandidateApiBase,
+    CandidateFlags,
+    CandidateModel,
+    CandidatePrompt,
+    CandidateReplaces,
+    CandidateVersion,
+)
 from shadow.cli.options import ConfigPath
 from shadow.core.errors import UserError
 from shadow.reports.console import err
@@ -18,9 +25,11 @@ def run(
     candidate: Annotated[
         list[str] | None, typer.Option(metavar="[NAME=]URL", help="A version to try. Repeat for several.")
     ] = None,
-    candidate_version: Annotated[
-        str | None, typer.Option(metavar="VERSION", help="Names the --candidate's build, such as a commit.")
-    ] = None,
+    candidate_model: CandidateModel = None,
+    candidate_prompt: CandidatePrompt = None,
+    candidate_replaces: CandidateReplaces = None,
+    candidate_api_base: CandidateApiBase = None,
+    candidate_version: CandidateVersion = None,
     judge: Annotated[
         list[str] | None, typer.Option(metavar="MODEL", help="A litellm model. Repeat for a panel.")
     ] = None,
@@ -37,16 +46,22 @@ def run(
     from shadow.config import load
     from shadow.runtime.supervisor import Child, supervise
 
-    if candidate_version and not candidate:
+    flags = CandidateFlags(
+        model=candidate_model,
+        prompt=candidate_prompt,
+        replaces=candidate_replaces,
+        api_base=candidate_api_base,
+        version=candidate_version,
+    )
+    candidates = flags.entries(candidate or [])
+    if candidate_version and not candidates:
         raise UserError(
             "--candidate-version goes with --candidate. In a config, set the candidate's version."
         )
-    version = {"version": candidate_version} if candidate_version else {}
-    candidates = [_candidate(position, flag) | version for position, flag in enumerate(candidate or (), 1)]
     # The environment carries the flags to the child processes, and through their reloads.
     overrides = {
         "SHADOW_PRODUCTION__URL": production,
-        "SHADOW_CANDIDATES": candidate and json.dumps(candidates),
+        "SHADOW_CANDIDATES": json.dumps(candidates) if candidates else None,
         "SHADOW_JUDGES": judge and json.dumps([{"model": model} for model in judge]),
         "SHADOW_SAMPLING__RATE": None if rate is None else str(rate),
         "SHADOW_PROXY__LISTEN": listen,
@@ -69,9 +84,3 @@ def run(
         err.print(f"Watch {settings.server.url}, or ask `shadow gate`.")
     where = ("--config", str(config)) if config else ()
     raise typer.Exit(asyncio.run(supervise(Child("proxy", *where), Child("run", "--no-proxy", *where))))
-
-
-def _candidate(position: int, flag: str) -> dict[str, str]:
-    if named := re.fullmatch(r"([\w.-]+)=(.*)", flag):
-        return {"name": named[1], "url": named[2]}
-    return {"name": "candidate" if position == 1 else f"candidate-{position}", "url": flag}

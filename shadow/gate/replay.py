@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields, replace
 from statistics import pstdev
 
 from judges import Origin, Step
-from shadow.candidates.http import HttpCandidate
+from shadow.candidates.factory import open_candidate
 from shadow.config import Config
 from shadow.config.candidates import CandidateSettings
 from shadow.core.errors import UserError
@@ -63,7 +63,7 @@ async def replay_samples(
 
     async with (
         offline.listening(config) as replays,
-        HttpCandidate(settings, Reader(config.formats), prices, replays) as candidate,
+        open_candidate(settings, Reader(config.formats), prices, replays) as candidate,
     ):
         await run_batch(cases, {settings.name: candidate}, evaluator, keep)
 

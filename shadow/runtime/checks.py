@@ -11,7 +11,7 @@ import aiohttp
 from judges import JudgeSettings, Panel, retirement_date
 from sampler.queue import Queue, QueueUnavailable, open_queue, open_tool_queue
 from sampler.tools import ToolSettings
-from shadow.candidates.http import HttpCandidate
+from shadow.candidates.factory import open_candidate
 from shadow.config import Config
 from shadow.config.candidates import CandidateSettings
 from shadow.core.errors import UserError
@@ -77,7 +77,7 @@ async def _production(config: Config) -> str:
 
 
 async def _candidate(settings: CandidateSettings) -> str:
-    async with HttpCandidate(settings, Reader(), Prices({})) as candidate:
+    async with open_candidate(settings, Reader(), Prices({})) as candidate:
         if problem := await candidate.check():
             raise UserError(problem.removeprefix(f"candidate {settings.name}: "))
     return f"{settings.url} answers"

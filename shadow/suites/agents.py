@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from judges import Answer, Outcome, Task, first_problem
 from shadow.candidates.case import Case
+from shadow.candidates.factory import open_candidate
 from shadow.candidates.http import HttpCandidate
 from shadow.config import Config
 from shadow.config.candidates import CandidateSettings
@@ -65,7 +66,7 @@ async def connected(suite: Suite, config: Config, server: CandidateSettings | No
     async with AsyncExitStack() as stack:
         recorded = suite.agent.recorded_tools
         replays = await stack.enter_async_context(offline.listening(config)) if recorded else None
-        candidate = HttpCandidate(server, Reader(config.formats), Prices(config.prices), replays)
+        candidate = open_candidate(server, Reader(config.formats), Prices(config.prices), replays)
         yield _Server(await stack.enter_async_context(candidate), suite, config)
 
 

@@ -11,6 +11,7 @@ import structlog
 from judges import Answer, JudgesUnavailable, Usage
 from sampler import Salt, Sample
 from shadow.candidates.case import Case, Labels
+from shadow.candidates.factory import open_candidate
 from shadow.candidates.http import HttpCandidate
 from shadow.config import Config
 from shadow.core.retry import SharedRetry
@@ -89,7 +90,7 @@ class Pipeline:
             self.panel, self._redactor, SharedRetry(JudgesUnavailable, _JUDGES_PAUSE).run
         )
         self._candidates = {
-            settings.name: HttpCandidate(settings, reader, prices, replays) for settings in config.candidates
+            settings.name: open_candidate(settings, reader, prices, replays) for settings in config.candidates
         }
         self._comparisons: dict[str, dict[str, Comparison]] = {}
 

@@ -1,0 +1,114 @@
+"""The flags that describe a candidate without a config, on `run` and `replay`."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from shadow.core.errors import UserError
+
+if TYPE_CHECKING:
+    from shadow.config import Config
+    from shadow.config.candidates import CandidateSettings
+
+# Someone is waiting for a replay, so a mistyped URL should not take a minute to show.
+_PATIENCE = 5.0
+
+CandidateModel = Annotated[
+    str | None, typer.Option(metavar="MODEL", help="Try this litellm model, with nothing deployed.")
+]
+CandidatePrompt = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Try this system prompt, with nothing deployed.")
+]
+CandidateReplaces = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="The passage that the prompt replaces.", show_default="all of it"),
+]
+CandidateApiBase = Annotated[
+    str | None,
+    typer.Option(metavar="URL", help="Where the model is served.", show_default="its provider"),
+]
+CandidateVersion = Annotated[
+    str | None, typer.Option(metavar="VERSION", help="Names the candidate's build, such as a commit.")
+]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CandidateFlags:
+    model: str | None = None
+    prompt: Path | None = None
+    replaces: Path | None = None
+    api_base: str | None = None
+    version: str | None = None
+
+    def entries(self, urls: list[str]) -> list[dict[str, Any]]:
+        """Returns [[candidates]] for each `[NAME=]URL`, and one for the model or prompt. Raises UserError."""
+        entries: list[dict[str, Any]] = []
+        for position, flag in enumerate(urls, 1):
+            named = re.fullmatch(r"([\w.-]+)=(.*)", flag)
+            name, url = named.groups() if named else (_name_at(position), flag)
+            entries.append({"name": name, "url": url})
+        if keys := self._model_keys():
+            entries.append({"name": _name_at(len(entries) + 1), **keys})
+        if self.version:
+            return [entry | {"version": self.version} for entry in entries]
+        return entries
+
+    def choose(self, config: "Config", named: str | None) -> "CandidateSettings":
+        """Returns the one candidate that the flags and `--candidate NAME|URL` mean. Raises UserError."""
+        from pydantic import ValidationError
+
+        from judges import first_problem
+        from shadow.config.candidates import CandidateSettings
+
+        if not self._model_keys():
+            chosen = _named(config, named)
+            return chosen.model_copy(update={"version": self.version}) if self.version else chosen
+        if named:
+            raise UserError(
+                "--candidate names one candidate, and --candidate-model or --candidate-prompt another. "
+                "Give one. For the address of a model, use --candidate-api-base."
+            )
+        try:
+            return CandidateSettings(**self.entries([])[0])
+        except ValidationError as error:
+            raise UserError(f"candidate: {first_problem(error)}.") from None
+
+    def _model_keys(self) -> dict[str, str]:
+        if self.model == "":
+            raise UserError("--candidate-model: it is empty. Name a model, such as openai/gpt-6-sol.")
+        if self.replaces and not self.prompt:
+            raise UserError("--candidate-replaces needs --candidate-prompt, the text to put in its place.")
+        if self.api_base and not (self.model or self.prompt):
+            raise UserError("--candidate-api-base goes with --candidate-model or --candidate-prompt.")
+        keys = {
+            "model": self.model,
+            "system_prompt_file": self.prompt,
+            "replaces_file": self.replaces,
+            "api_base": self.api_base,
+        }
+        return {key: str(value) for key, value in keys.items() if value}
+
+
+def _name_at(position: int) -> str:
+    return "candidate" if position == 1 else f"candidate-{position}"
+
+
+def _named(config: "Config", named: str | None) -> "CandidateSettings":
+    from shadow.config.candidates import CandidateSettings
+
+    known = {candidate.name: candidate for candidate in config.candidates}
+    if named is None and len(known) == 1:
+        return config.candidates[0]
+    if named in known:
+        return known[named]
+    try:
+        return CandidateSettings(name="candidate", url=named or "", retry_for=_PATIENCE)
+    except ValueError:
+        others = f", or one of {', '.join(known)}" if known else ""
+        raise UserError(
+            f"--candidate: give a URL like http://127.0.0.1:8001{others}. "
+            "To try a model or a prompt, give --candidate-model or --candidate-prompt."
+        ) from None
