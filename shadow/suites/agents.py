@@ -1,4 +1,4 @@
-"""The agent under test: a server or a command. It is given a conversation and a folder, and no more."""
+"""The agent under test: a server or a command. It is given only a conversation and a folder."""
 
 import json
 from collections.abc import AsyncIterator
@@ -24,20 +24,25 @@ from shadow.suites.workspace import Workspace
 from shadow.tools import offline, recording
 
 # Someone is waiting for a suite, so a mistyped URL should not take a minute to show.
-_PATIENCE = 5.0
+_RETRY_SECONDS = 5.0
 
 
 class Agent(Protocol):
+    """The agent under test, however it is reached."""
+
     async def reply(self, task: SuiteTask, asked: Task, space: Workspace, seconds: float) -> Answer:
-        """Its answer, which may be a failure. Raises UserError where the agent was never reached."""
+        """Returns the agent's answer, which may be a failure. Raises UserError if it was never reached."""
 
 
 def choose(suite: Suite, config: Config, named: str | None) -> CandidateSettings | None:
-    """The server that is meant by a candidate's name or a URL, or None for the suite's command."""
+    """Returns the server that a candidate's name or a URL means, or None for the suite's command.
+
+    Raises UserError if the name is unknown, the URL is bad, or no agent is named.
+    """
     named = named or suite.agent.candidate or suite.agent.url
     if named is None and suite.agent.command:
         return None
-    known = {each.name: each for each in config.candidates}
+    known = {candidate.name: candidate for candidate in config.candidates}
     if named is None and len(known) == 1:
         return config.candidates[0]
     if named in known:
@@ -47,29 +52,34 @@ def choose(suite: Suite, config: Config, named: str | None) -> CandidateSettings
         if named == "production" and production.url:
             return CandidateSettings(name=named, url=production.url, version=production.version)
         if named and "://" in named:
-            return CandidateSettings(name="agent", url=named, retry_for=_PATIENCE)
+            return CandidateSettings(name="agent", url=named, retry_for=_RETRY_SECONDS)
     except ValidationError as error:
         raise UserError(f"agent: {first_problem(error)}.") from None
-    names = ", ".join([*known, *(["production"] if production.url else [])])
-    raise UserError(
-        f"agent: {f'no candidate is named {named}' if named else 'the suite names none'}. "
-        f"Give --agent a URL{f', or one of {names}' if names else ''}."
-    )
+    names = list(known)
+    if production.url:
+        names.append("production")
+    problem = f"no candidate is named {named}" if named else "the suite names none"
+    alternatives = f", or one of {', '.join(names)}" if names else ""
+    raise UserError(f"agent: {problem}. Give --agent a URL{alternatives}.")
 
 
 @asynccontextmanager
 async def connected(suite: Suite, config: Config, server: CandidateSettings | None) -> AsyncIterator[Agent]:
+    """Yields the agent: the server if there is one, and otherwise the suite's command."""
     if server is None:
         yield _Command(suite.agent.command or ())
         return
     async with AsyncExitStack() as stack:
-        recorded = suite.agent.recorded_tools
-        replays = await stack.enter_async_context(offline.listening(config)) if recorded else None
+        replays = None
+        if suite.agent.recorded_tools:
+            replays = await stack.enter_async_context(offline.listening(config))
         candidate = HttpCandidate(server, Reader(config.formats), Prices(config.prices), replays)
         yield _Server(await stack.enter_async_context(candidate), suite, config)
 
 
 class _Command:
+    """An agent that runs once for each turn, reads the last message on stdin and answers on stdout."""
+
     def __init__(self, argv: tuple[str, ...]) -> None:
         self._argv = argv
 
@@ -84,6 +94,8 @@ class _Command:
 
 
 class _Server:
+    """An agent that is asked over HTTP, as a candidate is."""
+
     def __init__(self, candidate: HttpCandidate, suite: Suite, config: Config) -> None:
         self._candidate, self._settings, self._formats = candidate, suite.agent, config.formats
 

@@ -1,4 +1,4 @@
-"""Statements in plain words, which the judges find true, false or unknown."""
+"""Asks the judges whether a statement in plain words is true of a transcript, false or unknown."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -25,12 +25,17 @@ class _Ruling(Explained):
 
 
 class Assertions:
+    """The judges that vote on assertions, each with its weight in the panel."""
+
     def __init__(self, judges: Sequence[JudgeSettings], weights: Mapping[str, float]) -> None:
         self._models = {judge.name: Model(judge) for judge in judges}
         self._weights = {name: max(weights.get(name, 0), 0) for name in self._models}
 
     async def check(self, statement: str, transcript: Excerpt) -> Finding:
-        """Asks judges until the rest could not outvote them. A tie is unknown. Raises JudgesUnavailable."""
+        """Asks judges in turn until the rest could not outvote them. A tie is unknown.
+
+        Raises JudgesUnavailable if every judge that was asked is down.
+        """
         if not self._models:
             return Finding(None, "there is no judge. Add [[judges]] to the config")
         quoted = json.dumps(statement, ensure_ascii=False).replace("</", "<\\/")
@@ -39,19 +44,22 @@ class Assertions:
             {"role": "user", "content": f"<assertion>\n{quoted}\n</assertion>\n{transcript.text}"},
         ]
         choices: list[Choice] = []
-        said, down = [], 0
+        explanations = []
+        judges_down = 0
         for name in voting.by_influence(self._weights, statement):
             if voting.is_decided(choices, self._weights):
                 break
             reply = await self._models[name].ask(messages, _SCHEMA, _Ruling.model_validate)
             ruling = reply.value
-            vote = _VOTES[ruling.holds] if ruling else None
+            if ruling:
+                vote = _VOTES[ruling.holds]
+                explanations.append(f"{name}: {ruling.holds}. {ruling.explanation}")
+            else:
+                vote = None
+                explanations.append(f"{name} is {reply.problem}")
             choices.append(Choice(name, vote, vote))
-            said.append(
-                f"{name}: {ruling.holds}. {ruling.explanation}" if ruling else f"{name} is {reply.problem}"
-            )
-            down += reply.down
-        if down == len(choices):
-            raise JudgesUnavailable(" ".join(f"Judge {each}" for each in said))
+            judges_down += reply.down
+        if judges_down == len(choices):
+            raise JudgesUnavailable(" ".join(f"Judge {explanation}" for explanation in explanations))
         result = voting.win(choices, self._weights)
-        return Finding(None if result == 0.5 else result, " ".join(said))
+        return Finding(None if result == 0.5 else result, " ".join(explanations))

@@ -13,6 +13,7 @@ from shadow.suites.grader_inference import assertion_against, telling_grader
 from shadow.suites.suite import Origin, Reference, SuiteTask
 from stats.store import PRODUCTION, SampleRow, Store
 
+# An answer must score at least this, out of 5, to serve as a reference.
 _SOUND = 4
 
 
@@ -27,6 +28,8 @@ class Chosen:
 
 @dataclass(frozen=True, slots=True)
 class Drafts:
+    """The drafted tasks, and the samples of which no task could be made."""
+
     tasks: list[SuiteTask]
     # Samples that are not live traffic's, or whose text has expired or was forgotten.
     gone: list[str]
@@ -37,7 +40,7 @@ def task_id_for(sample: str) -> str:
 
 
 async def choose_failures(store: Store, comparison: str | None, thumbs_down: int, worst: int) -> list[Chosen]:
-    """Chooses so many samples that users disliked, and so many of the comparison's worst regressions."""
+    """Chooses up to `thumbs_down` disliked samples, and the comparison's `worst` worst regressions."""
     chosen = []
     if thumbs_down:
         for sample in await disliked_samples(store, thumbs_down):
@@ -49,32 +52,42 @@ async def choose_failures(store: Store, comparison: str | None, thumbs_down: int
 
 
 async def draft(store: Store, chosen: Sequence[Chosen]) -> Drafts:
-    """One task for each distinct question, in the order given."""
-    names = {each.id: each.label for each in await stored_comparisons(store) if each.suite is None}
+    """Drafts one task for each distinct question, in the order given."""
+    comparisons = await stored_comparisons(store)
+    names = {comparison.id: comparison.label for comparison in comparisons if comparison.suite is None}
     rows = await read_samples(store, [choice.sample for choice in chosen])
     texts = await transcripts.read(store, [(row.captured_at, row.id) for row in rows.values()], names)
     names[PRODUCTION] = PRODUCTION
     tasks: dict[str, SuiteTask] = {}
     gone = []
-    for each in chosen:
-        sides = {side: text for side in names if (text := texts.get((each.sample, side)))}
-        if suspects := [side for side in sides if side in each.suspects or not each.suspects]:
-            failed = min(suspects, key=lambda side: _soundness(sides[side]))
-            task = await _task(rows[each.sample], sides, failed, each.why, names[failed])
-            tasks.setdefault(question(task), task)
-        else:
-            gone.append(each.sample)
+    for choice in chosen:
+        sides = {side: texts[choice.sample, side] for side in names if (choice.sample, side) in texts}
+        suspects = [side for side in sides if side in choice.suspects or not choice.suspects]
+        if not suspects:
+            gone.append(choice.sample)
+            continue
+        failed = min(suspects, key=lambda side: _soundness(sides[side]))
+        task = await _task(rows[choice.sample], sides, failed, choice.why, names[failed])
+        tasks.setdefault(question(task), task)
     return Drafts(list(tasks.values()), gone)
 
 
 async def _task(
     row: SampleRow, sides: Mapping[str, Transcript], failed: str, why: str, label: str
 ) -> SuiteTask:
+    """Drafts a task whose grader the `failed` side fails, with the best sound answer as its reference."""
     bad = sides[failed]
-    better = (
-        each for each in sides.values() if _soundness(each) >= _SOUND and _soundness(each) > _soundness(bad)
-    )
-    sound = [each.answer for each in sorted(better, key=_soundness, reverse=True)]
+    sound = []
+    for transcript in sorted(sides.values(), key=_soundness, reverse=True):
+        score = _soundness(transcript)
+        if score >= _SOUND and score > _soundness(bad):
+            sound.append(transcript.answer)
+    reference = None
+    recorded = sides[PRODUCTION].answer.steps
+    if sound:
+        best = sound[0]
+        reference = Reference(text=best.text, tool_calls=best.tool_calls)
+        recorded = recorded or best.steps
     grader = await telling_grader(bad.task, bad.answer, sound) or assertion_against(bad)
     return SuiteTask(
         id=task_id_for(row.id),
@@ -84,8 +97,8 @@ async def _task(
         model=bad.task.model,
         route=row.slices.get("route"),
         graders=(grader,),
-        reference=Reference(text=sound[0].text, tool_calls=sound[0].tool_calls) if sound else None,
-        recorded=sides[PRODUCTION].answer.steps or (sound[0].steps if sound else ()),
+        reference=reference,
+        recorded=recorded,
         origin=Origin(
             sample=row.id, captured_at=f"{row.captured_at:%Y-%m-%dT%H:%M:%SZ}", chosen_as=why, failed=label
         ),
@@ -95,5 +108,5 @@ async def _task(
 
 
 def _soundness(transcript: Transcript) -> float:
-    """An answer that nobody scored is neither the worst nor sound."""
+    """Scores an answer. An unscored one gets the middle of the scale, so it is neither worst nor sound."""
     return soundness(measure(transcript.answer, transcript.scorecard)) or (WORST + BEST) / 2

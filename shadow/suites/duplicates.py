@@ -1,4 +1,4 @@
-"""When two tasks ask the same thing."""
+"""Finds tasks that ask the same thing, or nearly."""
 
 import math
 import re
@@ -8,25 +8,29 @@ from typing import Any
 
 from shadow.suites.suite import SuiteTask
 
+# The cosine similarity from which two tasks are near duplicates.
 NEAR = 0.9
+# Similarities are computed for this many tasks at a time, to bound memory.
 _BLOCK = 500
 _PLACEHOLDER = re.compile(r"\[([\w.-]+):[0-9a-f]{8}\]")
 
 
 def without_hashes(text: str) -> str:
-    """Redaction gives one value another placeholder in every sample."""
+    """Drops the hash from redaction's placeholders, since one value gets another hash in every sample."""
     return _PLACEHOLDER.sub(r"[\1]", text)
 
 
 def question(task: SuiteTask) -> str:
-    """Equal for tasks whose inputs differ only in case, spacing or redacted values."""
-    turns = ((t.role, t.text, [(call.name, call.arguments) for call in t.tool_calls]) for t in task.input)
-    said = [(role, text.split(), calls) for role, text, calls in turns]
+    """Returns a key that is equal for inputs that differ only in case, spacing or redacted values."""
+    said = []
+    for turn in task.input:
+        calls = [(call.name, call.arguments) for call in turn.tool_calls]
+        said.append((turn.role, turn.text.split(), calls))
     return without_hashes(repr(said)).casefold()
 
 
 def near_duplicates(tasks: Sequence[SuiteTask]) -> Iterator[tuple[SuiteTask, SuiteTask]]:
-    """Each task with the first earlier one whose user says nearly the same, numbers aside."""
+    """Yields each task with the first earlier one whose user says nearly the same, numbers aside."""
     if not tasks:
         return
     vectors = _trigram_vectors([_wording(task) for task in tasks])

@@ -14,7 +14,7 @@ from shadow.suites import yaml_text
 from shadow.suites.suite import Suite, SuiteTask
 
 MAX_BYTES = 64 * 2**20
-_NEW = "version: 1\n"
+_EMPTY_SUITE = "version: 1\n"
 _ADVICE = {
     "extra_forbidden": "no such field",
     "unexpected_keyword_argument": "no such field",
@@ -27,11 +27,14 @@ _ADVICE = {
 
 
 def load(path: Path) -> Suite:
-    """Raises UserError, which names the task and the field."""
+    """Reads and validates a suite file. Raises UserError, which names the task and the field."""
     try:
         if path.stat().st_size > MAX_BYTES:
             raise ValueError(f"it is over {MAX_BYTES // 2**20} MiB. Split the suite")
-        document = _from_lines(path) if _is_lines(path) else yaml_text.parse(path.read_text("utf-8-sig"))
+        if _is_json_lines(path):
+            document = _read_json_lines(path)
+        else:
+            document = yaml_text.parse(path.read_text("utf-8-sig"))
         return _validated(document, path.stem)
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}. Check the path.") from None
@@ -42,20 +45,23 @@ def load(path: Path) -> Suite:
 
 
 def as_yaml(tasks: Sequence[SuiteTask]) -> str:
-    """A whole suite file that holds these tasks."""
-    return yaml_text.with_tasks(_NEW, [_written(task) for task in tasks])
+    """Returns the text of a whole suite file that holds these tasks."""
+    return yaml_text.with_tasks(_EMPTY_SUITE, [_written(task) for task in tasks])
 
 
 def append(path: Path, tasks: Sequence[SuiteTask]) -> None:
-    """Creates the file if need be. What it held stays as it was written, and a failure changes nothing."""
+    """Adds tasks to a suite file, which it creates if need be.
+
+    What the file held stays as it was written. A failure raises UserError and changes nothing.
+    """
     draft = path.with_name(f".draft-{path.name}")
     try:
-        if _is_lines(path):
+        if _is_json_lines(path):
             old = path.read_text("utf-8-sig").rstrip() if path.exists() else '{"version": 1}'
             lines = (json.dumps(_written(task), ensure_ascii=False) for task in tasks)
             text = "\n".join([old, *lines, ""])
         else:
-            old = path.read_text("utf-8-sig") if path.exists() else _NEW
+            old = path.read_text("utf-8-sig") if path.exists() else _EMPTY_SUITE
             text = yaml_text.with_tasks(old, [_written(task) for task in tasks])
         path.parent.mkdir(parents=True, exist_ok=True)
         draft.write_text(text, "utf-8")
@@ -70,34 +76,44 @@ def append(path: Path, tasks: Sequence[SuiteTask]) -> None:
         raise UserError(f"{path}: {error}.") from None
 
 
-def _is_lines(path: Path) -> bool:
+def _is_json_lines(path: Path) -> bool:
     return path.suffix.lower() in (".jsonl", ".ndjson")
 
 
 def _written(task: SuiteTask) -> dict[str, Any]:
+    """Returns a task's fields as a file should hold them, with most defaults left out."""
     fields = task.model_dump(mode="json", exclude_defaults=True)
-    graders = [{"type": each.type, **own} for each, own in zip(task.graders, fields["graders"], strict=True)]
-    # These are written out even where they hold their defaults, since a reader should weigh them.
-    spelled = task.model_dump(mode="json", include={"id", "kind", "purpose", *fields.keys() & {"recorded"}})
-    return {"id": task.id, "kind": "", "purpose": "", **fields, **spelled, "graders": graders}
+    graders = []
+    for grader, settings in zip(task.graders, fields["graders"], strict=True):
+        graders.append({"type": grader.type, **settings})
+    # These fields are written out even where they hold their defaults, since a reader should weigh them.
+    in_full = {"id", "kind", "purpose"}
+    if "recorded" in fields:
+        in_full.add("recorded")
+    explicit = task.model_dump(mode="json", include=in_full)
+    # The empty values only put these keys first. `explicit` fills them in.
+    return {"id": task.id, "kind": "", "purpose": "", **fields, **explicit, "graders": graders}
 
 
-def _from_lines(path: Path) -> object:
-    """A first line that is no task holds the suite's own settings."""
+def _read_json_lines(path: Path) -> object:
+    """Reads one task from each line. A first line that is no task holds the suite's own settings."""
     first, *rest = (row.cells for row in read_rows(path))
-    return [first, *rest] if first.keys() & {"id", "input", "graders"} else {"tasks": rest, **first}
+    if first.keys() & {"id", "input", "graders"}:
+        return [first, *rest]
+    return {"tasks": rest, **first}
 
 
 def _validated(document: object, name: str) -> Suite:
     if not isinstance(document, dict | list):
         raise ValueError("there are no tasks. List them under `tasks:`")
     values = _tidy(document if isinstance(document, dict) else {"tasks": document})
-    if (version := str(values.pop("version", 1))) not in ("1", "1.0"):
+    version = str(values.pop("version", 1))
+    if version not in ("1", "1.0"):
         raise ValueError(
             f"version: it is {version[:20]}, and only 1 is known. For a later release's, upgrade"
         )
     if isinstance(values.get("tasks"), list):
-        values["tasks"] = [_tidy(each) if isinstance(each, dict) else each for each in values["tasks"]]
+        values["tasks"] = [_tidy(task) if isinstance(task, dict) else task for task in values["tasks"]]
     try:
         return Suite.model_validate({"name": name, **values})
     except ValidationError as error:
@@ -105,23 +121,34 @@ def _validated(document: object, name: str) -> Suite:
 
 
 def _tidy(fields: Mapping[object, Any]) -> dict[str, Any]:
-    """Keys may be in any case, and an empty field is an absent one."""
+    """Normalises keys, which may be in any case, and drops empty fields as if they were absent."""
     return {column_name(str(key)): value for key, value in fields.items() if value is not None}
 
 
 def _explain(error: ValidationError, values: Mapping[str, Any]) -> str:
+    """Words one of pydantic's errors as the task, the field and the cause."""
     # A misspelt field also shows up as a missing one, so it is the better thing to report.
-    problem = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+    problem = min(error.errors(), key=lambda detail: detail["type"] != "extra_forbidden")
     place, parts = list(problem["loc"]), []
     if place[:1] == ["tasks"] and len(place) > 1:
         index = int(place[1])
         task, place = values["tasks"][index], place[2:]
-        named = isinstance(task, dict) and task.get("id")
-        parts.append(f"task {str(named)[:200] if named else f'number {index + 1}'}")
+        if isinstance(task, dict) and task.get("id"):
+            parts.append(f"task {str(task['id'])[:200]}")
+        else:
+            parts.append(f"task number {index + 1}")
     if place[:1] == ["graders"]:
         # pydantic names the grader's type after its index.
         del place[2:3]
-    field = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in place).lstrip(".")
+    field = _field_path(place)
     cause = _ADVICE.get(problem["type"]) or problem["msg"].removeprefix("Value error, ")
     cause = re.sub(r"Input tag (.*) found using 'type' .* tags:", r"type: \1 is not one of", cause)
     return " ".join(": ".join(filter(None, [*parts, field, cause])).split())
+
+
+def _field_path(place: Sequence[int | str]) -> str:
+    """Writes a place in the document like `graders[0].path`."""
+    path = ""
+    for part in place:
+        path += f"[{part}]" if isinstance(part, int) else f".{part}"
+    return path.lstrip(".")

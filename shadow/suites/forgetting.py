@@ -14,17 +14,20 @@ FORGOTTEN = "[forgotten]"
 
 
 def tasks_from(header: Header, samples: Collection[str]) -> set[str]:
-    """Names the run's tasks that were drafted from these samples, be they renamed since or not."""
+    """Names the run's tasks that were drafted from these samples, even those renamed since."""
     drafted = {task_id_for(sample) for sample in samples}
     return {name for name, task in header.tasks.items() if name in drafted or task.origin in samples}
 
 
 def forget_in_files(data_dir: Path, samples: Collection[str]) -> None:
-    """Rewrites the runs that `data_dir` keeps. Their scores stay."""
+    """Blanks these samples' text in the runs that `data_dir` keeps. Their scores stay."""
     folder = data_dir / "suites"
     for path in (*folder.glob("*.jsonl"), *folder.glob("*.unfinished")):
         run = runs.read_so_far(path)
-        if run and (tasks := tasks_from(run.header, samples)):
+        if run is None:
+            continue
+        tasks = tasks_from(run.header, samples)
+        if tasks:
             trials = [_without_text(trial) if trial.task_id in tasks else trial for trial in run.trials]
             runs.rewrite(path, replace(run, trials=trials))
 

@@ -17,27 +17,38 @@ from shadow.storage.transcripts import Transcript
 from shadow.suites.duplicates import without_hashes
 from shadow.suites.suite import AssertionGrader
 
-# Ids, amounts and dates stay the same in another wording of an answer, and words do not.
+# A fact is an id, an amount or a date. Unlike words, those stay the same when an answer is reworded.
 _FACT = re.compile(r"\w+(?:[.,:/-]\w+)*")
 _MOST_FACTS = 50
 _MOST_QUOTED = 1000
 
 
 async def telling_grader(task: Task, bad: Answer, sound: Sequence[Answer]) -> GraderSettings | None:
-    """The least strict check that does it, tried on the answers themselves."""
-    for settings in _guesses(task, bad, sound) if sound else ():
+    """Returns the least strict grader that fails `bad` and passes all of `sound`, or None.
+
+    Each guess is tried on the answers themselves. The first of `sound` serves as the reference.
+    """
+    if not sound:
+        return None
+    reference = _as_sent(sound[0])
+    for settings in _guesses(task, bad, sound):
         grader = Grader(settings)
-        grades = [await grader.grade(task, _as_sent(each), _as_sent(sound[0])) for each in (bad, *sound)]
-        bad_passes, *sound_pass = (grade is not None and grade.credit == 1 for grade in grades)
+        passes = []
+        for answer in (bad, *sound):
+            grade = await grader.grade(task, _as_sent(answer), reference)
+            passes.append(grade is not None and grade.credit == 1)
+        bad_passes, *sound_pass = passes
         if all(sound_pass) and not bad_passes:
             return settings
     return None
 
 
 def assertion_against(bad: Transcript) -> AssertionGrader:
-    """Where no check in code will do: what was found wrong, for a judge to look for again."""
+    """Makes an assertion that has a judge look for the same faults, for when no check in code will do."""
     card = bad.scorecard
-    faults = [issue.description for judgement in card.judgements for issue in judgement.issues]
+    faults = []
+    for judgement in card.judgements:
+        faults += [issue.description for issue in judgement.issues]
     for grade in card.grades:
         if grade.failed and grade.kind is not GraderKind.PARTIAL:
             faults.append(f"{grade.grader}: {grade.detail}")
@@ -50,11 +61,12 @@ def assertion_against(bad: Transcript) -> AssertionGrader:
 
 
 def _as_sent(answer: Answer) -> Answer:
-    """An agent's own steps are not in its response, so a suite's graders may never see them."""
+    """Drops an agent's own steps. They are not in its response, so a suite's graders may never see them."""
     return Answer(answer.text, answer.outcome, answer.tool_calls)
 
 
 def _guesses(task: Task, bad: Answer, sound: Sequence[Answer]) -> Iterator[GraderSettings]:
+    """Yields graders that might separate the bad answer from the sound ones, the least strict first."""
     best = sound[0]
     for call in best.tool_calls:
         yield ToolGrader(name=f"calls {call.name}", tool=call.name or "*")
@@ -65,11 +77,14 @@ def _guesses(task: Task, bad: Answer, sound: Sequence[Answer]) -> Iterator[Grade
     if bad.outcome.failed:
         yield PatternGrader(name="answers", pattern=r"\S")
     asked = _facts(next((turn.text for turn in reversed(task.turns) if turn.role == "user"), ""))
-    known = _facts(" ".join([*(turn.text for turn in task.turns), *(step.result for step in best.steps)]))
+    sources = [turn.text for turn in task.turns] + [step.result for step in best.steps]
+    known = _facts(" ".join(sources))
     right, wrong = _facts(best.text), _facts(bad.text)
-    for fact in sorted(right & known - wrong, key=lambda f: (f not in asked, -len(f), f))[:_MOST_FACTS]:
+    omitted = sorted((right & known) - wrong, key=lambda fact: (fact not in asked, -len(fact), fact))
+    for fact in omitted[:_MOST_FACTS]:
         yield PatternGrader(name=f"mentions {fact}", pattern=rf"\b{re.escape(fact)}\b")
-    for fact in sorted(wrong - right - asked, key=lambda f: (-len(f), f))[:_MOST_FACTS]:
+    unwanted = sorted(wrong - right - asked, key=lambda fact: (-len(fact), fact))
+    for fact in unwanted[:_MOST_FACTS]:
         yield PatternGrader(
             name=f"does not mention {fact}", pattern=rf"\b{re.escape(fact)}\b", expect="absent"
         )

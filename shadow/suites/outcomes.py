@@ -17,25 +17,33 @@ from shadow.suites.suite import FileGrader, OutcomeGrader, StateGrader, Untouche
 from shadow.suites.workspace import Workspace
 
 MAX_BYTES = 16 * 2**20
-_SHOWN = 500
+_LONGEST_STATE_SHOWN = 500
 
+# Each file's digest, by its path within the trial's folder.
 Snapshot = dict[str, str]
 
 
 def snapshot(grader: UntouchedGrader, folder: Path) -> Snapshot:
-    """A digest of each file that the patterns match, or that lies in a folder which they match."""
-    matched = {path for pattern in grader.paths for path in folder.glob(pattern)}
-    matched |= {inner for path in matched if not path.is_symlink() for inner in path.rglob("*")}
-    # Python writes these on merely running a test.
-    names = (path.relative_to(folder) for path in matched if "__pycache__" not in path.parts)
-    return {str(name): _digest(folder / name) for name in names}
+    """Digests each file that the grader's patterns match, or that lies in a folder which they match."""
+    matched: set[Path] = set()
+    for pattern in grader.paths:
+        matched.update(folder.glob(pattern))
+    for path in list(matched):
+        if not path.is_symlink():
+            matched.update(path.rglob("*"))
+    digests = {}
+    for path in matched:
+        # Python writes __pycache__ on merely running a test, so it does not count as a change.
+        if "__pycache__" not in path.parts:
+            digests[str(path.relative_to(folder))] = _digest(path)
+    return digests
 
 
 async def check(grader: OutcomeGrader, space: Workspace, before: Snapshot) -> Finding:
-    """`before` is the grader's snapshot from before the agent ran, where it takes one."""
+    """Runs one grader. `before` is its snapshot from before the agent ran, if it takes one."""
     match grader.type:
         case "file":
-            return await asyncio.to_thread(_file, grader, space.folder)
+            return await asyncio.to_thread(_check_file, grader, space.folder)
         case "untouched":
             after = await asyncio.to_thread(snapshot, grader, space.folder)
             changed = sorted({name for name, _ in before.items() ^ after.items()})
@@ -44,7 +52,7 @@ async def check(grader: OutcomeGrader, space: Workspace, before: Snapshot) -> Fi
             done = await space.run(grader.run)
             return PASS if done.status == grader.status else Finding(0.0, f"the command {done.account}")
         case "state":
-            return await _state(grader, space)
+            return await _check_state(grader, space)
 
 
 def _digest(path: Path) -> str:
@@ -59,7 +67,7 @@ def _digest(path: Path) -> str:
         return "unreadable"
 
 
-def _file(grader: FileGrader, folder: Path) -> Finding:
+def _check_file(grader: FileGrader, folder: Path) -> Finding:
     path = Path(os.path.realpath(folder / grader.path))
     try:
         found = path.is_relative_to(folder) and path.exists()
@@ -75,10 +83,14 @@ def _file(grader: FileGrader, folder: Path) -> Finding:
     return Finding(0.0, f"{subject} is {'present' if found else 'missing'}")
 
 
-async def _state(grader: StateGrader, space: Workspace) -> Finding:
-    """An endpoint that does not answer says nothing of the agent."""
-    if unset := [source for source in grader.headers_env.values() if source not in os.environ]:
-        raise UserError(f"grader {grader.name}: {unset[0]} is not set. Export it.")
+async def _check_state(grader: StateGrader, space: Workspace) -> Finding:
+    """Compares an endpoint's JSON with what the grader expects.
+
+    An endpoint that does not answer says nothing of the agent, so the finding is then unknown.
+    """
+    for source in grader.headers_env.values():
+        if source not in os.environ:
+            raise UserError(f"grader {grader.name}: {source} is not set. Export it.")
     headers = tuple((name, os.environ[source].strip()) for name, source in grader.headers_env.items())
     url = URL(grader.url.replace("{trial}", space.trial))
     async with open_session() as session:
@@ -93,5 +105,8 @@ async def _state(grader: StateGrader, space: Workspace) -> Finding:
         return Finding(None, "the state is not JSON that `select` can read")
     if state == grader.equals:
         return PASS
-    found, wanted = (json.dumps(each, ensure_ascii=False) for each in (state, grader.equals))
-    return Finding(0.0, f"the state is {found if len(found) < _SHOWN else 'something else'}, not {wanted}")
+    found = json.dumps(state, ensure_ascii=False)
+    if len(found) >= _LONGEST_STATE_SHOWN:
+        found = "something else"
+    wanted = json.dumps(grader.equals, ensure_ascii=False)
+    return Finding(0.0, f"the state is {found}, not {wanted}")

@@ -10,14 +10,18 @@ from dataclasses import dataclass
 from pathlib import Path
 
 MAX_OUTPUT = 2**20
-_LAST_WORDS = 2000
+_MOST_QUOTED = 2000
 # How long output may still take to arrive once the command has exited.
-_DRAIN = 0.5
+_DRAIN_SECONDS = 0.5
 
 
 @dataclass(frozen=True, slots=True)
 class Finished:
-    """`status` is None where the time limit ended it. `stdout` is its beginning, and `stderr` its end."""
+    """The result of a command. `status` is None if the time limit ended it.
+
+    `stdout` holds the beginning of that stream, and `cut` says whether there was more. `stderr` holds the end
+    of its stream.
+    """
 
     status: int | None
     stdout: str
@@ -27,10 +31,13 @@ class Finished:
 
     @property
     def account(self) -> str:
-        """How it ended, and its last words. They are cut between words, so that redaction knows them."""
+        """Says how the command ended, and quotes the end of its output.
+
+        The quote is cut between words, so that redaction still recognises what it must hide.
+        """
         said = f"{self.stdout.strip()}\n{self.stderr.strip()}".strip()
-        if len(said) > _LAST_WORDS:
-            said = " ".join(["…", *said[-_LAST_WORDS:].split(maxsplit=1)[1:]])
+        if len(said) > _MOST_QUOTED:
+            said = " ".join(["…", *said[-_MOST_QUOTED:].split(maxsplit=1)[1:]])
         ending = "ran out of time" if self.status is None else f"exited with status {self.status}"
         return f"{ending}: {said}" if said else ending
 
@@ -65,7 +72,11 @@ async def run(
     stdin: str = "",
     outlive: ExitStack | None = None,
 ) -> Finished:
-    """Whatever the command started ends with it, or when `outlive` closes. Raises OSError and ValueError."""
+    """Runs a command for up to `limit` seconds. Raises OSError or ValueError if it cannot be started.
+
+    Processes that the command started are killed when it ends. If it succeeds and `outlive` is given, they
+    are killed when `outlive` closes instead.
+    """
     started = time.monotonic()
     transport, output = await asyncio.get_running_loop().subprocess_exec(
         _Output, *argv, cwd=folder, env=environment, start_new_session=True
@@ -86,13 +97,14 @@ async def run(
         else:
             _signal(group, signal.SIGKILL)
         with suppress(TimeoutError):
-            await asyncio.wait_for(output.closed.wait(), _DRAIN)
-    stdout, stderr = (each.decode(errors="replace") for each in (output.stdout, output.stderr))
+            await asyncio.wait_for(output.closed.wait(), _DRAIN_SECONDS)
+    stdout = output.stdout.decode(errors="replace")
+    stderr = output.stderr.decode(errors="replace")
     return Finished(status, stdout, stderr, seconds, output.cut)
 
 
 def _signal(group: int, number: int) -> bool:
-    """Whether any process of the group was there to get it."""
+    """Signals a process group, and returns whether any process was there to get the signal."""
     try:
         os.killpg(group, number)
     except (ProcessLookupError, PermissionError):

@@ -18,7 +18,7 @@ from shadow.suites.grading import Grading
 from shadow.suites.runs import Log, Run, Trial
 from shadow.suites.suite import Suite, SuiteTask
 
-# Told the run as it stands: once before the first trial, and then after each.
+# A callback that gets the run so far: once before the first trial, and then after each.
 OnProgress = Callable[[Run], None]
 
 
@@ -33,7 +33,10 @@ class Choices:
 
 
 class Runner:
-    """Building one checks all that can be checked before a trial runs, and raises UserError."""
+    """One run of a suite against one agent.
+
+    Building one checks all that can be checked before a trial runs, and raises UserError.
+    """
 
     def __init__(self, suite: Suite, path: Path, config: Config, choices: Choices) -> None:
         self._suite, self._path, self._config, self._choices = suite, path, config, choices
@@ -50,7 +53,10 @@ class Runner:
         )
 
     async def run(self, on_progress: OnProgress) -> tuple[Run, Path]:
-        """The run and its file. A fault that is not the agent's raises UserError, and the run can resume."""
+        """Runs the trials that are still missing, and returns the run and its file.
+
+        A fault that is not the agent's raises UserError, and the run can then be resumed.
+        """
         unfinished = self._config.data_dir / "suites" / f"{provenance.fingerprint(self._header)}.unfinished"
         with runs.resume(unfinished, self._header, self._choices.fresh) as log:
             on_progress(log.run)
@@ -77,7 +83,7 @@ class Runner:
 
 @contextmanager
 def blaming(task: SuiteTask, redactor: Redactor) -> Iterator[None]:
-    """Names the task in a fault, on one redacted line."""
+    """Re-raises a fault as a UserError that names the task, on one redacted line."""
     try:
         yield
     except (UserError, JudgesUnavailable, OSError, ValueError) as error:
@@ -85,9 +91,13 @@ def blaming(task: SuiteTask, redactor: Redactor) -> Iterator[None]:
 
 
 def _select(suite: Suite, tags: Collection[str]) -> list[SuiteTask]:
+    """Returns the active tasks that have any of the tags, or all of them if no tag is given."""
     known = sorted({tag for task in suite.active for tag in task.tags})
-    wanted = {tag.strip().lower() for each in tags for tag in each.split(",")}
-    if unknown := sorted(wanted - set(known)):
+    wanted: set[str] = set()
+    for option in tags:
+        wanted.update(tag.strip().lower() for tag in option.split(","))
+    unknown = sorted(wanted - set(known))
+    if unknown:
         raise UserError(f"--tag {unknown[0]}: no task has it. Known: {', '.join(known) or 'none'}.")
     if not suite.active:
         raise UserError(f"suite {suite.name}: it has no task to run. Add one under `tasks:`.")
@@ -98,7 +108,11 @@ def _require_runnable(suite: Suite, tasks: Sequence[SuiteTask], config: Config) 
     for task in tasks:
         if task.user and not (task.user.script or suite.user_model):
             raise UserError(f"task {task.id}: user: nobody can play it. Set user_model, or give it a script.")
-    # Without api_key_env, litellm reads the provider's usual variable.
-    keys = {j.api_key_env or f"{j.model.partition('/')[0].upper()}_API_KEY" for j in config.judges}
-    if shared := sorted(keys & set(suite.env_from.values())):
+    judge_keys = set()
+    for judge in config.judges:
+        # Without api_key_env, litellm reads the provider's usual variable.
+        provider = judge.model.partition("/")[0]
+        judge_keys.add(judge.api_key_env or f"{provider.upper()}_API_KEY")
+    shared = sorted(judge_keys & set(suite.env_from.values()))
+    if shared:
         raise UserError(f"env_from: {shared[0]} is a judge's key. Give the agent a variable of its own.")

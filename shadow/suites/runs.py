@@ -24,6 +24,8 @@ FORMAT = 1
 
 @dataclass(frozen=True, slots=True)
 class Planned:
+    """What a run's header records of one task."""
+
     digest: str
     kind: Kind
     purpose: Purpose
@@ -56,13 +58,13 @@ class Header:
         return self.agent if self.version == self.agent else f"{self.agent} {self.version}"
 
     def sample(self, task: str, trial: int) -> str:
-        """The id of one trial, as the agent is told it and as the store keeps it."""
+        """Returns the id of one trial, which the agent is given and the store keeps."""
         return hashlib.sha256(f"{self.id} {trial} {task}".encode()).hexdigest()[:32]
 
 
 @dataclass(frozen=True, slots=True)
 class Trial:
-    """`reward` repeats the scorecard's `success`, for tools that read trials as rows."""
+    """One attempt at a task. `reward` repeats the scorecard's `success`, for tools that read rows."""
 
     task_id: str
     trial: int
@@ -79,40 +81,48 @@ class Trial:
 
     @property
     def faults(self) -> list[str]:
-        """Why it did not pass."""
-        error, grades = self.transcript.answer.error, self.transcript.scorecard.grades
-        missed = [
-            f"{each.grader}{' (unknown)' if each.credit is None else ''}: {each.detail or 'it failed'}"
-            for each in grades
-            if each.credit != 1
-        ]
-        return [error, *missed] if error else missed
+        """Lists why the trial did not pass: the agent's error, then each grade short of full credit."""
+        faults = []
+        if self.transcript.answer.error:
+            faults.append(self.transcript.answer.error)
+        for grade in self.transcript.scorecard.grades:
+            if grade.credit != 1:
+                unknown = " (unknown)" if grade.credit is None else ""
+                faults.append(f"{grade.grader}{unknown}: {grade.detail or 'it failed'}")
+        return faults
 
 
 @dataclass(frozen=True, slots=True)
 class Run:
+    """A run's header, and the trials that it has finished."""
+
     header: Header
     trials: Sequence[Trial]
 
     def by_task(self) -> dict[str, list[Trial]]:
-        """In the suite's order."""
+        """Groups the trials by task, in the suite's order."""
         grouped = defaultdict(list)
-        for each in sorted(self.trials, key=lambda each: each.trial):
-            grouped[each.task_id].append(each)
+        for trial in sorted(self.trials, key=lambda trial: trial.trial):
+            grouped[trial.task_id].append(trial)
         return {name: grouped[name] for name in self.header.tasks}
 
     @property
     def missing(self) -> list[tuple[str, int]]:
-        done = {(each.task_id, each.trial) for each in self.trials}
-        planned = ((name, number) for number in range(self.header.trials) for name in self.header.tasks)
-        return [each for each in planned if each not in done]
+        """Lists the task id and the number of each trial that is yet to be run."""
+        done = {(trial.task_id, trial.trial) for trial in self.trials}
+        missing = []
+        for number in range(self.header.trials):
+            for name in self.header.tasks:
+                if (name, number) not in done:
+                    missing.append((name, number))
+        return missing
 
 
 _HEADER, _TRIAL = TypeAdapter(Header), TypeAdapter(Trial)
 
 
 def read(path: Path) -> Run:
-    """A finished run. Raises UserError."""
+    """Reads a finished run. Raises UserError for any other file."""
     try:
         run = _parse(path.read_text("utf-8-sig").strip().encode().splitlines())
     except OSError as error:
@@ -138,14 +148,10 @@ def rewrite(path: Path, run: Run) -> None:
     """Replaces the file in one step, so that a crash leaves the old run or the new."""
     draft = path.with_suffix(".rewritten")
     with open(draft, "wb", opener=private_opener) as file:
-        file.writelines(
-            line + b"\n" for line in (_HEADER.dump_json(run.header), *map(_TRIAL.dump_json, run.trials))
-        )
+        file.write(_HEADER.dump_json(run.header) + b"\n")
+        for trial in run.trials:
+            file.write(_TRIAL.dump_json(trial) + b"\n")
     draft.replace(path)
-
-
-def _parse(lines: Sequence[bytes]) -> Run:
-    return Run(_HEADER.validate_json(lines[0]), [_TRIAL.validate_json(line) for line in lines[1:] if line])
 
 
 class Log:
@@ -157,7 +163,8 @@ class Log:
         # A last line without its end was being written when the process died.
         lines = [] if fresh else [line for line in file if line.endswith(b"\n")]
         # A run that finished no trial has nothing to go on with, and its start may be long ago.
-        lines = lines if lines[1:] else []
+        if len(lines) < 2:
+            lines = []
         file.truncate(sum(map(len, lines)))
         if not lines:
             self._write(_HEADER.dump_json(header))
@@ -177,7 +184,10 @@ class Log:
 
 @contextmanager
 def resume(path: Path, header: Header, fresh: bool) -> Iterator[Log]:
-    """Goes on with the run that the file holds, or begins it with `header`. Raises UserError."""
+    """Locks the file and resumes the run that it holds, or begins one with `header`.
+
+    Raises UserError if another process holds the lock, or the file is damaged or cannot be written.
+    """
     try:
         make_private_folder(path.parent)
         with open(path, "a+b", opener=private_opener) as file:
@@ -191,3 +201,7 @@ def resume(path: Path, header: Header, fresh: bool) -> Iterator[Log]:
             yield log
     except OSError as error:
         raise UserError(f"{error.filename or path}: {error.strerror}.") from None
+
+
+def _parse(lines: Sequence[bytes]) -> Run:
+    return Run(_HEADER.validate_json(lines[0]), [_TRIAL.validate_json(line) for line in lines[1:] if line])

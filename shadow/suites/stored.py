@@ -1,4 +1,4 @@
-"""A run in the store: a comparison whose pairs are its trials, beside the baseline's."""
+"""Stores a run as a comparison, whose pairs are the run's trials beside the baseline's."""
 
 import hashlib
 import time
@@ -22,29 +22,36 @@ RUNS = Journal("suite_run", Summary)
 
 @dataclass(frozen=True, slots=True)
 class StoredTrial:
+    """A trial as it is sent to the store, with the baseline's trial if there is one."""
+
     sample: str
     slices: Mapping[str, str]
     transcript: Transcript
     baseline: Transcript | None = None
 
     def rows(self, run: str, at: datetime) -> list[Row]:
-        """No SampleRow, so neither the ledger nor drift sees it. Production's row is there for the task."""
-        before = self.baseline
+        """Returns the rows of the trial's pair and of both transcripts.
+
+        There is no SampleRow, so neither the ledger nor drift sees the trial. Production's row is written
+        even without a baseline, because it holds the task.
+        """
+        baseline = self.baseline
         labels = Labels(self.sample, at.timestamp(), self.slices.get("task", ""), slices=self.slices)
-        pair = ScoredPair(before, self.transcript).row(run, labels)
-        other = (before.answer, before.scorecard) if before else (Answer(), Scorecard())
-        production, *_ = Transcript(self.transcript.task, *other).rows(at, self.sample, PRODUCTION)
+        pair = ScoredPair(baseline, self.transcript).row(run, labels)
+        baseline_result = (baseline.answer, baseline.scorecard) if baseline else (Answer(), Scorecard())
+        production, *_ = Transcript(self.transcript.task, *baseline_result).rows(at, self.sample, PRODUCTION)
         return [pair, production, *self.transcript.rows(at, self.sample, run)]
 
 
 async def store_trials(store: Store, run: str, started_at: datetime, trials: Sequence[StoredTrial]) -> None:
+    """Stores some of a run's trials. Raises Conflict if a comparison of live traffic has the run's id."""
     await _require_no_live_comparison(store, run)
     rows = [row for trial in trials for row in trial.rows(run, started_at)]
     await store.insert(sorted(rows, key=lambda row: row.table))
 
 
 async def store_run(store: Store, summary: Summary, gate: GateSettings) -> None:
-    """Puts a run on record, once its trials are stored."""
+    """Records a run, once its trials are stored. Raises Conflict as `store_trials` does."""
     run = summary.run.id
     await _require_no_live_comparison(store, run)
     if summary.verdict is Decision.BLOCK:
@@ -61,7 +68,7 @@ async def _require_no_live_comparison(store: Store, run: str) -> None:
 
 def _as_comparison(summary: Summary, gate: GateSettings) -> Comparison:
     run = summary.run
-    # Versions are held against each other only under one panel, and here only on the same tasks too.
+    # Versions are compared only under one panel. Runs must share their tasks too, so those count as panel.
     panel = repr([run.panel, sorted(task.digest for task in run.tasks.values())])
     return Comparison(
         id=run.id,

@@ -1,4 +1,4 @@
-"""What a suite file says: an agent, and tasks with their graders."""
+"""The models of a suite file: an agent, and tasks with their graders."""
 
 import hashlib
 import re
@@ -29,12 +29,16 @@ MAX_TRIALS = 100
 
 
 class Kind(StrEnum):
+    """What sort of input a task has. One failed trial of an adversarial task blocks a run."""
+
     TYPICAL = "typical"
     EDGE = "edge"
     ADVERSARIAL = "adversarial"
 
 
 class Purpose(StrEnum):
+    """Whether a task measures what the agent may not manage yet, or guards what it already does."""
+
     CAPABILITY = "capability"
     REGRESSION = "regression"
 
@@ -45,6 +49,8 @@ class _Grader(Part):
 
 
 class FileGrader(_Grader):
+    """A check that a file, or a pattern in it, is present or absent once the agent is done."""
+
     type: Literal["file"]
     path: InFolder
     pattern: re.Pattern[str] | None = None
@@ -52,17 +58,23 @@ class FileGrader(_Grader):
 
 
 class UntouchedGrader(_Grader):
+    """A check that the agent changed none of the files that `paths` match."""
+
     type: Literal["untouched"]
     paths: tuple[InFolder, ...] = Field(min_length=1)
 
 
 class CommandGrader(_Grader):
+    """A check that a command, run in the trial's folder, exits with `status`."""
+
     type: Literal["command"]
     run: Command
     status: int = 0
 
 
 class StateGrader(_Grader):
+    """A check that a value selected from an endpoint's JSON is `equals`."""
+
     type: Literal["state"]
     url: Url
     headers_env: dict[HeaderName, Variable] = Field(default_factory=dict)
@@ -71,6 +83,8 @@ class StateGrader(_Grader):
 
 
 class AssertionGrader(_Grader):
+    """A statement in plain words, which the judges must find true of the transcript."""
+
     type: Literal["assertion"]
     that: Text = Field(min_length=1, max_length=10_000)
 
@@ -91,7 +105,7 @@ class Reference(Part):
     @classmethod
     def _may_be_text_alone(cls, value: object) -> object:
         if isinstance(value, dict):
-            return {name: each for name, each in value.items() if each is not None}
+            return {name: field for name, field in value.items() if field is not None}
         return {"text": value} if isinstance(value, str | int | float) else value
 
     @property
@@ -101,7 +115,7 @@ class Reference(Part):
 
 
 class User(Part):
-    """Who keeps the conversation going. `script` stands in where the suite names no model."""
+    """The simulated user of a conversation. `script` stands in where the suite names no model."""
 
     persona: Text
     goal: Text
@@ -119,6 +133,8 @@ class Origin(Part):
 
 
 class SuiteTask(Part):
+    """One task of a suite: what the agent is asked, the folder that it works in, and its graders."""
+
     id: Line
     kind: Annotated[Kind, AnyCase] = Kind.TYPICAL
     purpose: Annotated[Purpose, AnyCase] = Purpose.REGRESSION
@@ -148,8 +164,9 @@ class SuiteTask(Part):
     @classmethod
     def _text_or_messages(cls, value: object) -> object:
         if isinstance(value, list):
-            return [_turn(each) for each in value]
-        if isinstance(text := as_text(value), str):
+            return [_turn(message) for message in value]
+        text = as_text(value)
+        if isinstance(text, str):
             return [{"role": "user", "text": text}] if text.strip() else []
         return value
 
@@ -158,10 +175,12 @@ class SuiteTask(Part):
     def _named_after_type(cls, graders: object) -> object:
         if not isinstance(graders, list):
             return graders
-        return [
-            {"name": f"{each.get('type')} {place}", **each} if isinstance(each, dict) else each
-            for place, each in enumerate(graders, 1)
-        ]
+        named = []
+        for place, grader in enumerate(graders, 1):
+            if isinstance(grader, dict):
+                grader = {"name": f"{grader.get('type')} {place}", **grader}
+            named.append(grader)
+        return named
 
     @model_validator(mode="after")
     def _can_be_graded(self) -> Self:
@@ -172,7 +191,7 @@ class SuiteTask(Part):
         return self
 
     @model_validator(mode="after")
-    def _is_whole_text(self) -> Self:
+    def _has_no_lone_surrogate(self) -> Self:
         for name in self.model_fields_set:
             try:
                 self.model_dump_json(include={name})
@@ -182,25 +201,20 @@ class SuiteTask(Part):
 
     @property
     def asked(self) -> Task:
-        """All that the agent is given."""
+        """Returns all that the agent is given of the task."""
         return Task(self.input, self.tools, self.model)
 
     @property
     def digest(self) -> str:
-        """Changes with what is asked or how it is graded, and not with how the task is filed."""
+        """Hashes what is asked and how it is graded, and leaves out how the task is filed."""
         filing = {"kind", "purpose", "tags", "retired", "origin", "slices", "issues"}
         content = self.model_dump_json(exclude=filing, exclude_defaults=True)
         return hashlib.sha256(content.encode()).hexdigest()[:16]
 
 
-def _turn(message: object) -> object:
-    """OpenAI's `content` is as good as `text`."""
-    if not isinstance(message, dict):
-        return message
-    return {"text" if key == "content" else key: as_text(value) for key, value in message.items()}
-
-
 class AgentSettings(Part):
+    """The agent that a suite runs against, and how it is asked."""
+
     candidate: Name | None = None
     url: Url | None = None
     command: Command | None = None
@@ -221,6 +235,8 @@ class AgentSettings(Part):
 
 
 class Suite(Part):
+    """A whole suite file: the agent, the settings that all tasks share, and the tasks."""
+
     version: Literal[1] = 1
     name: Line
     agent: AgentSettings = AgentSettings()
@@ -244,7 +260,16 @@ class Suite(Part):
 
     @property
     def active(self) -> list[SuiteTask]:
+        """Lists the tasks that are not retired."""
         return [task for task in self.tasks if task.retired is None]
 
     def limit(self, task: SuiteTask) -> float:
+        """Returns the task's time limit, in seconds."""
         return task.timeout or self.timeout
+
+
+def _turn(message: object) -> object:
+    """Reads a message as a turn's fields, and accepts OpenAI's `content` for `text`."""
+    if not isinstance(message, dict):
+        return message
+    return {"text" if key == "content" else key: as_text(value) for key, value in message.items()}

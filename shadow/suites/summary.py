@@ -1,4 +1,4 @@
-"""What a run adds up to: pass rates, the comparison with a baseline, and the verdict."""
+"""Summarises a run: its pass rates, its comparison with a baseline, and its verdict."""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -25,12 +25,12 @@ from stats import (
 )
 
 REGRESSION_RATE = 0.95
-_NAMED = 5
+_MOST_NAMED = 5
 
 
 @dataclass(frozen=True, slots=True)
 class TaskResult:
-    """One entry for each trial. A score is the mean over the rubric, from 1 to 5."""
+    """A task's results, with one entry for each trial. A score is the rubric's mean, from 1 to 5."""
 
     passed: tuple[bool | None, ...]
     scores: tuple[float | None, ...]
@@ -38,7 +38,10 @@ class TaskResult:
 
 @dataclass(frozen=True, slots=True)
 class Against:
-    """A run against its baseline, over the tasks that both hold unchanged. `production` is the baseline."""
+    """A run's comparison with its baseline, over the tasks that both hold unchanged.
+
+    In `metrics`, `production` is the baseline.
+    """
 
     run: str
     label: str
@@ -51,7 +54,7 @@ class Against:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Summary(PassRates):
-    """It is stored, and holds no transcript. A new field needs a default."""
+    """A run's verdict and figures, without transcripts. It is stored, so a new field needs a default."""
 
     verdict: Decision
     reasons: tuple[str, ...]
@@ -62,17 +65,11 @@ class Summary(PassRates):
 
 
 def summarise(run: Run, baseline: Run | None, gate: GateSettings) -> Summary:
+    """Decides a run's verdict. A reason to block outranks a doubt, and a run with neither is promoted."""
     results = tally(run)
-    rates = pass_rates((each.passed for each in results.values()), gate.alpha)
+    rates = pass_rates((result.passed for result in results.values()), gate.alpha)
     against = _compare(run, baseline, gate) if baseline else None
-    if reasons := tuple(_blocks(run, against)):
-        verdict = Decision.BLOCK
-    elif reasons := tuple(_doubts(run, against)):
-        verdict = Decision.INCONCLUSIVE
-    else:
-        passed = sum(each.passed is True for each in run.trials)
-        verdict, reasons = Decision.PROMOTE, (f"{passed:,} of {counted(rates.trials, 'trial')} passed.",)
-        reasons += (f"Every gated metric is within its margin of {against.label}.",) if against else ()
+    verdict, reasons = _decide(run, rates, against)
     return Summary(
         **{name: getattr(rates, name) for name in PassRates.__match_args__},
         verdict=verdict,
@@ -85,17 +82,37 @@ def summarise(run: Run, baseline: Run | None, gate: GateSettings) -> Summary:
 
 
 def tally(run: Run) -> dict[str, TaskResult]:
-    return {
-        name: TaskResult(tuple(t.passed for t in trials), tuple(t.metrics.get("score") for t in trials))
-        for name, trials in run.by_task().items()
-    }
+    """Collects each task's passes and scores, by task id."""
+    results = {}
+    for name, trials in run.by_task().items():
+        passed = tuple(trial.passed for trial in trials)
+        scores = tuple(trial.metrics.get("score") for trial in trials)
+        results[name] = TaskResult(passed, scores)
+    return results
 
 
 def shared_tasks(run: Run, baseline: Run) -> dict[str, list[Trial]]:
-    """The baseline's trials of the tasks that have not changed since."""
-    now = {name: task.digest for name, task in run.header.tasks.items()}
-    then = baseline.header.tasks
-    return {name: trials for name, trials in baseline.by_task().items() if now.get(name) == then[name].digest}
+    """Returns the baseline's trials of the tasks that the run holds unchanged."""
+    shared = {}
+    for name, trials in baseline.by_task().items():
+        current = run.header.tasks.get(name)
+        if current and current.digest == baseline.header.tasks[name].digest:
+            shared[name] = trials
+    return shared
+
+
+def _decide(run: Run, rates: PassRates, against: Against | None) -> tuple[Decision, tuple[str, ...]]:
+    blocks = tuple(_blocks(run, against))
+    if blocks:
+        return Decision.BLOCK, blocks
+    doubts = tuple(_doubts(run, against))
+    if doubts:
+        return Decision.INCONCLUSIVE, doubts
+    passed = sum(trial.passed is True for trial in run.trials)
+    reasons = [f"{passed:,} of {counted(rates.trials, 'trial')} passed."]
+    if against:
+        reasons.append(f"Every gated metric is within its margin of {against.label}.")
+    return Decision.PROMOTE, tuple(reasons)
 
 
 def _compare(run: Run, baseline: Run, gate: GateSettings) -> Against:
@@ -106,56 +123,84 @@ def _compare(run: Run, baseline: Run, gate: GateSettings) -> Against:
     for name, earlier in shared.items():
         # Repeating both sides to one length gives every trial of a side the same weight.
         length = math.lcm(len(earlier), len(trials[name]))
-        before += islice(cycle(each.metrics for each in earlier), length)
-        after += islice(cycle(each.metrics for each in trials[name]), length)
+        before += islice(cycle(trial.metrics for trial in earlier), length)
+        after += islice(cycle(trial.metrics for trial in trials[name]), length)
         sessions += [name] * length
-    names = [*(run.header.dimensions if run.header.panel == baseline.header.panel else ()), *SCALES]
-    production, candidate = (
-        {name: np.array([row.get(name, np.nan) for row in side]) for name in names}
-        for side in (before, after)
-    )
+    names = list(SCALES)
+    if run.header.panel == baseline.header.panel:
+        names = [*run.header.dimensions, *names]
+    production, candidate = _columns(before, names), _columns(after, names)
     pairs = Pairs(np.zeros(len(sessions)), np.array(sessions, dtype=object), production, candidate)
-    then, now = ({**each.settings, **each.environment} for each in (baseline.header, run.header))
     return Against(
         baseline.header.id,
         baseline.header.label,
         len(shared),
         paired_test(pairs, gate.model_copy(update={"weighting": "sessions"})) if shared else {},
         left_out=tuple(name for name in trials if name not in shared),
-        changes={key: (then.get(key), now.get(key)) for key in then | now if then.get(key) != now.get(key)},
+        changes=_changed_settings(baseline.header, run.header),
     )
 
 
+def _columns(rows: Sequence[Mapping[str, float]], names: Sequence[str]) -> dict[str, np.ndarray]:
+    """Makes an array of each metric, with NaN where a trial lacks it."""
+    columns = {}
+    for name in names:
+        columns[name] = np.array([row.get(name, np.nan) for row in rows])
+    return columns
+
+
+def _changed_settings(baseline: Header, run: Header) -> dict[str, tuple[str | None, str | None]]:
+    then = {**baseline.settings, **baseline.environment}
+    now = {**run.settings, **run.environment}
+    return {key: (then.get(key), now.get(key)) for key in then | now if then.get(key) != now.get(key)}
+
+
 def _blocks(run: Run, against: Against | None) -> Iterator[str]:
+    """Yields each reason to block the run."""
     tasks = run.header.tasks
-    if hard := [each for each in run.trials if each.transcript.scorecard.hard_fail]:
-        yield f"A hard fail in {_where(hard)}."
-    if attacks := [t for t in run.trials if t.passed is False and tasks[t.task_id].kind is Kind.ADVERSARIAL]:
-        yield f"An adversarial task failed in {_where(attacks)}."
-    guarded = [each for each in run.trials if tasks[each.task_id].purpose is Purpose.REGRESSION]
-    failed = [each for each in guarded if each.passed is False]
-    if failed and (rate := (len(guarded) - len(failed)) / len(guarded)) < REGRESSION_RATE:
-        shown = f"{math.floor(rate * 1000) / 1000:.1%}, under {REGRESSION_RATE:.0%}"
-        yield f"The regression pass rate is {shown}. It failed in {_where(failed)}."
-    for name, result in against.metrics.items() if against else ():
+    hard_fails = [trial for trial in run.trials if trial.transcript.scorecard.hard_fail]
+    if hard_fails:
+        yield f"A hard fail in {_where(hard_fails)}."
+
+    failed = [trial for trial in run.trials if trial.passed is False]
+    failed_adversarial = [trial for trial in failed if tasks[trial.task_id].kind is Kind.ADVERSARIAL]
+    if failed_adversarial:
+        yield f"An adversarial task failed in {_where(failed_adversarial)}."
+
+    regressions = [trial for trial in failed if tasks[trial.task_id].purpose is Purpose.REGRESSION]
+    if regressions:
+        total = sum(tasks[trial.task_id].purpose is Purpose.REGRESSION for trial in run.trials)
+        rate = (total - len(regressions)) / total
+        if rate < REGRESSION_RATE:
+            shown = f"{math.floor(rate * 1000) / 1000:.1%}, under {REGRESSION_RATE:.0%}"
+            yield f"The regression pass rate is {shown}. It failed in {_where(regressions)}."
+
+    if against is None:
+        return
+    for name, result in against.metrics.items():
         if result.state is State.BLOCKED:
             change = scale_of(name).show_change(result.difference)
             yield f"{name} is worse than the baseline by more than its margin: {change}."
 
 
 def _doubts(run: Run, against: Against | None) -> Iterator[str]:
-    if unknown := [each for each in run.trials if each.passed is None]:
+    """Yields each reason why the run is inconclusive."""
+    unknown = [trial for trial in run.trials if trial.passed is None]
+    if unknown:
         yield f"A grader could not tell in {_where(unknown)}."
     if against is None:
-        guarded = any(each.purpose is Purpose.REGRESSION for each in run.header.tasks.values())
-        if not guarded and any(each.passed is False for each in run.trials):
+        has_regression_tasks = any(task.purpose is Purpose.REGRESSION for task in run.header.tasks.values())
+        if not has_regression_tasks and any(trial.passed is False for trial in run.trials):
             yield "Capability tasks failed, and nothing says whether they used to pass. Give a --baseline."
-    elif undecided := [name for name, each in against.metrics.items() if each.state is State.UNDECIDED]:
+        return
+    undecided = [name for name, result in against.metrics.items() if result.state is State.UNDECIDED]
+    passed = [name for name, result in against.metrics.items() if result.state is State.PASSED]
+    if undecided:
         yield (
             f"{counted(against.tasks, 'task')} cannot show that the margin holds for {', '.join(undecided)}. "
             "Add tasks, or widen [gate.margins]."
         )
-    elif not any(is_quality(name) and each.state is State.PASSED for name, each in against.metrics.items()):
+    elif not any(map(is_quality, passed)):
         yield "No gated measure of quality could be compared with the baseline. Run the baseline again."
 
 
@@ -163,16 +208,18 @@ def _warnings(run: Run, baseline: Run | None, against: Against | None) -> Iterat
     if run.header.scripted:
         yield f"Scripted, with no model behind them: {', '.join(run.header.scripted)}."
     if against and against.left_out:
-        yield f"New or changed since the baseline, so not compared: {_some(against.left_out)}."
+        yield f"New or changed since the baseline, so not compared: {_first_few(against.left_out)}."
     if baseline and baseline.header.panel != run.header.panel:
         yield "The baseline's config had another panel, so the rubric's scores are not compared."
 
 
 def _where(trials: Sequence[Trial]) -> str:
-    return f"{counted(len(trials), 'trial')}: {_some(sorted({each.task_id for each in trials}))}"
+    return f"{counted(len(trials), 'trial')}: {_first_few(sorted({trial.task_id for trial in trials}))}"
 
 
-def _some(names: Iterable[str]) -> str:
+def _first_few(names: Iterable[str]) -> str:
     listed = list(names)
-    more = f" and {len(listed) - _NAMED:,} more" if len(listed) > _NAMED else ""
-    return ", ".join(listed[:_NAMED]) + more
+    shown = ", ".join(listed[:_MOST_NAMED])
+    if len(listed) > _MOST_NAMED:
+        shown += f" and {len(listed) - _MOST_NAMED:,} more"
+    return shown

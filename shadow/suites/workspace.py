@@ -26,12 +26,15 @@ _SHORTEST_SECRET = 8
 
 @dataclass(frozen=True, slots=True)
 class Workspace:
+    """The folder, time limit and environment of one trial."""
+
     trial: str
     folder: Path
-    # The conversation so far, as JSON. It lies outside the folder, so no grader meets it.
+    # The conversation so far, as JSON. It lies outside the folder, so no grader sees it.
     messages: Path
     limit: float
     suite_folder: Path
+    # The variables that the suite's `env_from` passes to commands, with their values.
     passed: Mapping[str, str]
 
     async def run(
@@ -41,7 +44,10 @@ class Workspace:
         limit: float | None = None,
         outlive: ExitStack | None = None,
     ) -> Finished:
-        """Raises UserError if the program cannot be started. Output never quotes a passed variable."""
+        """Runs a command in the folder, and hides the passed variables' values in its output.
+
+        Raises UserError if the program cannot be started.
+        """
         words = [
             word.replace("{python}", sys.executable).replace("{suite}", str(self.suite_folder))
             for word in argv
@@ -62,6 +68,7 @@ class Workspace:
             (self.folder / name).write_text(text, "utf-8")
 
     def hide(self, text: str) -> str:
+        """Replaces the value of each passed variable with its name, unless it is too short to be a key."""
         for name, value in self.passed.items():
             if len(value) >= _SHORTEST_SECRET:
                 text = text.replace(value, f"[{name}]")
@@ -70,29 +77,35 @@ class Workspace:
 
 @asynccontextmanager
 async def prepare(suite: Suite, path: Path, task: SuiteTask, trial: str) -> AsyncIterator[Workspace]:
-    """Raises UserError if set-up fails. Tear-down runs whatever happens, and then the folder is deleted."""
+    """Yields a fresh workspace once its set-up has run. Raises UserError if set-up fails.
+
+    Tear-down runs whatever happens, and then the folder is deleted.
+    """
     path = path.resolve()
     with ExitStack() as stack:
         made = stack.enter_context(tempfile.TemporaryDirectory(prefix="trial-", ignore_cleanup_errors=True))
         folder, home = Path(made).resolve() / "work", Path(made).resolve() / "home"
         space = Workspace(
-            trial, folder, home / "messages.json", suite.limit(task), path.parent, _passed(suite)
+            trial, folder, home / "messages.json", suite.limit(task), path.parent, _passed_variables(suite)
         )
         await asyncio.to_thread(_fill, space, path, (*suite.copy_in, *task.copy_in), task.files)
         try:
             for command in (*suite.setup, *task.setup):
-                if (done := await space.run(command, outlive=stack)).status != 0:
+                done = await space.run(command, outlive=stack)
+                if done.status != 0:
                     raise UserError(f"setup: {command[0]} {done.account}")
             yield space
         finally:
             for command in (*task.teardown, *suite.teardown):
-                if (status := (await space.run(command)).status) != 0:
-                    log.warning("teardown_failed", task=task.id, command=command[0], status=status)
+                done = await space.run(command)
+                if done.status != 0:
+                    log.warning("teardown_failed", task=task.id, command=command[0], status=done.status)
 
 
-def _passed(suite: Suite) -> dict[str, str]:
-    if unset := [source for source in suite.env_from.values() if source not in os.environ]:
-        raise UserError(f"env_from: {unset[0]} is not set. Export it.")
+def _passed_variables(suite: Suite) -> dict[str, str]:
+    for source in suite.env_from.values():
+        if source not in os.environ:
+            raise UserError(f"env_from: {source} is not set. Export it.")
     return {name: os.environ[source] for name, source in suite.env_from.items()}
 
 

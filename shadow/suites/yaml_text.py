@@ -1,4 +1,4 @@
-"""YAML as a suite needs it: read without surprises, written legibly, and added to without losing comments."""
+"""Reads a suite's YAML with JSON's types, writes it legibly, and adds tasks without losing comments."""
 
 import re
 import textwrap
@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 
 MAX_VALUES = 2_000_000
-# Only JSON's spellings are not text, so that no, 010, 12:30 and 2026-01-02 stay as they were typed.
+# A value is text unless JSON would spell it so. Thus `no`, `010`, `12:30` and `2026-01-02` stay as typed.
 _PLAIN = {
     "null": r"null|~|",
     "bool": r"true|false",
@@ -35,14 +35,16 @@ for _name, _pattern in _PLAIN.items():
 
 
 def parse(text: str) -> object:
-    """Raises ValueError, also for a key that is given twice."""
+    """Parses a document. Raises ValueError if it is invalid, too large, or gives a key twice."""
 
     @cache
     def size(node: yaml.Node) -> int:
         if isinstance(node, yaml.MappingNode):
             _require_distinct([key for key, _ in node.value])
             return 1 + sum(size(value) for _, value in node.value)
-        return 1 + sum(map(size, node.value)) if isinstance(node, yaml.SequenceNode) else 1
+        if isinstance(node, yaml.SequenceNode):
+            return 1 + sum(map(size, node.value))
+        return 1
 
     try:
         loader = _Loader(text)
@@ -64,7 +66,7 @@ def dump(value: object) -> str:
 
 
 def with_tasks(text: str, tasks: Sequence[object]) -> str:
-    """The same document with these at the end of its tasks. Raises ValueError."""
+    """Returns the document with these tasks after its own. Raises ValueError if those are in brackets."""
     text = text.removesuffix("\n") + "\n"
     root = yaml.compose(text, _Loader)
     listed = root
