@@ -1,4 +1,4 @@
-"""Where things go on a chart. Templates draw them, as SVG.
+"""Computes where things go on a chart. Templates draw them, as SVG.
 
 Positions are percentages, so that a chart stretches to any width while its text and dots keep their size.
 """
@@ -14,11 +14,11 @@ from shadow.storage.trends import IssueWeek
 from stats import Metric, Point, State
 
 _HOUR, _DAY = 3600, 86_400
-# None is more than 2.5 times the last, so an axis has at least two ticks.
+# No step is more than 2.5 times the last, so an axis has at least two ticks.
 _TIME_STEPS = (
     *(10, 15, 30, 60, 120, 300, 600, 900, 1800),
-    *(n * _HOUR for n in (1, 2, 3, 6, 12)),
-    *(n * _DAY for n in (1, 2, 4, 7, 14, 28, 56, 91)),
+    *(hours * _HOUR for hours in (1, 2, 3, 6, 12)),
+    *(days * _DAY for days in (1, 2, 4, 7, 14, 28, 56, 91)),
 )
 _SHADES = 5
 # The room that a name takes on a chart.
@@ -27,7 +27,7 @@ _LINE_HEIGHT, _NAME_WIDTH = 7, 35
 
 @dataclass(frozen=True, slots=True)
 class Axis:
-    """From `start` at 0% to `end` at 100%. An upright axis starts at its top."""
+    """A scale that maps `start` to 0% and `end` to 100%. An upright axis starts at its top."""
 
     start: float
     end: float
@@ -38,24 +38,32 @@ class Axis:
 
 
 def axis(values: Iterable[float], *, upright: bool = False) -> Axis:
-    """Holds the values, between round ticks."""
+    """Returns an axis that holds the values and ends on round ticks."""
     ordered = sorted(values)
     low, high = ordered[0], ordered[-1]
     if high - low < 1e-9:
         low, high = low - (abs(low) or 1) / 10, high + (abs(high) or 1) / 10
     power = 10 ** math.floor(math.log10((high - low) / 5))
     step = next(size * power for size in (1, 2, 5, 10) if size * power * 5 >= high - low - 1e-12)
-    ticks = tuple(step * n for n in range(math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9) + 1))
-    return Axis(ticks[-1], ticks[0], ticks) if upright else Axis(ticks[0], ticks[-1], ticks)
+    first, last = math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9)
+    ticks = _ticks(step, first, last)
+    if upright:
+        return Axis(ticks[-1], ticks[0], ticks)
+    return Axis(ticks[0], ticks[-1], ticks)
 
 
 def time_axis(times: Sequence[float]) -> Axis:
-    start, end = (min(times), max(times)) if max(times) > min(times) else (times[0] - 10, times[0] + 10)
-    step = next((each for each in _TIME_STEPS if each * 5 > end - start), (end - start) / 4)
-    return Axis(start, end, tuple(step * n for n in range(math.ceil(start / step), int(end // step) + 1)))
+    """Returns an axis from the first time to the last, with ticks at round times."""
+    start, end = min(times), max(times)
+    if start == end:
+        start, end = start - 10, end + 10
+    span = end - start
+    step = next((seconds for seconds in _TIME_STEPS if seconds * 5 > span), span / 4)
+    return Axis(start, end, _ticks(step, math.ceil(start / step), int(end // step)))
 
 
 def time_label(at: float, along: Axis) -> str:
+    """Labels a tick with its date at midnight UTC, and otherwise with its time of day."""
     moment, span = datetime.fromtimestamp(at, UTC), along.end - along.start
     if at % _DAY == 0:
         return f"{moment.day} {moment:%b}"
@@ -63,15 +71,20 @@ def time_label(at: float, along: Axis) -> str:
 
 
 def line(x: Axis, y: Axis, xs: Iterable[float], ys: Iterable[float]) -> str:
+    """Returns the points of an SVG polyline through the values."""
     return " ".join(f"{x(across)},{y(up)}" for across, up in zip(xs, ys, strict=True))
 
 
 def band(x: Axis, y: Axis, xs: Sequence[float], lows: Sequence[float], highs: Sequence[float]) -> str:
+    """Returns the points of an SVG polygon that fills the space between `lows` and `highs`."""
     return f"{line(x, y, xs, highs)} {line(x, y, xs[::-1], lows[::-1])}"
 
 
 def margin_axis(metric: Metric) -> Axis:
-    """Worse is always to the left, and no change in the middle, so that rows can be read down."""
+    """Returns the axis on which a metric's interval is drawn beside its margin.
+
+    Worse is always to the left, and no change is in the middle, so that rows can be compared.
+    """
     reach = 1.15 * max(abs(metric.difference), *map(abs, metric.interval))
     if metric.margin:
         reach = max(min(reach, 5 * metric.margin), 1.15 * abs(metric.difference), 2 * metric.margin)
@@ -80,29 +93,46 @@ def margin_axis(metric: Metric) -> Axis:
 
 
 def deciding(metrics: Iterable[Metric]) -> Metric | None:
-    """What the verdict waits for: the first metric that is heading for a block, or else the last to pass."""
-    undecided = [each for each in metrics if each.state is State.UNDECIDED]
-    timed = sorted((each for each in undecided if each.pairs_needed), key=lambda each: each.pairs_needed or 0)
-    for each in timed:
-        if (each.difference < (each.limit or 0)) == (each.better == "higher"):
-            return each
-    return timed[-1] if timed and len(timed) == len(undecided) else None
+    """Returns the metric that the verdict waits for, or None if that cannot be estimated.
+
+    It is the first metric that is heading for a block, or else the last to pass.
+    """
+    undecided = [metric for metric in metrics if metric.state is State.UNDECIDED]
+    estimated = [metric for metric in undecided if metric.pairs_needed]
+    estimated.sort(key=lambda metric: metric.pairs_needed or 0)
+    for metric in estimated:
+        below_limit = metric.difference < (metric.limit or 0)
+        heading_for_block = below_limit == (metric.better == "higher")
+        if heading_for_block:
+            return metric
+    if estimated and len(estimated) == len(undecided):
+        return estimated[-1]
+    return None
 
 
 def history_axis(points: Sequence[Point], limit: float | None) -> Axis:
-    """The first intervals span nearly the whole scale, so they are allowed to run off the chart."""
-    settled = (end for point in points[len(points) // 3 :] for end in point.interval)
-    return axis([0, limit or 0, *settled, *(point.difference for point in points)], upright=True)
+    """Returns the upright axis of a metric's history.
+
+    The first intervals span nearly the whole scale, so they are allowed to run off the chart.
+    """
+    values = [0, limit or 0]
+    for point in points[len(points) // 3 :]:
+        values += point.interval
+    values += [point.difference for point in points]
+    return axis(values, upright=True)
 
 
 def frontier(versions: Iterable[Version]) -> list[Version]:
-    """Of the versions that can be placed, those that are neither blocked nor beaten, cheapest first."""
-    best = (each for each in versions if not (each.blocked or each.dominated_by))
-    return sorted((each for each in best if each.point.quality is not None), key=lambda each: each.cost or 0)
+    """Lists the versions that have a quality and are neither blocked nor dominated, cheapest first."""
+    best = []
+    for version in versions:
+        if not (version.blocked or version.dominated_by) and version.point.quality is not None:
+            best.append(version)
+    return sorted(best, key=lambda version: version.cost or 0)
 
 
 def stairs(cheapest_first: Sequence[Version], x: Axis, y: Axis) -> str:
-    """The best quality to be had at each cost."""
+    """Returns the points of a stepped line that shows the best quality to be had at each cost."""
     corners, height = [], y(cheapest_first[0].quality or 0)
     for version in cheapest_first:
         across, before = x(version.cost or 0), height
@@ -112,23 +142,37 @@ def stairs(cheapest_first: Sequence[Version], x: Axis, y: Axis) -> str:
 
 
 def labelled(versions: Iterable[Version], x: Axis, y: Axis) -> list[tuple[Version, float, float]]:
-    """Where each version's name goes: beside its dot, or as far below as it takes to clear the others."""
+    """Places each version's name beside its dot, or as far below as it takes to clear the other names.
+
+    A name that would fall below the chart is left out.
+    """
     placed: list[tuple[Version, float, float]] = []
-    for version in sorted(versions, key=lambda each: y(each.quality or 0)):
+    for version in sorted(versions, key=lambda version: y(version.quality or 0)):
         across, down = x(version.cost or 0), y(version.quality or 0)
-        above = [other + _LINE_HEIGHT for _, beside, other in placed if abs(beside - across) < _NAME_WIDTH]
-        placed.append((version, across, max([down, *above])))
-    return [each for each in placed if each[2] <= 100]
+        for _, other_across, other_down in placed:
+            if abs(other_across - across) < _NAME_WIDTH:
+                down = max(down, other_down + _LINE_HEIGHT)
+        placed.append((version, across, down))
+    return [(version, across, down) for version, across, down in placed if down <= 100]
 
 
 def heat(weeks: Sequence[IssueWeek]) -> dict[str, list[tuple[float, int]]]:
-    """Each category's share and shade in each week, commonest first."""
+    """Returns a heat map's rows: each category's share and shade in each week, commonest category first."""
     totals = sum((Counter(week.issues) for week in weeks), Counter[str]())
-    shares = {name: [w.issues.get(name, 0) / w.answers for w in weeks] for name, _ in totals.most_common()}
+    shares = {}
+    for category, _ in totals.most_common():
+        shares[category] = [week.issues.get(category, 0) / week.answers for week in weeks]
     highest = max(map(max, shares.values()), default=0)
-    return {name: [(share, shade(share, highest)) for share in row] for name, row in shares.items()}
+    rows = {}
+    for category, weekly in shares.items():
+        rows[category] = [(share, shade(share, highest)) for share in weekly]
+    return rows
 
 
 def shade(value: float, darkest: float) -> int:
-    """A heat map's class, from 0 for nothing."""
+    """Returns a heat map cell's shade, from 0 for nothing to 5 for `darkest` or more."""
     return math.ceil(_SHADES * min(value / darkest, 1))
+
+
+def _ticks(step: float, first: int, last: int) -> tuple[float, ...]:
+    return tuple(step * multiple for multiple in range(first, last + 1))

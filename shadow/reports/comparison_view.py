@@ -1,4 +1,4 @@
-"""All that is shown of one comparison, on its page and in its report."""
+"""Gathers all that is shown of one comparison, on its page and in its report."""
 
 import asyncio
 from dataclasses import dataclass
@@ -22,6 +22,8 @@ _URGENCY = [State.BLOCKED, State.APPROVED, State.UNDECIDED, State.PASSED, State.
 
 @dataclass(frozen=True, slots=True)
 class ComparisonView:
+    """A comparison with its verdict, one metric's history, and its commonest issues and worst pairs."""
+
     comparison: Comparison
     report: Report
     # Whether it is its candidate's running comparison, and whether a person may accept its block.
@@ -39,7 +41,7 @@ class ComparisonView:
 async def view_comparison(
     store: Store, gates: Gates, comparison: Comparison, metric: str | None
 ) -> ComparisonView:
-    """Follows the history of `metric`, or else of the metric that is most in doubt."""
+    """Reads a comparison's view, with the history of `metric` or else of the metric most in doubt."""
     assessment = await gates.assess(comparison)
     report, evidence = assessment.report, assessment.evidence
     if metric not in report.metrics:

@@ -1,4 +1,4 @@
-"""Where commands print."""
+"""The consoles that commands print to."""
 
 import typer
 from pydantic_core import to_json

@@ -1,4 +1,4 @@
-"""What differs between two answers: their words, and the tools that they called."""
+"""Finds what differs between two answers: their words, and the tools that they called."""
 
 import json
 import re
@@ -20,12 +20,17 @@ _LEAST_LIKENESS = 0.2
 
 @dataclass(frozen=True, slots=True)
 class Piece:
+    """A stretch of one text, and whether the other text differs there."""
+
     text: str
     differs: bool = False
 
 
 def marked(one: str | None, other: str | None) -> tuple[list[Piece], list[Piece]]:
-    """Both texts in pieces. Texts that have little in common are not marked, since all of them would be."""
+    """Splits both texts into pieces, and marks those that differ.
+
+    Texts that have little in common are left unmarked, since nearly every piece would be marked.
+    """
     whole = [Piece(one or "")], [Piece(other or "")]
     if one is None or other is None or one == other:
         return whole
@@ -38,25 +43,19 @@ def marked(one: str | None, other: str | None) -> tuple[list[Piece], list[Piece]
     return whole
 
 
-def _pieces(left: Sequence[str], right: Sequence[str]) -> tuple[list[Piece], list[Piece]]:
-    sides: tuple[list[Piece], list[Piece]] = [], []
-    for change, a, b, c, d in SequenceMatcher(None, left, right).get_opcodes():
-        # A space between two changes is part of one change.
-        differs = change != "equal" or "".join(left[a:b]).isspace()
-        sides[0].append(Piece("".join(left[a:b]), differs))
-        sides[1].append(Piece("".join(right[c:d]), differs))
-    return sides
-
-
 def aligned(left: Sequence[Called], right: Sequence[Called]) -> list[tuple[Called | None, Called | None]]:
-    """Rows in which calls to the same tool face each other, and any other call faces None."""
+    """Pairs up the two sides' calls to the same tool, in order. Any other call is paired with None."""
     rows: list[tuple[Called | None, Called | None]] = []
-    names = [call_of(each).name for each in left], [call_of(each).name for each in right]
-    for change, a, b, c, d in SequenceMatcher(None, *names).get_opcodes():
+    left_names = [call_of(called).name for called in left]
+    right_names = [call_of(called).name for called in right]
+    matcher = SequenceMatcher(None, left_names, right_names)
+    for change, left_start, left_end, right_start, right_end in matcher.get_opcodes():
+        left_calls, right_calls = left[left_start:left_end], right[right_start:right_end]
         if change == "equal":
-            rows += zip(left[a:b], right[c:d], strict=True)
+            rows += zip(left_calls, right_calls, strict=True)
         else:
-            rows += [*((each, None) for each in left[a:b]), *((None, each) for each in right[c:d])]
+            rows += [(called, None) for called in left_calls]
+            rows += [(None, called) for called in right_calls]
     return rows
 
 
@@ -65,6 +64,19 @@ def call_of(called: Step | ToolCall) -> ToolCall:
 
 
 def arguments(called: Step | ToolCall) -> str:
-    """In one order and spelling, so that only real differences are marked."""
+    """Writes a call's arguments in one order and spelling, so that only real differences are marked."""
     value = call_of(called).arguments
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, sort_keys=True)
+
+
+def _pieces(left: Sequence[str], right: Sequence[str]) -> tuple[list[Piece], list[Piece]]:
+    sides: tuple[list[Piece], list[Piece]] = [], []
+    for change, left_start, left_end, right_start, right_end in SequenceMatcher(
+        None, left, right
+    ).get_opcodes():
+        left_text, right_text = "".join(left[left_start:left_end]), "".join(right[right_start:right_end])
+        # A space between two changes is part of one change.
+        differs = change != "equal" or left_text.isspace()
+        sides[0].append(Piece(left_text, differs))
+        sides[1].append(Piece(right_text, differs))
+    return sides

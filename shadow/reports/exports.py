@@ -1,8 +1,8 @@
-"""Pairs as rows of a file, in the columns that `shadow compare` reads."""
+"""Writes pairs as the rows of a file, in the columns that `shadow compare` reads."""
 
 import csv
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields
 from typing import TextIO
 
@@ -21,53 +21,79 @@ _FORMULA = re.compile(r"(?:^|(?<=[;\t\r\n]))(?=[ \"]*[=+\-@\uff1d\uff0b\uff0d\uf
 
 
 class Export:
+    """A writer of pairs as CSV or JSON Lines. With `text`, a row also holds the question and the answers."""
+
     def __init__(
         self, file: TextIO, dimensions: Sequence[str], slice_by: str, *, as_csv: bool, text: bool
     ) -> None:
         self._file, self._slice_by, self._text = file, slice_by, text
-        self._metrics = [(side, name) for name in (*dimensions, *_METRICS) for side in _SIDES]
-        self._metrics.append(("candidate", "win"))
+        self._metrics = list(_metric_columns(dimensions))
         self._table = csv.writer(file) if as_csv else None
         if self._table:
-            names = (f"{side}_{name}" for side, name in self._metrics)
-            texts = ("input", *_SIDES) if text else ()
-            self._table.writerow(["id", "session", "slice", "captured_at", *names, *texts])
+            header = ["id", "session", "slice", "captured_at"]
+            header += [f"{side}_{name}" for side, name in self._metrics]
+            if text:
+                header += ["input", *_SIDES]
+            self._table.writerow(header)
 
     def write(self, pairs: Iterable[Pair]) -> None:
         for pair in pairs:
-            sides = dict(zip(_SIDES, (pair.production, pair.candidate), strict=True))
-            row: dict[str, object] = {
-                "id": pair.id,
-                "session": pair.session,
-                "slice": pair.slices.get(self._slice_by, ""),
-                "captured_at": pair.captured_at.isoformat(timespec="milliseconds"),
-            }
-            for side, name in self._metrics:
-                row[f"{side}_{name}"] = own.metrics.get(name) if (own := sides[side]) else None
             if self._table:
-                texts = [pair.task and question(pair.task), *map(_said, sides.values())] if self._text else []
-                self._table.writerow(map(_inert, (*row.values(), *texts)))
+                self._table.writerow(map(_without_formulas, self._csv_row(pair)))
             else:
-                row |= {"format": FORMAT, "slices": pair.slices}
-                if self._text:
-                    row |= {
-                        "task": pair.task,
-                        "answers": {name: _answer(each) for name, each in sides.items()},
-                    }
-                self._file.write(to_json(row).decode() + "\n")
+                self._file.write(to_json(self._json_row(pair)).decode() + "\n")
+
+    def _csv_row(self, pair: Pair) -> list[object]:
+        cells = list(self._shared_columns(pair).values())
+        if self._text:
+            cells += [pair.task and question(pair.task), _as_text(pair.production), _as_text(pair.candidate)]
+        return cells
+
+    def _json_row(self, pair: Pair) -> dict[str, object]:
+        row = self._shared_columns(pair)
+        row |= {"format": FORMAT, "slices": pair.slices}
+        if self._text:
+            row["task"] = pair.task
+            row["answers"] = {"production": _answer(pair.production), "candidate": _answer(pair.candidate)}
+        return row
+
+    def _shared_columns(self, pair: Pair) -> dict[str, object]:
+        sides = {"production": pair.production, "candidate": pair.candidate}
+        row: dict[str, object] = {
+            "id": pair.id,
+            "session": pair.session,
+            "slice": pair.slices.get(self._slice_by, ""),
+            "captured_at": pair.captured_at.isoformat(timespec="milliseconds"),
+        }
+        for side_name, metric in self._metrics:
+            side = sides[side_name]
+            row[f"{side_name}_{metric}"] = side.metrics.get(metric) if side else None
+        return row
+
+
+def _metric_columns(dimensions: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """Yields the side and the metric of each column of figures."""
+    for metric in (*dimensions, *_METRICS):
+        for side in _SIDES:
+            yield side, metric
+    yield "candidate", "win"
 
 
 def _answer(side: Side | None) -> Answer | None:
     if side is None or side.text is None:
         return None
-    shared = {each.name: getattr(side, each.name) for each in fields(Answer) if hasattr(side, each.name)}
+    shared = {field.name: getattr(side, field.name) for field in fields(Answer) if hasattr(side, field.name)}
     return Answer(**shared)
 
 
-def _said(side: Side | None) -> str:
-    calls = [f"{call.name} {arguments(call)}" for call in side.tool_calls] if side else []
-    return "\n".join(filter(None, [side.text if side else "", *calls]))
+def _as_text(side: Side | None) -> str:
+    """Writes an answer's text, and then each of its tool calls on a line."""
+    if side is None:
+        return ""
+    calls = [f"{call.name} {arguments(call)}" for call in side.tool_calls]
+    return "\n".join(filter(None, [side.text, *calls]))
 
 
-def _inert(cell: object) -> object:
+def _without_formulas(cell: object) -> object:
+    """Puts an apostrophe wherever a spreadsheet would begin a formula."""
     return _FORMULA.sub("'", cell) if isinstance(cell, str) else cell

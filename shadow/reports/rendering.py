@@ -1,4 +1,4 @@
-"""The templates, and how they write numbers and times."""
+"""Renders the templates, and holds the filters with which they write numbers and times."""
 
 import re
 from datetime import date, datetime
@@ -25,17 +25,19 @@ def render(template: str, **values: object) -> str:
 
 
 def static(name: str) -> str:
+    """Returns the text of a file in the package's `static` folder."""
     return files("shadow.reports").joinpath("static", name).read_text("utf-8")
 
 
 def link(*parts: str, **query: object) -> str:
-    """A path of the dashboard. Empty values are left out of its query."""
+    """Builds a path of the dashboard. Empty values are left out of its query."""
     given = {name: value for name, value in query.items() if value}
-    return "/" + "/".join(quote(part, safe="") for part in parts) + (f"?{urlencode(given)}" if given else "")
+    path = "/" + "/".join(quote(part, safe="") for part in parts)
+    return f"{path}?{urlencode(given)}" if given else path
 
 
 def question(task: Task) -> str:
-    """What the user said last."""
+    """Returns what the user said last."""
     return next((turn.text for turn in reversed(task.turns) if turn.role == "user"), "")
 
 
@@ -44,22 +46,30 @@ def _words(name: str) -> str:
 
 
 def _amount(value: float | None, metric: str = "score") -> str:
+    """Writes a metric's value in its unit."""
     if value is None:
         return UNKNOWN
     if metric == "cost":
-        return f"${value:,.2f}" if value >= 0.1 or not value else f"${float(f'{value:.3g}'):.8f}".rstrip("0")
+        if value >= 0.1 or not value:
+            return f"${value:,.2f}"
+        # A small cost keeps three significant digits, and is never written with an exponent.
+        rounded = float(f"{value:.3g}")
+        return f"${rounded:.8f}".rstrip("0")
     if metric in ("latency", "first_output"):
         return f"{value:,.2f} s" if value >= 1 else f"{value * 1000:.0f} ms"
     return scale_of(metric).show(value)
 
 
 def _change(value: float, metric: str = "score") -> str:
+    """Writes a change with its sign, or without one if it rounds to zero."""
     shown = scale_of(metric).show_change(value).replace("-", "\N{MINUS SIGN}")
     return shown if re.search("[1-9]", shown) else shown[1:]
 
 
 def _percent(value: float | None) -> str:
-    return UNKNOWN if value is None else f"{value:.1%}" if 0 < value < 0.1 else f"{value:.0%}"
+    if value is None:
+        return UNKNOWN
+    return f"{value:.1%}" if 0 < value < 0.1 else f"{value:.0%}"
 
 
 def _when(at: datetime | float) -> str:

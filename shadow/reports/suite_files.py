@@ -1,4 +1,4 @@
-"""A run as JUnit XML and as Markdown. Every failure comes with its transcript."""
+"""Writes a run as JUnit XML and as Markdown. Every failure comes with its transcript."""
 
 import json
 import re
@@ -17,14 +17,14 @@ _LONGEST_ENTRY = 10_000
 
 
 def junit(run: Run, summary: Summary) -> str:
-    """One case for each trial, and one for the verdict. What is unknown is skipped."""
+    """Writes one test case for each trial and one for the verdict. An unknown result is a skipped case."""
     header = run.header
     suite = ElementTree.Element("testsuite", name=header.suite, timestamp=header.started_at.isoformat())
     properties = ElementTree.SubElement(suite, "properties")
     for name, value in {"run": header.id, **header.settings, **header.environment}.items():
         ElementTree.SubElement(properties, "property", name=name, value=value)
 
-    def add(name: str, passed: bool | None, seconds: float, message: str, text: Iterable[str]) -> None:
+    def add_case(name: str, passed: bool | None, seconds: float, message: str, text: Iterable[str]) -> None:
         case = ElementTree.SubElement(
             suite, "testcase", classname=header.suite, name=name, time=f"{seconds:.3f}"
         )
@@ -34,11 +34,11 @@ def junit(run: Run, summary: Summary) -> str:
             )
             problem.text = "\n".join([*text, "", *_circumstances(summary)])
 
-    for each in _in_order(run):
-        seconds = each.transcript.answer.latency or 0
-        add(_name(each), each.passed, seconds, "; ".join(each.faults), transcript(each))
+    for trial in _in_order(run):
+        seconds = trial.transcript.answer.latency or 0
+        add_case(_name(trial), trial.passed, seconds, "; ".join(trial.faults), transcript(trial))
     decided = {Decision.PROMOTE: True, Decision.BLOCK: False}.get(summary.verdict)
-    add("verdict", decided, 0, " ".join(summary.reasons), summary.warnings)
+    add_case("verdict", decided, 0, " ".join(summary.reasons), summary.warnings)
     for name, path in (("tests", "testcase"), ("failures", "*/failure"), ("skipped", "*/skipped")):
         suite.set(name, str(len(suite.findall(path))))
     root = ElementTree.Element("testsuites")
@@ -48,24 +48,28 @@ def junit(run: Run, summary: Summary) -> str:
 
 
 def markdown(run: Run, summary: Summary) -> str:
+    """Writes the verdict, the run's tables, each trial that did not pass, and the settings."""
     header = run.header
     blocks = [f"# {markdown_text(f'{header.suite} on {header.label}')}: {summary.verdict}"]
     blocks.append("\n".join(f"- {markdown_text(line)}" for line in (*summary.reasons, *summary.warnings)))
     blocks += map(_table, suite_tables.of_run(summary))
-    for each in _in_order(run):
-        if not each.passed:
-            title = f"## {'Unknown' if each.passed is None else 'Failed'}: {markdown_text(_name(each))}"
-            blocks += [title, _fenced([*each.faults, "", *transcript(each)])]
+    for trial in _in_order(run):
+        if not trial.passed:
+            result = "Unknown" if trial.passed is None else "Failed"
+            title = f"## {result}: {markdown_text(_name(trial))}"
+            blocks += [title, _fenced([*trial.faults, "", *transcript(trial)])]
     facts = {"run": header.id, **header.settings, **header.environment}
     blocks += ["## Settings and environment", _table([["name", "value"], *map(list, facts.items())])]
     return printable("\n\n".join(blocks) + "\n")
 
 
 def transcript(trial: Trial) -> Iterator[str]:
-    return (
-        line if len(line) <= _LONGEST_ENTRY else f"{line[:_LONGEST_ENTRY]} [... the run's file has the rest]"
-        for line in _entries(trial)
-    )
+    """Yields a trial's messages, tool calls and results, and cuts any that is too long."""
+    for entry in _entries(trial):
+        if len(entry) <= _LONGEST_ENTRY:
+            yield entry
+        else:
+            yield f"{entry[:_LONGEST_ENTRY]} [... the run's file has the rest]"
 
 
 def _entries(trial: Trial) -> Iterator[str]:
@@ -87,13 +91,15 @@ def _call(call: ToolCall) -> str:
 
 
 def _circumstances(summary: Summary) -> Iterator[str]:
-    for key, (then, now) in summary.baseline.changes.items() if summary.baseline else ():
-        yield f"Changed since the baseline: {key}, from {then or 'nothing'} to {now or 'nothing'}"
+    if summary.baseline:
+        for key, (then, now) in summary.baseline.changes.items():
+            yield f"Changed since the baseline: {key}, from {then or 'nothing'} to {now or 'nothing'}"
     yield "Environment: " + ", ".join(f"{name} {value}" for name, value in summary.run.environment.items())
 
 
 def _in_order(run: Run) -> Iterator[Trial]:
-    return (each for trials in run.by_task().values() for each in trials)
+    for trials in run.by_task().values():
+        yield from trials
 
 
 def _name(trial: Trial) -> str:
@@ -106,6 +112,7 @@ def _table(rows: suite_tables.Rows) -> str:
 
 
 def _fenced(lines: Iterable[str]) -> str:
+    """Puts lines in a code block whose fence is longer than any run of backticks in them."""
     text = "\n".join(lines)
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    fence = "`" * max([3, *(len(backticks) + 1 for backticks in re.findall("`+", text))])
     return f"{fence}text\n{text}\n{fence}"

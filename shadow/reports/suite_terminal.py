@@ -1,4 +1,4 @@
-"""Runs, pass rates and audits on the terminal."""
+"""Prints runs, pass rates and audits on the terminal."""
 
 import textwrap
 from collections.abc import Iterable
@@ -10,7 +10,7 @@ from rich.text import Text
 from shadow.reports import suite_tables
 from shadow.reports.console import out
 from shadow.reports.escaping import printable
-from shadow.suites.audit import Audit
+from shadow.suites.audit import Audit, Share
 from shadow.suites.runs import Run
 from shadow.suites.summary import Summary
 from stats import Decision, PassRates, counted
@@ -20,19 +20,19 @@ _TASKS_SHOWN = 20
 
 
 def print_run(run: Run, summary: Summary) -> None:
+    """Prints a run's verdict, its tables, and the first tasks that did not pass."""
     title = printable(f"{run.header.suite} on {run.header.label}: ")
     out.print(Text.assemble(title, (summary.verdict, _COLOURS.get(summary.verdict, "yellow")), style="bold"))
     out.print(_size(summary))
-    _print_list([*(f"- {each}" for each in summary.reasons), *(f"! {each}" for each in summary.warnings)])
-    missed = [["task", "passed", "first fault"]]
-    for name, trials in run.by_task().items():
-        if faults := [fault for each in trials if not each.passed for fault in each.faults]:
-            passed = f"{sum(each.passed is True for each in trials)} of {len(trials)}"
-            missed.append([name, passed, textwrap.shorten(faults[0], 200)])
-    for rows in (*suite_tables.of_run(summary), missed[: _TASKS_SHOWN + 1]):
+    out.print()
+    _print_list("-", summary.reasons)
+    _print_list("!", summary.warnings)
+    for rows in suite_tables.of_run(summary):
         _print_table(rows)
-    if missed[_TASKS_SHOWN + 1 :]:
-        out.print(f"And {len(missed) - 1 - _TASKS_SHOWN:,} more. --markdown FILE has them all.")
+    failing = _failing_tasks(run)
+    _print_table([["task", "passed", "first fault"], *failing[:_TASKS_SHOWN]])
+    if len(failing) > _TASKS_SHOWN:
+        out.print(f"And {len(failing) - _TASKS_SHOWN:,} more. --markdown FILE has them all.")
 
 
 def print_rates(rates: PassRates) -> None:
@@ -43,13 +43,34 @@ def print_rates(rates: PassRates) -> None:
 def print_audit(audit: Audit) -> None:
     out.print(printable(f"{audit.suite}: {counted(audit.tasks, 'task')}, {counted(audit.runs, 'run')}"))
     mix = [["kind", "tasks", "share", "aim", ""]]
-    for kind, each in audit.mix.items():
-        aim = "{:.0%} to {:.0%}".format(*each.target)
-        advice = "" if each.within else "too few" if each.share < each.target[0] else "too many"
-        mix.append([kind, f"{each.tasks:,}", f"{each.share:.0%}", aim, advice])
+    for kind, share in audit.mix.items():
+        aim = "{:.0%} to {:.0%}".format(*share.target)
+        mix.append([kind, f"{share.tasks:,}", f"{share.share:.0%}", aim, _advice(share)])
     _print_table(mix)
-    findings = ([each.check.replace("_", " "), each.subject, each.detail] for each in audit.findings)
-    _print_table([["finding", "about", ""], *findings])
+    findings = [["finding", "about", ""]]
+    for finding in audit.findings:
+        findings.append([finding.check.replace("_", " "), finding.subject, finding.detail])
+    _print_table(findings)
+
+
+def _failing_tasks(run: Run) -> suite_tables.Rows:
+    """Returns a row for each task with a fault: its id, how many trials passed, and the first fault."""
+    rows = []
+    for name, trials in run.by_task().items():
+        faults = []
+        for trial in trials:
+            if not trial.passed:
+                faults += trial.faults
+        if faults:
+            passed = sum(trial.passed is True for trial in trials)
+            rows.append([name, f"{passed} of {len(trials)}", textwrap.shorten(faults[0], 200)])
+    return rows
+
+
+def _advice(share: Share) -> str:
+    if share.within:
+        return ""
+    return "too few" if share.share < share.target[0] else "too many"
 
 
 def _size(rates: PassRates) -> str:
@@ -57,10 +78,9 @@ def _size(rates: PassRates) -> str:
     return f"{counted(rates.tasks, 'task')}, {counted(rates.trials, 'trial')}{unknown}"
 
 
-def _print_list(lines: Iterable[str]) -> None:
-    out.print()
-    for line in lines:
-        out.print(printable(line))
+def _print_list(bullet: str, sentences: Iterable[str]) -> None:
+    for sentence in sentences:
+        out.print(printable(f"{bullet} {sentence}"))
 
 
 def _print_table(rows: suite_tables.Rows) -> None:

@@ -1,4 +1,4 @@
-"""A verdict on the terminal, and as an exit status."""
+"""Prints a verdict on the terminal, and turns it into an exit status."""
 
 from collections.abc import Iterable
 
@@ -17,10 +17,12 @@ _SLICE_ROWS = 12
 
 
 def exit_status(verdict: Verdict) -> int:
+    """Returns 0 for a promote, 1 for a block, and 3 for any other verdict."""
     return {Decision.PROMOTE: 0, Decision.BLOCK: 1}.get(verdict.verdict, 3)
 
 
 def print_verdict(name: str, verdict: Verdict, steps: Steps | None = None) -> None:
+    """Prints a verdict with its reasons, its tables of metrics and slices, and its notes."""
     title = f"{name} (control): " if verdict.control else f"{name}: "
     out.print(Text.assemble(title, _coloured(verdict.verdict), style="bold"))
     span = verdict.span
@@ -50,7 +52,11 @@ def _with_code(reason: Reason) -> str:
 
 
 def _coloured(word: str) -> Text:
-    return Text(word, "green" if word in _GOOD else "red" if word in _BAD else "yellow")
+    if word in _GOOD:
+        return Text(word, "green")
+    if word in _BAD:
+        return Text(word, "red")
+    return Text(word, "yellow")
 
 
 def _print_list(bullet: str, sentences: Iterable[str]) -> None:
@@ -90,7 +96,7 @@ def _metrics(verdict: Verdict) -> Table:
 
 
 def _slices(verdict: Verdict) -> Table:
-    """Every clear finding, and the leading metric of each slice while the table stays short."""
+    """Tabulates every clear finding, and the leading metric of each slice if there are few slices."""
     table = _table("slice", "pairs", "metric", "production", "candidate", "change", "")
     for part in verdict.slices:
         for position, (name, metric) in enumerate(part.metrics.items()):

@@ -11,7 +11,7 @@ _UNDECIDED = "undecided"
 
 @dataclass(frozen=True, slots=True)
 class Reason:
-    """One sentence of a verdict. `hold` is its code, where it is what holds a promotion back."""
+    """One sentence of a verdict. If it holds a promotion back, `hold` is that hold's code."""
 
     text: str
     hold: str = ""
@@ -19,6 +19,8 @@ class Reason:
 
 @dataclass(frozen=True, slots=True)
 class VerdictView:
+    """A verdict's reasons, warnings and notes, worded for display."""
+
     verdict: Verdict
 
     @property
