@@ -1,4 +1,4 @@
-"""Anthropic Messages."""
+"""Reads and writes the Anthropic Messages format."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -19,73 +19,37 @@ _MAX_TOKENS = 4096
 
 
 def task(request: JsonValue) -> Task:
+    """Reads a request's conversation, tools and model."""
     body = fields(request)
     return Task(tuple(_turns(body)), values.tools(body.get("tools")), string(body.get("model")) or None)
 
 
-def _turns(body: Object) -> Iterator[Turn]:
-    if system := values.content(body.get("system")):
-        yield Turn("system", system)
-    for message in objects(body.get("messages")):
-        said = message.get("content")
-        blocks = objects(said)
-        results = [block for block in blocks if block.get("type") == "tool_result"]
-        for result in results:
-            text = ("Error: " if result.get("is_error") else "") + values.content(result.get("content"))
-            yield Turn("tool", text, tool_call_id=string(result.get("tool_use_id")))
-        if blocks:
-            said = [b for b in blocks if not string(b.get("type")).endswith(("tool_use", "tool_result"))]
-        if said or not results:
-            yield Turn(values.role(message.get("role")), values.content(said), _calls(blocks))
-
-
-def _calls(blocks: Sequence[Object]) -> tuple[ToolCall, ...]:
-    used = (block for block in blocks if block.get("type") == "tool_use")
-    return tuple(values.tool_call(block.get("name"), block.get("input"), block.get("id")) for block in used)
-
-
 def answer(response: JsonValue) -> Answer:
+    """Reads a response that was not streamed. A failure is reported in the answer's `error`."""
     body = fields(response)
     blocks, stop = objects(body.get("content")), body.get("stop_reason")
     calls, finish = _calls(blocks), Finish.of(stop)
     written = joined(block.get("text") for block in blocks if block.get("type") == "text")
     text, thinking = values.without_thinking(written)
-    said = Answer(
+    error = values.failure(response) or finish.error
+    if not (error or stop or blocks):
+        error = "the response has no message"
+    without_usage = Answer(
         text=text,
         outcome=finish.outcome(calls),
         tool_calls=calls,
-        error=values.failure(response)
-        or finish.error
-        or (None if stop or blocks else "the response has no message"),
+        error=error,
         model=string(body.get("model")) or None,
         response_id=string(body.get("id")) or None,
         estimated_reasoning_tokens=estimate_tokens(
             thinking + joined(block.get("thinking") for block in blocks)
         ),
     )
-    return _with_usage(said, fields(body.get("usage")))
-
-
-def _with_usage(answer: Answer, usage: Object) -> Answer:
-    """Usage that is all zeros was not measured, so it stays unknown."""
-    fresh, output = count(usage.get("input_tokens")), count(usage.get("output_tokens"))
-    read, written = (count(usage.get(f"cache_{use}_input_tokens")) for use in ("read", "creation"))
-    if not (fresh or output or read or written):
-        return answer
-    return replace(
-        answer,
-        input_tokens=fresh,
-        output_tokens=output,
-        cache_read_tokens=read,
-        # Prices tell from this count that input_tokens leaves the cached ones out.
-        cache_write_tokens=written if read is None else written or 0,
-        cache_write_hour_tokens=count(fields(usage.get("cache_creation")).get("ephemeral_1h_input_tokens"))
-        or None,
-        cost=charge(usage),
-    )
+    return _with_usage(without_usage, fields(body.get("usage")))
 
 
 def streamed(events: Sequence[Event]) -> Answer:
+    """Assembles a stream's events into an answer, which has an error if the stream ended early."""
     message: dict[str, JsonValue] = {}
     usage: dict[str, JsonValue] = {}
     blocks: dict[int | None, tuple[Object, list[Object]]] = {}
@@ -108,37 +72,102 @@ def streamed(events: Sequence[Event]) -> Answer:
             case "error":
                 error = values.failure(event.data) or values.rendered(event.data) or "error"
     whole = answer({**message, "usage": usage, "content": [_block(*parts) for parts in blocks.values()]})
-    return replace(whole, error=error or (whole.error if stopped else "the stream ended before message_stop"))
+    if not (error or stopped):
+        error = "the stream ended before message_stop"
+    return replace(whole, error=error or whole.error)
+
+
+def is_output(event: Event) -> bool:
+    """Returns whether the event carries text or a tool call, as opposed to reasoning or metadata."""
+    data = fields(event.data)
+    part = fields(data.get("delta") or data.get("content_block"))
+    return bool(part.get("text")) or part.get("type") == "tool_use"
+
+
+def write(task: Task) -> Object:
+    """Writes a task's conversation and tools as the fields of a request."""
+    return {
+        "max_tokens": _MAX_TOKENS,
+        "system": "\n\n".join(turn.text for turn in task.turns if turn.role == "system"),
+        "messages": [_written_message(turn) for turn in task.turns if turn.role != "system"],
+        "tools": [written_tool(tool, "input_schema") for tool in task.tools],
+    }
+
+
+def _turns(body: Object) -> Iterator[Turn]:
+    system = values.content(body.get("system"))
+    if system:
+        yield Turn("system", system)
+    for message in objects(body.get("messages")):
+        content = message.get("content")
+        blocks = objects(content)
+        results = [block for block in blocks if block.get("type") == "tool_result"]
+        yield from map(_result_turn, results)
+        if blocks:
+            content = [block for block in blocks if not _is_tool_block(block)]
+        if content or not results:
+            yield Turn(values.role(message.get("role")), values.content(content), _calls(blocks))
+
+
+def _result_turn(result: Object) -> Turn:
+    text = values.content(result.get("content"))
+    if result.get("is_error"):
+        text = f"Error: {text}"
+    return Turn("tool", text, tool_call_id=string(result.get("tool_use_id")))
+
+
+def _is_tool_block(block: Object) -> bool:
+    return string(block.get("type")).endswith(("tool_use", "tool_result"))
+
+
+def _calls(blocks: Sequence[Object]) -> tuple[ToolCall, ...]:
+    calls = []
+    for block in blocks:
+        if block.get("type") == "tool_use":
+            calls.append(values.tool_call(block.get("name"), block.get("input"), block.get("id")))
+    return tuple(calls)
+
+
+def _with_usage(answer: Answer, usage: Object) -> Answer:
+    """Adds the reported token counts and charge.
+
+    Usage that is all zeros was not measured, so it stays unknown.
+    """
+    uncached, output = count(usage.get("input_tokens")), count(usage.get("output_tokens"))
+    cache_reads = count(usage.get("cache_read_input_tokens"))
+    cache_writes = count(usage.get("cache_creation_input_tokens"))
+    if not (uncached or output or cache_reads or cache_writes):
+        return answer
+    if cache_reads is not None and cache_writes is None:
+        # Pricing infers from the presence of this count that input_tokens leaves the cached ones out.
+        cache_writes = 0
+    hour_writes = count(fields(usage.get("cache_creation")).get("ephemeral_1h_input_tokens"))
+    return replace(
+        answer,
+        input_tokens=uncached,
+        output_tokens=output,
+        cache_read_tokens=cache_reads,
+        cache_write_tokens=cache_writes,
+        cache_write_hour_tokens=hour_writes or None,
+        cost=charge(usage),
+    )
 
 
 def _block(start: Object, deltas: Sequence[Object]) -> JsonValue:
+    """Merges a content block's deltas into the block that an unstreamed response would hold."""
     text = joined(part.get("text") for part in (start, *deltas))
     arguments = joined(delta.get("partial_json") for delta in deltas)
     thinking = joined(part.get("thinking") for part in (start, *deltas))
     return {**start, "text": text, "thinking": thinking, "input": arguments or start.get("input")}
 
 
-def is_output(event: Event) -> bool:
-    data = fields(event.data)
-    part = fields(data.get("delta") or data.get("content_block"))
-    return bool(part.get("text")) or part.get("type") == "tool_use"
-
-
 def _written_message(turn: Turn) -> dict[str, JsonValue]:
     if turn.role == "tool":
         result: JsonValue = {"type": "tool_result", "tool_use_id": turn.tool_call_id, "content": turn.text}
         return {"role": "user", "content": [result]}
-    blocks: list[JsonValue] = [{"type": "text", "text": turn.text}] if turn.text else []
-    blocks += [
-        {"type": "tool_use", "id": c.id, "name": c.name, "input": c.arguments} for c in turn.tool_calls
-    ]
+    blocks: list[JsonValue] = []
+    if turn.text:
+        blocks.append({"type": "text", "text": turn.text})
+    for call in turn.tool_calls:
+        blocks.append({"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments})
     return {"role": turn.role, "content": blocks}
-
-
-def write(task: Task) -> Object:
-    return {
-        "max_tokens": _MAX_TOKENS,
-        "system": "\n\n".join(turn.text for turn in task.turns if turn.role == "system"),
-        "messages": [_written_message(turn) for turn in task.turns if turn.role != "system"],
-        "tools": [written_tool(each, "input_schema") for each in task.tools],
-    }

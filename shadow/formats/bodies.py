@@ -1,4 +1,4 @@
-"""From the bytes on the wire to JSON values and events."""
+"""Decodes the bytes of a body into JSON values and stream events."""
 
 import json
 import re
@@ -20,7 +20,11 @@ class Malformed(ValueError):
 
 @dataclass(frozen=True, slots=True)
 class Event:
-    """`data` is parsed, or the raw text where that was not JSON. `end` is its offset in the decoded body."""
+    """One event of a stream.
+
+    `data` is parsed, or is the raw text where that was not JSON. `end` is the offset in the decoded body at
+    which the event ends.
+    """
 
     name: str
     data: JsonValue
@@ -28,6 +32,7 @@ class Event:
 
 
 def header(headers: Headers, name: str) -> str:
+    """Returns all of a header's values, joined by commas. `name` must be in lower case."""
     return ",".join(value for key, value in headers if key.lower() == name)
 
 
@@ -48,7 +53,7 @@ def decode(body: bytes) -> str:
 
 
 def parse(text: str) -> JsonValue:
-    """The JSON value, or the text itself where it is not JSON or is nested too deeply to parse."""
+    """Parses JSON. Returns the text itself where it is not JSON or is nested too deeply to parse."""
     try:
         # Unlike orjson, json accepts NaN and lone surrogates, which real clients and servers send.
         value: JsonValue = json.loads(text)
@@ -58,7 +63,10 @@ def parse(text: str) -> JsonValue:
 
 
 def events(headers: Headers, body: bytes) -> list[Event] | None:
-    """The events of a decoded stream, or None where the body is not a stream."""
+    """Splits a decompressed stream into events, or returns None if the body is not a stream.
+
+    Raises Skip if it has more than MAX_LINES lines.
+    """
     content_type = header(headers, "content-type").lower()
     # Some servers stream under text/plain, and the SDKs read them all the same.
     if "event-stream" in content_type or body.startswith((b"data:", b"event:")):
@@ -69,6 +77,7 @@ def events(headers: Headers, body: bytes) -> list[Event] | None:
 
 
 def _lines(body: bytes) -> Iterator[tuple[bytes, int]]:
+    """Yields each line with the offset at which it ends."""
     if max(body.count(b"\n"), body.count(b"\r")) > MAX_LINES:
         raise Skip(SkipReason.TOO_LARGE, f"a stream has over {MAX_LINES:,} lines.")
     end = len(_BOM) if body.startswith(_BOM) else 0
@@ -78,7 +87,7 @@ def _lines(body: bytes) -> Iterator[tuple[bytes, int]]:
 
 
 def _server_sent_events(body: bytes) -> Iterator[Event]:
-    """By the WHATWG rules, except that a last event needs no blank line after it, so long as it is whole."""
+    """Parses events by the WHATWG rules, except that a whole last event needs no blank line after it."""
     name, data = b"", list[bytes]()
     for line, end in _lines(body):
         field, _, value = line.partition(b":")

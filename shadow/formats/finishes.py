@@ -1,4 +1,4 @@
-"""What the reason that a provider gives for stopping says of its answer."""
+"""Interprets the finish reason that a provider gives for a response."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -21,6 +21,8 @@ _FAILURE_WORDS = ("error", "fail", "timeout")
 
 @dataclass(frozen=True, slots=True)
 class Finish:
+    """How a response ended: cut short, refused by a filter, failed, or normally if no field is set."""
+
     truncated: bool = False
     refused: bool = False
     error: str | None = None
@@ -37,7 +39,7 @@ class Finish:
         )
 
     def outcome(self, calls: tuple[ToolCall, ...], refusal: str = "") -> Outcome:
-        """The outcome, unless the answer has an error."""
+        """Returns the answer's outcome. The reader overrides it if the answer has an error."""
         if self.truncated:
             return Outcome.TRUNCATED
         if self.refused or refusal:

@@ -1,4 +1,4 @@
-"""OpenAI Responses."""
+"""Reads and writes the OpenAI Responses format."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -21,52 +21,32 @@ _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
 
 
 def task(request: JsonValue) -> Task:
+    """Reads a request's conversation, tools and model."""
     body = fields(request)
     return Task(tuple(_turns(body)), values.tools(declared_tools(body)), string(body.get("model")) or None)
 
 
 def declared_tools(body: Object) -> list[JsonValue]:
-    """The request's own tools, and those that items of its input add."""
-    holders = [body, *(item for item in objects(body.get("input")) if item.get("type") in _ADDS_TOOLS)]
-    return [tool for holder in holders for tool in objects(holder.get("tools"))]
-
-
-def _turns(body: Object) -> Iterator[Turn]:
-    if instructions := values.content(body.get("instructions")):
-        yield Turn("system", instructions)
-    if isinstance(body.get("input"), str):
-        yield Turn("user", string(body["input"]))
+    """Returns the tools that the request lists, and those that items of its input add."""
+    tools: list[JsonValue] = [*objects(body.get("tools"))]
     for item in objects(body.get("input")):
-        if "role" in item and item.get("type") not in _ADDS_TOOLS:
-            yield Turn(values.role(item["role"]), values.content(item.get("content")))
-        elif _is_call(item):
-            yield Turn("assistant", tool_calls=(_call(item),))
-        elif string(item.get("type")).endswith("_call_output"):
-            yield Turn("tool", values.content(item.get("output")), tool_call_id=string(item.get("call_id")))
-
-
-def _is_call(item: Object) -> bool:
-    """Whether the client is to run it. The provider's own calls have no call_id."""
-    is_for_client = bool(item.get("call_id")) and item.get("execution") != "server"
-    return string(item.get("type")).endswith("_call") and is_for_client
-
-
-def _call(item: Object) -> ToolCall:
-    places = ("arguments", "input", "action", "actions", "operation")
-    arguments = next((item[key] for key in places if item.get(key) is not None), None)
-    name = item.get("name") or string(item["type"]).removesuffix("_call")
-    return values.tool_call(name, arguments, item["call_id"])
+        if item.get("type") in _ADDS_TOOLS:
+            tools += objects(item.get("tools"))
+    return tools
 
 
 def answer(response: JsonValue) -> Answer:
+    """Reads a response that was not streamed.
+
+    A failure is reported in the answer's `error`. Raises Skip for a background response that has not
+    finished.
+    """
     body = fields(response)
     status = body.get("status")
     if body.get("background") and status in ("queued", "in_progress"):
         raise Skip(SkipReason.SERVER_STATE, "a background response holds no answer yet.")
     output = objects(body.get("output"))
-    messages = [item for item in output if item.get("type") == "message"]
-    final = [message for message in messages if message.get("phase") == "final_answer"] or messages
-    parts = [part for message in final for part in objects(message.get("content"))]
+    parts = _final_parts(output)
     written = joined(part.get("text") for part in parts if part.get("type") == "output_text")
     text, thinking = values.without_thinking(written)
     refusal = joined(part.get("refusal") for part in parts)
@@ -75,22 +55,24 @@ def answer(response: JsonValue) -> Answer:
     finish = Finish.of(fields(body.get("incomplete_details")).get("reason"))
     finish = replace(finish, truncated=status == "incomplete" and not finish.refused)
     finished = status in ("completed", "incomplete") or (status is None and bool(output))
-    said = Answer(
+    error = values.failure(response) or finish.error
+    if not (error or finished):
+        error = "the response was not completed"
+    without_usage = Answer(
         text="\n".join(filter(None, [text or refusal, *images])),
         outcome=finish.outcome(calls, refusal),
         tool_calls=calls,
-        error=values.failure(response)
-        or finish.error
-        or (None if finished else "the response was not completed"),
+        error=error,
         model=string(body.get("model")) or None,
         response_id=string(body.get("id")) or None,
         service_tier=string(body.get("service_tier")) or None,
         estimated_reasoning_tokens=estimate_tokens(thinking),
     )
-    return with_openai_usage(said, fields(body.get("usage")))
+    return with_openai_usage(without_usage, fields(body.get("usage")))
 
 
 def streamed(events: Sequence[Event]) -> Answer:
+    """Assembles a stream's events into an answer, which has an error if the stream ended early."""
     ending: Object = {}
     items: list[JsonValue] = []
     text: list[JsonValue] = []
@@ -113,10 +95,50 @@ def streamed(events: Sequence[Event]) -> Answer:
 
 
 def is_output(event: Event) -> bool:
+    """Returns whether the event carries text or a tool call, as opposed to reasoning or metadata."""
     data, kind = fields(event.data), _kind(event)
     if kind in ("response.output_text.delta", "response.refusal.delta"):
         return bool(data.get("delta"))
     return _is_call(fields(data.get("item")))
+
+
+def write(task: Task) -> Object:
+    """Writes a task's conversation and tools as the fields of a request."""
+    return {
+        "input": [item for turn in task.turns for item in _written_items(turn)],
+        "tools": [{"type": "function", **written_tool(tool)} for tool in task.tools],
+    }
+
+
+def _turns(body: Object) -> Iterator[Turn]:
+    instructions = values.content(body.get("instructions"))
+    if instructions:
+        yield Turn("system", instructions)
+    if isinstance(body.get("input"), str):
+        yield Turn("user", string(body["input"]))
+    for item in objects(body.get("input")):
+        if "role" in item and item.get("type") not in _ADDS_TOOLS:
+            yield Turn(values.role(item["role"]), values.content(item.get("content")))
+        elif _is_call(item):
+            yield Turn("assistant", tool_calls=(_call(item),))
+        elif string(item.get("type")).endswith("_call_output"):
+            yield Turn("tool", values.content(item.get("output")), tool_call_id=string(item.get("call_id")))
+
+
+def _is_call(item: Object) -> bool:
+    """Returns whether the item is a call for the client to run. The provider's calls have no call_id."""
+    is_for_client = bool(item.get("call_id")) and item.get("execution") != "server"
+    return string(item.get("type")).endswith("_call") and is_for_client
+
+
+def _call(item: Object) -> ToolCall:
+    arguments = None
+    for key in ("arguments", "input", "action", "actions", "operation"):
+        if item.get(key) is not None:
+            arguments = item[key]
+            break
+    name = item.get("name") or string(item["type"]).removesuffix("_call")
+    return values.tool_call(name, arguments, item["call_id"])
 
 
 def _kind(event: Event) -> str:
@@ -133,8 +155,11 @@ def _written_items(turn: Turn) -> Iterator[JsonValue]:
         yield {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": arguments}
 
 
-def write(task: Task) -> Object:
-    return {
-        "input": [item for turn in task.turns for item in _written_items(turn)],
-        "tools": [{"type": "function", **written_tool(each)} for each in task.tools],
-    }
+def _final_parts(output: Sequence[Object]) -> list[Object]:
+    """Returns the parts of the messages marked as the final answer, or of all if none is marked."""
+    messages = [item for item in output if item.get("type") == "message"]
+    final_messages = [message for message in messages if message.get("phase") == "final_answer"]
+    parts: list[Object] = []
+    for message in final_messages or messages:
+        parts += objects(message.get("content"))
+    return parts

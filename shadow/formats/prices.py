@@ -8,7 +8,10 @@ from judges import Answer, Bill, Estimate, Price, Task, ToolCall, estimate_token
 
 
 class Prices:
-    """The first model that `configured` does not cover imports litellm, which takes seconds."""
+    """A price list: the config's prices first, then litellm's.
+
+    The first lookup of a model that `configured` does not cover imports litellm, which takes seconds.
+    """
 
     def __init__(self, configured: Mapping[str, Price]) -> None:
         self._configured = configured
@@ -44,7 +47,7 @@ class Prices:
         return replace(answer, estimate=Estimate(bill.input, bill.output, self._cost(bill, answer, task)))
 
     def _cost(self, bill: Bill, answer: Answer, task: Task) -> float | None:
-        # A candidate may run another model than the one asked for, so the task's is only for want of a name.
+        # A candidate may run another model than the one asked for, so the task's model is only a fallback.
         model = answer.model or task.model
         return prices.cost(model, bill, self._configured_price(model or ""))
 
@@ -56,20 +59,24 @@ class Prices:
 
 
 def in_one_measure(production: Answer, candidate: Answer) -> tuple[dict[str, float], dict[str, float]]:
-    """Gives the metrics that replace each side's own in a pair, or none where both sides report usage.
+    """Returns estimated metrics to replace production's and the candidate's, if either lacks usage.
 
-    A reported amount is never set against an estimate, since their difference would be the estimate's error.
+    Both are empty where both sides report usage, or where either has no estimate. A reported amount is never
+    compared with an estimate, since their difference would be the estimate's error.
     """
     if production.has_usage and candidate.has_usage:
         return {}, {}
     if production.estimate is None or candidate.estimate is None:
         return {}, {}
-    before = {"estimated": 1.0, "tokens": float(production.estimate.tokens)}
-    after = {"estimated": 1.0, "tokens": float(candidate.estimate.tokens)}
+    production_metrics = {"estimated": 1.0, "tokens": float(production.estimate.tokens)}
+    candidate_metrics = {"estimated": 1.0, "tokens": float(candidate.estimate.tokens)}
     both_charged = production.cost is not None and candidate.cost is not None
     if not both_charged and production.estimate.cost is not None and candidate.estimate.cost is not None:
-        before["cost"], after["cost"] = production.estimate.cost, candidate.estimate.cost
-    return before, after
+        production_metrics["cost"], candidate_metrics["cost"] = (
+            production.estimate.cost,
+            candidate.estimate.cost,
+        )
+    return production_metrics, candidate_metrics
 
 
 def _input_tokens(answer: Answer, task: Task) -> int:
@@ -77,14 +84,14 @@ def _input_tokens(answer: Answer, task: Task) -> int:
     for tool in task.tools:
         texts += [tool.name, tool.description, json.dumps(tool.parameters, ensure_ascii=False)]
     for turn in task.turns:
-        texts += [turn.text, _spelled_out(turn.tool_calls)]
+        texts += [turn.text, _calls_as_text(turn.tool_calls)]
     return sum(map(estimate_tokens, texts))
 
 
 def _output_tokens(answer: Answer) -> int:
     calls = [*(step.call for step in answer.steps), *answer.tool_calls]
-    return estimate_tokens(answer.text + _spelled_out(calls)) + answer.estimated_reasoning_tokens
+    return estimate_tokens(answer.text + _calls_as_text(calls)) + answer.estimated_reasoning_tokens
 
 
-def _spelled_out(calls: Iterable[ToolCall]) -> str:
+def _calls_as_text(calls: Iterable[ToolCall]) -> str:
     return "".join(call.name + json.dumps(call.arguments, ensure_ascii=False) for call in calls)

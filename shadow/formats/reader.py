@@ -18,8 +18,6 @@ MAX_ERROR_LENGTH = 2000
 # What judges and people are shown of a filtered answer. It is the same whichever provider filtered it.
 FILTERED = "[The provider's content filter refused this request.]"
 _FILTER_STATUSES = (400, 403, 422, 451)
-
-
 _WIRE_FAILURES = {
     Ending.TIMEOUT: "the response did not finish in time",
     Ending.UNREACHABLE: "the server could not be reached",
@@ -28,12 +26,16 @@ _WIRE_FAILURES = {
 
 
 class Reader:
-    """Both methods are pure, may take a while on a large body, and raise nothing but Skip."""
+    """A reader of requests as tasks and of responses as answers, in the format of their route.
+
+    Its methods are pure, may take a while on a large body, and raise nothing but Skip.
+    """
 
     def __init__(self, formats: Sequence[FormatSettings] = ()) -> None:
         self._routes = Routes(formats)
 
     def task(self, request: Request) -> Task:
+        """Reads a request's task. Raises Skip if no format covers it or it holds no conversation."""
         format_ = self._format(request)
         try:
             body = bodies.decode(bodies.decompress(request.headers, request.body))
@@ -50,9 +52,13 @@ class Reader:
         return task
 
     def answer(self, request: Request, response: Response) -> Answer:
-        """Everything but the cost. `request` is production's, whichever side responded."""
+        """Reads a response as an answer, which is not yet priced.
+
+        `request` is production's, whichever side responded.
+        """
         format_ = self._format(request)
-        if failure := _WIRE_FAILURES.get(response.ending):
+        failure = _WIRE_FAILURES.get(response.ending)
+        if failure:
             answer = replace(_partial(format_, response), error=failure)
         elif not 200 <= response.status < 300:
             answer = _rejection(response)
@@ -66,15 +72,25 @@ class Reader:
         return replace(answer, latency=response.latency)
 
     def is_providers_format(self, request: Request) -> bool:
+        """Returns whether the request has a built-in format and not a configured one."""
         return not isinstance(self._format(request), ConfiguredFormat)
 
     def _format(self, request: Request) -> Format:
-        if format_ := self._routes.format_of(request.target):
+        format_ = self._routes.format_of(request.target)
+        if format_:
             return format_
         raise Skip(
             SkipReason.UNKNOWN_FORMAT,
             f"{_path(request)}: no format covers this route. Add one in [[formats]].",
         )
+
+
+def error_text(response: Response) -> str:
+    """Returns the body of a failed response as text, or "" if it cannot be decoded."""
+    try:
+        return bodies.decode(bodies.decompress(response.headers, response.body))
+    except (Malformed, Skip):
+        return ""
 
 
 def _path(request: Request) -> str:
@@ -92,12 +108,17 @@ def _read(format_: Format, response: Response) -> Answer:
     if events is None:
         answer = format_.answer(bodies.parse(bodies.decode(body)))
         return replace(answer, first_output=None if answer.error else response.latency)
-    first = next(filter(format_.is_output, events), None)
-    return replace(format_.streamed(events), first_output=_arrival(response, first.end) if first else None)
+    first_event = next(filter(format_.is_output, events), None)
+    answer = format_.streamed(events)
+    first_output = _arrival(response, first_event.end) if first_event else None
+    return replace(answer, first_output=first_output)
 
 
 def _partial(format_: Format, response: Response) -> Answer:
-    """What had arrived before the wire failed. The failure stands even where that cannot be read."""
+    """Reads what arrived before the connection failed.
+
+    If that cannot be read, the answer is empty, so that the failure is still reported.
+    """
     try:
         return _read(format_, response)
     except Skip:
@@ -105,7 +126,7 @@ def _partial(format_: Format, response: Response) -> Answer:
 
 
 def _arrival(response: Response, offset: int) -> float | None:
-    """When the decoded body reached this length, if that chunk was timed."""
+    """Returns when the decoded body reached `offset` bytes, or None if that chunk was not timed."""
 
     def decoded_length(arrival: tuple[int, float]) -> int:
         return len(bodies.decompress(response.headers, response.body[: arrival[0]]))
@@ -116,20 +137,15 @@ def _arrival(response: Response, offset: int) -> float | None:
 
 def _rejection(response: Response) -> Answer:
     body = bodies.parse(error_text(response))
-    said = (values.failure(body) or values.rendered(body)).strip()
-    return Answer(error=f"HTTP {response.status}: {said}" if said else f"HTTP {response.status}")
-
-
-def error_text(response: Response) -> str:
-    """The body of a failed response, or nothing where it cannot be decoded."""
-    try:
-        return bodies.decode(bodies.decompress(response.headers, response.body))
-    except (Malformed, Skip):
-        return ""
+    message = (values.failure(body) or values.rendered(body)).strip()
+    return Answer(error=f"HTTP {response.status}: {message}" if message else f"HTTP {response.status}")
 
 
 def _is_filtered(answer: Answer, response: Response) -> bool:
-    """Whether an error is a content filter's refusal. A provider may say so in the error's code alone."""
+    """Returns whether an error came from a content filter.
+
+    A provider may say so in the error's code alone.
+    """
     if response.status in _FILTER_STATUSES:
         body = bodies.parse(error_text(response))
         # Other parts of an error's body may quote the request.
@@ -138,7 +154,7 @@ def _is_filtered(answer: Answer, response: Response) -> bool:
 
 
 def _shortened(error: str) -> str:
-    """Cuts between words, since redaction would not recognise half of a secret."""
+    """Shortens a long error between words, since redaction would not recognise half of a secret."""
     if len(error) <= MAX_ERROR_LENGTH:
         return error
     return error[:MAX_ERROR_LENGTH].rpartition(" ")[0].rstrip("0123456789 ") + " …"

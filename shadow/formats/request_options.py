@@ -1,4 +1,4 @@
-"""What a request holds beside its task. With the two, the request can be made again from the store."""
+"""Keeps what a request holds beside its task, so that the request can be rebuilt from the store."""
 
 import json
 from collections.abc import Sequence
@@ -18,7 +18,10 @@ _HEADERS = ("accept", "content-type", "anthropic-version", "anthropic-beta", "op
 
 @dataclass(frozen=True, slots=True)
 class RequestOptions:
-    """`body` is a built-in format's options, or the `whole` body of a configured one."""
+    """The parts of a request that its task does not hold.
+
+    `body` has a built-in format's options. For a configured format it is the entire body, and `whole` is set.
+    """
 
     method: str
     target: str
@@ -27,7 +30,7 @@ class RequestOptions:
     whole: bool = False
 
     def as_sent(self) -> Request:
-        """Returns the request, if the whole of it was kept."""
+        """Rebuilds the request. The result is complete only if `whole` is set."""
         text = self.body if isinstance(self.body, str) else json.dumps(self.body)
         return Request(self.method, self.target, self.headers, text.encode())
 

@@ -1,4 +1,4 @@
-"""What every wire format can do, and which format a route has."""
+"""Defines the interface of a wire format, and finds the format that a route uses."""
 
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
@@ -15,7 +15,7 @@ from shadow.formats.values import Object
 
 
 class Format(Protocol):
-    """Reads decoded bodies. It reports a failure by setting the answer's `error`."""
+    """A reader of one wire format's decoded bodies. It reports a failure in the answer's `error`."""
 
     def task(self, request: JsonValue) -> Task: ...
     def answer(self, response: JsonValue) -> Answer: ...
@@ -26,7 +26,7 @@ class Format(Protocol):
 class BuiltinFormat(Format, Protocol):
     """A provider's protocol, in which a request can also be written. Each is a module of this package."""
 
-    # The paths that have it unless the config says otherwise.
+    # The pattern of the paths that use this format, unless the config says otherwise.
     ROUTE: str
     # The fields of a request that its task holds. All the others are its options.
     CONVERSATION: tuple[str, ...]
@@ -42,7 +42,7 @@ BUILTIN: dict[str, BuiltinFormat] = {
 
 
 class Routes:
-    """The config's formats, and after them the built-in ones at their usual routes."""
+    """A table from routes to formats: the config's first, then the built-in ones at their usual routes."""
 
     def __init__(self, formats: Sequence[FormatSettings] = ()) -> None:
         self._formats: list[tuple[str, BuiltinFormat | ConfiguredFormat]] = []
@@ -52,6 +52,7 @@ class Routes:
         self._formats += [(format_.ROUTE, format_) for format_ in BUILTIN.values()]
 
     def format_of(self, target: str) -> BuiltinFormat | ConfiguredFormat | None:
+        """Returns the first format whose route matches the target's path, or None."""
         path = target.partition("?")[0]
         for route, format_ in self._formats:
             if fnmatchcase(path, route) or fnmatchcase(path.rstrip("/"), route):
@@ -59,5 +60,6 @@ class Routes:
         return None
 
     def builtin_of(self, target: str) -> BuiltinFormat | None:
+        """Returns the target's format if it is a built-in one, and None otherwise."""
         format_ = self.format_of(target)
         return None if isinstance(format_, ConfiguredFormat) else format_

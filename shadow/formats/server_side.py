@@ -15,7 +15,7 @@ _CLIENT_TOOL = re.compile(
 # Groq's compound models search the web and run code unasked.
 _MODEL_WITH_TOOLS = re.compile(r"(groq/)*compound(-\w+)*|.*:online")
 _HOSTED_OPTIONS = ("web_search_options", "search_settings", "compound_custom", "search_parameters")
-# Where a message holds parts, which may hold parts in turn.
+# The keys under which a message holds parts, which may hold parts in turn.
 _HOLDS_PARTS = ("content", "output", "source", "file", "image_url")
 _DEEPEST_PART = 8
 
@@ -60,7 +60,7 @@ def remove_account_state(body: dict[str, JsonValue]) -> bool:
                 del item["id"]
                 removed = True
     for message in objects(body.get("messages")):
-        removed |= _remove_sealed_parts(message)
+        removed |= _remove_encrypted_parts(message)
     return removed
 
 
@@ -71,7 +71,8 @@ def hosted_tools(body: Object) -> Iterator[str]:
     for option in _HOSTED_OPTIONS:
         if body.get(option) is not None:
             yield option
-    if _MODEL_WITH_TOOLS.fullmatch(model := string(body.get("model"))):
+    model = string(body.get("model"))
+    if _MODEL_WITH_TOOLS.fullmatch(model):
         yield f"those built into {model[:40]}"
     tools = objects(declared_tools(body))
     while tools:
@@ -85,14 +86,17 @@ def hosted_tools(body: Object) -> Iterator[str]:
 
 
 def _parts(holder: Object, depth: int) -> Iterator[Object]:
+    """Yields the object and every part nested in it, down to `depth` levels."""
     yield holder
-    for key in _HOLDS_PARTS if depth else ():
+    if depth == 0:
+        return
+    for key in _HOLDS_PARTS:
         held = holder.get(key)
         for part in objects(held if isinstance(held, list) else [held]):
             yield from _parts(part, depth - 1)
 
 
-def _remove_sealed_parts(message: dict[str, JsonValue]) -> bool:
+def _remove_encrypted_parts(message: dict[str, JsonValue]) -> bool:
     """Removes what only production's account can decrypt. A compaction keeps its readable summary."""
     removed = False
     details = objects(message.get("reasoning_details"))

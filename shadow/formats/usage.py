@@ -14,21 +14,24 @@ _TICKS_PER_DOLLAR = 1e10
 
 
 def with_openai_usage(answer: Answer, usage: Object) -> Answer:
-    """Usage that is all zeros was not measured, so it stays unknown."""
-    read = _first_count(usage, "prompt_tokens", "input_tokens")
-    written = _first_count(usage, "completion_tokens", "output_tokens")
-    if not read and not written:
+    """Adds the reported token counts and charge to an answer.
+
+    Usage that is all zeros was not measured, so it stays unknown.
+    """
+    input_tokens = _first_count(usage, "prompt_tokens", "input_tokens")
+    output_tokens = _first_count(usage, "completion_tokens", "output_tokens")
+    if not input_tokens and not output_tokens:
         return replace(answer, cost=charge(usage))
     total = count(usage.get("total_tokens"))
-    if total and read is not None and written is not None:
+    if total and input_tokens is not None and output_tokens is not None:
         # Some providers count reasoning in the total alone.
-        written = max(written, total - read)
+        output_tokens = max(output_tokens, total - input_tokens)
     cache = {**usage, **fields(usage.get("prompt_tokens_details") or usage.get("input_tokens_details"))}
     cache_writes = _first_count(cache, *_CACHE_WRITES) or None
     return replace(
         answer,
-        input_tokens=read,
-        output_tokens=written,
+        input_tokens=input_tokens,
+        output_tokens=output_tokens,
         cache_read_tokens=_first_count(cache, *_CACHE_READS),
         cache_write_tokens=cache_writes,
         cache_writes_in_input=cache_writes is not None,
@@ -36,20 +39,26 @@ def with_openai_usage(answer: Answer, usage: Object) -> Answer:
     )
 
 
-def _first_count(usage: Object, *names: str) -> int | None:
-    """The first of these counts that is not zero, else zero if any is given."""
-    counts = [found for name in names if (found := count(usage.get(name))) is not None]
-    return next(filter(None, counts), 0) if counts else None
-
-
 def charge(usage: Object) -> float | None:
-    """What the provider says that it billed."""
+    """Returns the dollars that the provider says it billed, or None if it reports no charge."""
     billed = usage.get("cost")
     dollars = _amount(billed) or _amount(fields(billed).get("total_cost"))
     if usage.get("is_byok"):
-        # The gateway then bills only its fee.
+        # When the caller brings its own provider key, the gateway bills only its fee.
         dollars += _amount(fields(usage.get("cost_details")).get("upstream_inference_cost"))
     return dollars or _amount(usage.get("cost_in_usd_ticks")) / _TICKS_PER_DOLLAR or None
+
+
+def _first_count(usage: Object, *names: str) -> int | None:
+    """Returns the first named count that is not zero, 0 if only zeros are given, or None if none is."""
+    result = None
+    for name in names:
+        reported = count(usage.get(name))
+        if reported:
+            return reported
+        if reported == 0:
+            result = 0
+    return result
 
 
 def _amount(value: JsonValue) -> float:

@@ -1,4 +1,4 @@
-"""Takes typed values out of JSON of any shape, so that no reader raises on a careless server."""
+"""Takes typed values out of JSON of any shape, so that no reader raises on a malformed body."""
 
 import json
 import math
@@ -20,56 +20,66 @@ _BARE_BASE64 = re.compile(rf"(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{{{_SHORTEST_FILE},}
 _THINKING_STARTS = re.compile(r"\s*<(think|thinking|thought)>")
 _MEDIA = {"image": "[image]", "screenshot": "[image]", "audio": "[audio]", "video": "[video]"}
 _MEDIA |= {"file": "[file]", "document": "[file]"}
+_ROLE_ALIASES = {"developer": "system", "function": "tool", "ai": "assistant", "model": "assistant"}
 
 
 def fields(value: JsonValue) -> Object:
+    """Returns the value if it is a JSON object, and an empty object otherwise."""
     return value if isinstance(value, dict) else {}
 
 
 def objects(value: JsonValue) -> list[dict[str, JsonValue]]:
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+    """Returns the objects in a JSON array, or an empty list if the value is not an array."""
+    if not isinstance(value, list):
+        return []
+    return [item for item in value if isinstance(item, dict)]
 
 
 def count(value: JsonValue) -> int | None:
+    """Returns the value as an integer if it is a number from 0 to below 2**32, and None otherwise."""
     if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < 2**32:
         return int(value)
     return None
 
 
 def string(value: JsonValue) -> str:
-    """Text that can be encoded, with a placeholder for each embedded file. Empty for any other type."""
+    """Returns text that can be encoded, with a placeholder for each embedded file.
+
+    A value that is not a string gives "".
+    """
     if not isinstance(value, str):
         return ""
     if not value.isascii():
         value = value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     value = _DATA_URL.sub(r"[\1]", value)
-    return _BARE_BASE64.sub(_placeholder_for_base64, value) if len(value) >= _SHORTEST_FILE else value
-
-
-def _placeholder_for_base64(found: re.Match[str]) -> str:
-    """A long run of letters may also be a DNA sequence or a number, so it must be mixed as base64 is."""
-    run = found[0]
-    is_mixed = run != run.lower() and run != run.upper() and not run.isalpha()
-    return f"[binary: {len(run) * 3 // 4} bytes]" if is_mixed else run
+    if len(value) < _SHORTEST_FILE:
+        return value
+    return _BARE_BASE64.sub(_placeholder_for_base64, value)
 
 
 def without_thinking(text: str) -> tuple[str, str]:
     """Splits a reply into what is said to the user, and the reasoning that a model wrote ahead of it."""
-    if opened := _THINKING_STARTS.match(text):
-        thinking, _, said = text[opened.end() :].partition(f"</{opened[1]}>")
-        return said.lstrip(), thinking
+    opening_tag = _THINKING_STARTS.match(text)
+    if opening_tag:
+        thinking, _, reply = text[opening_tag.end() :].partition(f"</{opening_tag[1]}>")
+        return reply.lstrip(), thinking
     # Where the chat template opens the tag, the reply has only its end, on a line of its own.
-    thinking, closed, said = text.partition("\n</think>\n")
-    return (said.lstrip(), thinking) if closed and "<think>" not in thinking else (text, "")
+    thinking, closing_tag, reply = text.partition("\n</think>\n")
+    if closing_tag and "<think>" not in thinking:
+        return reply.lstrip(), thinking
+    return text, ""
 
 
 def joined(fragments: Iterable[JsonValue]) -> str:
-    """Joins before it cleans, since a stream may split a surrogate pair."""
+    """Joins the text fragments of a stream.
+
+    It cleans them only once they are joined, since a stream may split a surrogate pair.
+    """
     return string("".join(fragment for fragment in fragments if isinstance(fragment, str)))
 
 
 def storable(value: JsonValue, depth: int = MAX_DEPTH) -> JsonValue:
-    """The nearest value that every JSON library can write."""
+    """Returns the nearest value that every JSON library can write."""
     match value:
         case dict() | list() if depth == 0:
             return TOO_DEEP
@@ -87,39 +97,30 @@ def storable(value: JsonValue, depth: int = MAX_DEPTH) -> JsonValue:
 
 
 def rendered(value: JsonValue) -> str:
-    """Text as it is, nothing for null, and JSON for the rest."""
+    """Renders a value as text: a string as it is, null as "", and anything else as JSON."""
     if value is None or isinstance(value, str):
         return string(value)
     return json.dumps(storable(value), ensure_ascii=False)
 
 
 def content(value: JsonValue) -> str:
-    """The text of a message's content: a string, or any format's list of parts."""
+    """Returns the text of a message's content, which is a string or any format's list of parts."""
     parts = objects(value)
     if not parts and value != []:
         return rendered(value)
-    return "\n".join(filter(None, map(_part, parts)))
-
-
-def _part(part: dict[str, JsonValue]) -> str:
-    kind = string(part.get("type"))
-    if "thinking" in kind or "reasoning" in kind:
-        return ""
-    if fields(part.get("source")).get("type") == "text":
-        return string(fields(part["source"]).get("data"))
-    if media := next((mark for word, mark in _MEDIA.items() if word in kind), None):
-        return media
-    return rendered(part.get("text", part.get("refusal", part)))
+    return "\n".join(filter(None, map(_part_text, parts)))
 
 
 def role(value: JsonValue) -> str:
+    """Maps any format's name for a role to system, assistant, tool or user."""
     name = string(value).lower()
-    aliases = {"developer": "system", "function": "tool", "ai": "assistant", "model": "assistant"}
-    return name if name in ("system", "assistant", "tool") else aliases.get(name, "user")
+    if name in ("system", "assistant", "tool"):
+        return name
+    return _ROLE_ALIASES.get(name, "user")
 
 
 def tools(value: JsonValue) -> tuple[Tool, ...]:
-    """The tools on offer, in any of the formats' spellings."""
+    """Reads the tools that a request offers, in any format's spelling."""
     found: list[Tool] = []
     for entry in objects(value):
         if entry.get("type") == "namespace":
@@ -133,20 +134,46 @@ def tools(value: JsonValue) -> tuple[Tool, ...]:
 
 
 def tool_call(name: JsonValue, arguments: JsonValue, call_id: JsonValue) -> ToolCall:
+    """Builds a tool call, and parses its arguments if they came as a string of JSON."""
     if isinstance(arguments, str):
         arguments = parse(arguments) if arguments.strip() else None
     return ToolCall(string(name), {} if arguments is None else storable(arguments), string(call_id))
 
 
 def failure(body: JsonValue) -> str | None:
-    """What a body's or an event's `error` says, if it has one."""
+    """Returns the message in a body's or an event's `error` field, or None if it has no error."""
     error = fields(body).get("error")
-    return rendered(fields(error).get("message") or error) if error else None
+    if not error:
+        return None
+    return rendered(fields(error).get("message") or error)
 
 
 def written_tool(tool: Tool, schema_key: str = "parameters") -> dict[str, JsonValue]:
+    """Writes a tool's definition for a request, with its schema under `schema_key`."""
     return {
         "name": tool.name,
         "description": tool.description,
         schema_key: tool.parameters or {"type": "object"},
     }
+
+
+def _placeholder_for_base64(found: re.Match[str]) -> str:
+    """Returns a placeholder if the match mixes cases and other characters, as base64 does.
+
+    A long run that is not mixed may be a DNA sequence or a number, so it is kept.
+    """
+    run = found[0]
+    is_mixed = run != run.lower() and run != run.upper() and not run.isalpha()
+    return f"[binary: {len(run) * 3 // 4} bytes]" if is_mixed else run
+
+
+def _part_text(part: dict[str, JsonValue]) -> str:
+    kind = string(part.get("type"))
+    if "thinking" in kind or "reasoning" in kind:
+        return ""
+    if fields(part.get("source")).get("type") == "text":
+        return string(fields(part["source"]).get("data"))
+    for media_type, placeholder in _MEDIA.items():
+        if media_type in kind:
+            return placeholder
+    return rendered(part.get("text", part.get("refusal", part)))

@@ -19,7 +19,11 @@ _HEADERS = (("Content-Type", "application/json"), anthropic_messages.VERSION_HEA
 def request(
     task: Task, route: str, body: Mapping[str, JsonValue], formats: Sequence[FormatSettings]
 ) -> Request:
-    """`body` adds fields to a built-in format's request, and is the whole of any other's."""
+    """Builds the POST request that sends a task to `route`.
+
+    `body` adds fields to a built-in format's request, and is the whole of any other's. Raises UserError if
+    the route has no built-in format and `body` is empty.
+    """
     builtin = Routes(formats).builtin_of(route)
     path = route.partition("?")[0]
     if not (builtin or body):
@@ -31,15 +35,13 @@ def request(
 
 
 def _filled(value: JsonValue, task: Task) -> JsonValue:
-    """A placeholder is a whole value, so the task's text is never parsed."""
+    """Fills in a body's placeholders. A placeholder is a whole value, so the task's text is never parsed."""
     if isinstance(value, dict):
-        return {name: _filled(each, task) for name, each in value.items()}
+        return {name: _filled(item, task) for name, item in value.items()}
     if isinstance(value, list):
-        return [_filled(each, task) for each in value]
-    return (
-        task.turns[-1].text
-        if value == "{input}"
-        else written_messages(task)
-        if value == "{written_messages}"
-        else value
-    )
+        return [_filled(item, task) for item in value]
+    if value == "{input}":
+        return task.turns[-1].text
+    if value == "{written_messages}":
+        return written_messages(task)
+    return value

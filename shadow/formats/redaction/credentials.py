@@ -1,4 +1,4 @@
-"""Finds keys, tokens and passwords, and tells them from code and documentation that only name one."""
+"""Finds keys, tokens and passwords, but not the code and documentation that only name one."""
 
 import base64
 import re
@@ -29,7 +29,7 @@ _NAMED_KEY = re.compile(
     re.ASCII | re.VERBOSE | re.IGNORECASE,
 )
 _BASIC_AUTH = re.compile(r"\b[Bb]asic (?P<value>(?:[A-Za-z\d+/]{4}){2,}+(?:[A-Za-z\d+/]{2,3}={1,2})?)")
-# These name a place in a list or a record, and give access to nothing.
+# Keys and tokens with these names mark a place in a list or a record, and give access to nothing.
 _HARMLESS_NAME = re.compile(
     r"(?:page|next|continuation|sync|cursor|idempotency|cache|primary|foreign|partition|sort|object|public)_?\Z",
     re.IGNORECASE,
@@ -68,6 +68,7 @@ _PLAIN_WORD = re.compile(r"[^\W\d_]+(?:-[^\W\d_]+)*[.:!?)\]]*")
 
 
 def find_keys(text: str) -> Iterator[Match]:
+    """Finds API keys and tokens by a vendor's shape or the name before them, and Basic credentials."""
     if _KEY_HINT.search(text):
         for found in _UNMISTAKABLE_KEY.finditer(text):
             yield Match(*found.span(), found[0])
@@ -86,6 +87,7 @@ def find_keys(text: str) -> Iterator[Match]:
 
 
 def find_passwords(text: str) -> Iterator[Match]:
+    """Finds passwords that are assigned to a name, or given in a URL or on a command line."""
     if _mentions(text, *_PASSWORD_HINTS):
         for found in _NAMED_PASSWORD.finditer(text):
             value = found["quoted"] or found["bare"].rstrip(".)")
@@ -94,9 +96,9 @@ def find_passwords(text: str) -> Iterator[Match]:
                 yield Match(start, start + len(value), value)
     if _mentions(text, "://", " -u ", " --"):
         for found in _LOGIN_PASSWORD.finditer(text):
-            place = found.lastgroup or 0
-            if not _PLACEHOLDER.match(found[place]):
-                yield Match(*found.span(place), found[place])
+            group = found.lastgroup or 0
+            if not _PLACEHOLDER.match(found[group]):
+                yield Match(*found.span(group), found[group])
 
 
 def _is_password(value: str, assignment: re.Match[str]) -> bool:
@@ -109,8 +111,8 @@ def _is_password(value: str, assignment: re.Match[str]) -> bool:
         return False
     # In prose and code a plain word follows the name. In a connection string or a .env file it is the value.
     is_setting = assignment["name"][-1].isupper() or assignment["name"][0].isupper()
-    is_tight = assignment["sign"] == "=" and " " not in assignment[0]
-    return (is_setting and is_tight) or not _PLAIN_WORD.fullmatch(value)
+    is_unspaced_assignment = assignment["sign"] == "=" and " " not in assignment[0]
+    return (is_setting and is_unspaced_assignment) or not _PLAIN_WORD.fullmatch(value)
 
 
 def _looks_random(value: str) -> bool:
@@ -119,6 +121,6 @@ def _looks_random(value: str) -> bool:
 
 
 def _mentions(text: str, *words: str) -> bool:
-    """A quick test that spares most text the slower patterns."""
+    """Returns whether the text has any of the words. This spares most text the slower patterns."""
     lowered = text.lower()
     return any(word in lowered for word in words)

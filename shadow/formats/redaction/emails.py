@@ -1,4 +1,4 @@
-"""Finds email addresses, and tells them from the other things that are written with an @."""
+"""Finds email addresses, but not the other things that are written with an @."""
 
 import re
 from collections.abc import Iterator

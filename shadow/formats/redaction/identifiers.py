@@ -75,7 +75,7 @@ _ANY_ID = re.compile(
 _IPV4 = re.compile(r"[0-9](?<![\w.-].)(?<![=<>~]=.)\d{0,2}(?:\.\d{1,3}){3}(?![\w-]|\.\w|/\d\d?\b)", re.ASCII)
 _IPV6 = re.compile(r"[23](?<![\w:].)[\dA-Fa-f]{3}(?::{1,2}[\dA-Fa-f]{1,4}){1,7}+(?!\w|:*/\d)", re.ASCII)
 _PRODUCT_NAME = re.compile(r"[A-Z]\w+/\Z")
-_NOBODYS_NETWORKS = tuple(
+_NON_PUBLIC_NETWORKS = tuple(
     ipaddress.ip_network(network)
     for network in (
         "0.0.0.0/8",
@@ -90,10 +90,13 @@ _NOBODYS_NETWORKS = tuple(
 
 
 def find_cards(text: str) -> Iterator[Match]:
+    """Finds payment card numbers that pass the Luhn check."""
     for found in near_long_numbers(_CARD, text):
-        # Three more digits belong to a long number, or are a security code.
-        whole = digits_of(found[0])
-        readings = (whole, whole[:16]) if len(whole) == 19 and whole != found[0] else (whole,)
+        all_digits = digits_of(found[0])
+        readings = [all_digits]
+        if len(all_digits) == 19 and all_digits != found[0]:
+            # A last group of three digits either ends a long card number or is a security code.
+            readings.append(all_digits[:16])
         for digits in readings:
             if luhn.is_valid(digits) and not is_named_as_something_else(text, found.start()):
                 yield Match(found.start(), found.end(), digits)
@@ -101,6 +104,7 @@ def find_cards(text: str) -> Iterator[Match]:
 
 
 def find_bank_accounts(text: str) -> Iterator[Match]:
+    """Finds IBANs whose check digits are right."""
     for found in near_long_numbers(_IBAN, text):
         for written in shortenings(found[0]):
             if iban.is_valid(written, check_country=False):
@@ -109,6 +113,7 @@ def find_bank_accounts(text: str) -> Iterator[Match]:
 
 
 def find_national_ids(text: str) -> Iterator[Match]:
+    """Finds national ids, by their shape and check digit or by the name that comes before them."""
     checks_by_group = dict(enumerate(_NATIONAL_IDS.values(), start=1))
     for found in near_long_numbers(_ID_SHAPE, text):
         checks = checks_by_group[found.lastindex or 0]
@@ -129,12 +134,12 @@ def find_ip_addresses(text: str) -> Iterator[Match]:
             address = ipaddress.ip_address(found[0])
         except ValueError:
             continue
-        if not any(address in network for network in _NOBODYS_NETWORKS) and not _is_version(found):
+        if not any(address in network for network in _NON_PUBLIC_NETWORKS) and not _is_version(found):
             yield Match(*found.span(), address.compressed)
 
 
 def _is_version(found: re.Match[str]) -> bool:
-    """Whether four dotted numbers are rather a version or a section, as 1.2.3.4 and Chrome/120.0.6.1 are."""
+    """Returns whether four dotted numbers are a version or a section, as in 1.2.3.4 or Chrome/120.0.6.1."""
     text, start = found.string, found.start()
     has_only_single_digits = re.fullmatch(r"\d\.\d\.\d\.\d", found[0]) is not None
     return (

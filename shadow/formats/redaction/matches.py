@@ -1,21 +1,9 @@
-"""What a finder reports, and the rules about surroundings that several finders share."""
+"""Defines what a finder reports, and the checks on surrounding text that several finders share."""
 
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-
-
-@dataclass(frozen=True, slots=True)
-class Match:
-    """A sensitive value's place in a text. `identity` is the same for every spelling of that value."""
-
-    start: int
-    end: int
-    identity: str
-
-
-Finder = Callable[[str], Iterator[Match]]
 
 # A number stands alone when it is not part of a word, an id, a decimal or a price.
 NUMBER_START = r"(?<![\w#$€£])(?<!\d[-./,])(?<![A-Z]-)"
@@ -29,37 +17,45 @@ _NAMES_ANOTHER_NUMBER = re.compile(
     re.IGNORECASE | re.VERBOSE | re.ASCII,
 )
 
-
 _SIX_DIGITS = re.compile(r"[0-9](?:[ ()./-]{0,3}+[0-9]){5,}+")
 # How far a value reaches beyond its digits: an IBAN's letters, say, or a bracket and a plus sign.
 _REACH = 24
 
 
+@dataclass(frozen=True, slots=True)
+class Match:
+    """A sensitive value's place in a text. `identity` is the same for every spelling of that value."""
+
+    start: int
+    end: int
+    identity: str
+
+
+Finder = Callable[[str], Iterator[Match]]
+
+
 def near_long_numbers(pattern: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
-    """The pattern's matches around runs of six digits or more, which spares it nearly all of most texts."""
-    done = 0
+    """Yields the pattern's matches around runs of six digits or more.
+
+    Searching only there skips nearly all of most texts.
+    """
+    scanned_to = 0
     for start, end in _long_numbers(text):
-        for found in pattern.finditer(text, max(done, start - _REACH), end + 2 * _REACH):
+        for found in pattern.finditer(text, max(scanned_to, start - _REACH), end + 2 * _REACH):
             # A later match may be cut short here. It is found again with its own digits.
             if found.start() >= end:
                 break
-            done = found.end()
+            scanned_to = found.end()
             yield found
 
 
-# One finder after another asks about the same text.
-@lru_cache(maxsize=1)
-def _long_numbers(text: str) -> list[tuple[int, int]]:
-    return [number.span() for number in _SIX_DIGITS.finditer(text)]
-
-
 def follows(cue: re.Pattern[str], text: str, start: int, within: int = 48) -> bool:
-    """Whether `cue` is found in the few characters before `start`."""
+    """Returns whether `cue` is found in the `within` characters before `start`."""
     return cue.search(text, max(0, start - within), start) is not None
 
 
 def is_named_as_something_else(text: str, start: int) -> bool:
-    """Whether the words before a number call it an order, a version or the like."""
+    """Returns whether the words before a number call it an order, a version or the like."""
     return follows(_NAMES_ANOTHER_NUMBER, text, start)
 
 
@@ -72,3 +68,9 @@ def shortenings(text: str) -> Iterator[str]:
     while text:
         yield text
         text = text.rpartition(" ")[0]
+
+
+# The finders scan the same text one after another, so one cached result serves them all.
+@lru_cache(maxsize=1)
+def _long_numbers(text: str) -> list[tuple[int, int]]:
+    return [number.span() for number in _SIX_DIGITS.finditer(text)]

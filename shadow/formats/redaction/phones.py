@@ -74,7 +74,10 @@ _NEARBY = 60
 
 
 class PhoneFinder:
-    """Finds the numbers of one sample. It remembers them, so that a later spelling is known for the same."""
+    """A finder of one sample's phone numbers.
+
+    It remembers them, so that every spelling of a number gets the same identity.
+    """
 
     def __init__(self) -> None:
         self._identities: dict[str, str] = {}
@@ -90,6 +93,7 @@ class PhoneFinder:
                     yield Match(found.start(), found.end(), self._identities.setdefault(digits, digits))
 
     def _identify(self, number: PhoneNumber) -> str:
+        """Returns the number's identity, reusing that of an earlier spelling with no country code."""
         full = phonenumbers.format_number(number, PhoneNumberFormat.E164)
         if full in self._identities:
             return self._identities[full]
@@ -108,17 +112,33 @@ class PhoneFinder:
 
 def _international(text: str) -> Iterator[tuple[int, int, PhoneNumber]]:
     for found in near_long_numbers(_INTERNATIONAL, text):
-        readings = [(written, _parse(written)) for written in shortenings(found[0])]
-        possible = [(written, number) for written, number in readings if number is not None]
-        assigned = [(written, number) for written, number in possible if phonenumbers.is_valid_number(number)]
-        for written, number in (assigned or possible)[:1]:
-            if follows(_ANNOUNCES_PHONE, text, found.start()) or not _is_signed_amount(written, number):
-                opened_outside = written.startswith("(") and ")" not in written
-                yield found.start() + opened_outside, found.start() + len(written), number
+        reading = _best_reading(found[0])
+        if reading is None:
+            continue
+        written, number = reading
+        if follows(_ANNOUNCES_PHONE, text, found.start()) or not _is_signed_amount(written, number):
+            start, end = found.start(), found.start() + len(written)
+            if written.startswith("(") and ")" not in written:
+                # The bracket belongs to the sentence around the number.
+                start += 1
+            yield start, end, number
+
+
+def _best_reading(text: str) -> tuple[str, PhoneNumber] | None:
+    """Returns the longest prefix that is a valid number, or else the longest that has a possible length."""
+    longest_possible = None
+    for written in shortenings(text):
+        number = _parse(written)
+        if number is None:
+            continue
+        if phonenumbers.is_valid_number(number):
+            return written, number
+        longest_possible = longest_possible or (written, number)
+    return longest_possible
 
 
 def _is_signed_amount(written: str, number: PhoneNumber) -> bool:
-    """Whether this is rather +12.5, +1 500 000 or a line that a diff adds."""
+    """Returns whether the text is more likely an amount, as in +12.5 or +1 500 000, or a line of a diff."""
     first, *rest = re.findall(r"\d+", written)
     if first == str(number.country_code):
         return False
@@ -145,11 +165,14 @@ def _is_national_number(found: re.Match[str], digits: str) -> bool:
         return True
     if len(digits) < _FEWEST_DIGITS_UNANNOUNCED or is_named_as_something_else(text, found.start()):
         return False
-    return _could_only_be_a_phone(written, digits) or _is_in_talk_of_phones(found, digits)
+    return _could_only_be_a_phone(written, digits) or _is_near_phone_word(found, digits)
 
 
-def _is_in_talk_of_phones(found: re.Match[str], digits: str) -> bool:
-    """Whether a sentence near the word "phone" gives a real number. A shop's list of phones does not."""
+def _is_near_phone_word(found: re.Match[str], digits: str) -> bool:
+    """Returns whether a sentence near a word such as "phone" gives a real number.
+
+    A shop's list of phones does not count.
+    """
     text, written = found.string, found[0]
     if written == digits and not follows(_ENDS_IN_LINKING_WORD, text, found.start()):
         return False
@@ -159,7 +182,10 @@ def _is_in_talk_of_phones(found: re.Match[str], digits: str) -> bool:
 
 
 def _could_only_be_a_phone(written: str, digits: str) -> bool:
-    """Whether digits that nothing announces are grouped as some country groups them, and as no list is."""
+    """Returns whether the digits are grouped as some country groups a phone number, and as no list is.
+
+    This is the test for digits with no word such as "phone" before them.
+    """
     groups = re.findall(r"\d+", written)
     has_leading_zero = any(group.startswith("0") and group != "000" for group in groups)
     is_long_and_dashed = len(digits) > 10 and "-" in written
@@ -184,13 +210,13 @@ def _is_grouped_as(written: str, number: PhoneNumber) -> bool:
 
 @lru_cache(maxsize=1024)
 def _assigned(digits: str) -> tuple[PhoneNumber, ...]:
-    """The numbers that these digits would reach, in the countries where they reach one."""
+    """Returns the numbers that these digits would reach, in the countries where they reach one."""
     numbers = (_parse(digits, region) for region in _REGIONS)
     return tuple(number for number in numbers if number and phonenumbers.number_type(number) in _LINE_TYPES)
 
 
 def _parse(written: str, region: str | None = None) -> PhoneNumber | None:
-    """The number, if it has a length that its country uses."""
+    """Parses a number. Returns None if that fails, or if its country uses no number of that length."""
     try:
         number = phonenumbers.parse(written, region)
     except phonenumbers.NumberParseException:

@@ -28,6 +28,8 @@ _LONGEST_FIELD_NAME = 40
 
 
 class Redactor:
+    """The configured kinds and patterns to redact, from which each sample's Redaction is made."""
+
     def __init__(self, settings: RedactionSettings) -> None:
         self._kinds = settings.builtin
         self._patterns = {
@@ -35,7 +37,7 @@ class Redactor:
         }
 
     def begin(self, key: bytes | None = None) -> "Redaction":
-        """Starts on one sample: give it the task first, then all the answers.
+        """Starts the redaction of one sample. Give it the task first, then all the answers.
 
         With a secret `key`, a value gets the same placeholder in every redaction that has that key.
         """
@@ -55,9 +57,9 @@ class Redactor:
 
 
 class Redaction:
-    """Gives one value one placeholder, which is a keyed hash of it.
+    """The redaction of one sample, in which a value's placeholder is always the same keyed hash of it.
 
-    Unlike a counter, the hash does not tell which side said the value first. Without the key it cannot be
+    Unlike a counter, the hash does not reveal which side said the value first. Without the key it cannot be
     reversed by guessing.
     """
 
@@ -108,13 +110,14 @@ class Redaction:
         return replace(call, arguments=self.json(call.arguments))
 
     def _redact(self, text: str, lead_in: str) -> str:
+        """Replaces each match in `text`. The built-in finders see `lead_in` before it, as context."""
         found = sorted(self._find(text, lead_in), key=lambda labelled: (labelled[1].start, -labelled[1].end))
-        pieces, done = [], 0
+        pieces, copied_to = [], 0
         for label, match in found:
-            if 0 <= match.start < match.end and match.end > done:
-                pieces += [text[done : match.start], self._placeholder(label, match.identity)]
-                done = match.end
-        return "".join(pieces) + text[done:]
+            if 0 <= match.start < match.end and match.end > copied_to:
+                pieces += [text[copied_to : match.start], self._placeholder(label, match.identity)]
+                copied_to = match.end
+        return "".join(pieces) + text[copied_to:]
 
     def _find(self, text: str, lead_in: str) -> Iterator[tuple[str, Match]]:
         plain = _plain(lead_in + text)
@@ -131,7 +134,7 @@ class Redaction:
 
 
 def _plain(text: str) -> str:
-    """Text of the same length, with other scripts' digits, dashes and spaces as ASCII has them."""
+    """Converts other scripts' digits, dashes and spaces to ASCII, keeping the text's length."""
     if not text.isascii():
         text = text.translate(_PLAIN_CHARACTERS)
     return _ESCAPED_SPACE.sub("\n\n", text)
