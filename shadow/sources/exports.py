@@ -14,6 +14,8 @@ from shadow.core.file_rows import read_rows
 from shadow.sources.stored_samples import StoredSample
 from stats.store import moment
 
+# The version of the export format. A line with a higher one is rejected.
+FORMAT = 1
 _NO_TIME = moment(0)
 
 
@@ -33,14 +35,17 @@ class _Line:
 
 
 def exported(path: Path, limit: int) -> list[StoredSample]:
-    """The file's first samples that have text. An export runs from the newest back, so they are reversed."""
-    cases = list(islice(_lines(path), limit))
-    if not cases:
+    """Reads the file's first `limit` samples that have text, and returns them oldest first.
+
+    An export runs from the newest back. Raises UserError if a line is malformed or no sample has text.
+    """
+    samples = list(islice(_read_samples(path), limit))
+    if not samples:
         raise UserError(f"{path}: no line has a task and production's answer. Their text may have expired.")
-    return cases[::-1]
+    return samples[::-1]
 
 
-def _lines(path: Path) -> Iterator[StoredSample]:
+def _read_samples(path: Path) -> Iterator[StoredSample]:
     parse, seen = TypeAdapter(_Line).validate_python, set()
     for row in read_rows(path):
         if (row.number("format") or 0) > FORMAT:
@@ -63,7 +68,3 @@ def _lines(path: Path) -> Iterator[StoredSample]:
                 line.task,
                 line.answers.production,
             )
-
-
-# The version of a line of JSON Lines.
-FORMAT = 1

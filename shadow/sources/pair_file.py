@@ -1,10 +1,10 @@
-"""Pairs that were recorded in a file: a row for each pair, or with an `arm` column a row for each side."""
+"""Reads pairs that were recorded in a file: a row for each pair, or with an `arm` column for each side."""
 
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, product
 
 from shadow.core.errors import UserError
 from shadow.core.file_rows import Row
@@ -40,7 +40,10 @@ class Recorded:
 
 
 def read_pairs(rows: Iterator[Row], metrics: Collection[str]) -> tuple[list[Recorded], list[str]]:
-    """The pairs with their values of these metrics, and warnings about what was left out."""
+    """Returns the pairs with their values of these metrics, and warnings about what was left out.
+
+    Raises UserError for a malformed row, too many pairs, or a file with nothing to compare.
+    """
     first = next(rows)
     warnings: list[str] = []
     read = _by_side if first.text("arm") else _by_pair
@@ -60,23 +63,20 @@ def read_pairs(rows: Iterator[Row], metrics: Collection[str]) -> tuple[list[Reco
 
 def as_rows(recorded: Sequence[Recorded]) -> tuple[list[PairRow], list[str]]:
     """Returns a row for each pair, and warnings about how they were read."""
-    warnings = []
-    for name in SIDES:
-        sides = [getattr(pair, name) for pair in recorded]
-        costs = [side["cost"] for side in sides if "cost" in side]
-        if costs and not any(costs):
-            for side in sides:
-                side.pop("cost", None)
-            warnings.append(f"Every {name} cost is 0, which is read as unknown, not as free.")
-    # Trials of one task move together, as the turns of a session do.
-    tasks = [repr((pair.slice, pair.id)) if pair.id and not pair.session else "" for pair in recorded]
+    warnings = _drop_zero_costs(recorded)
+    # Trials of one task are correlated, as the turns of a session are, so they count as one unit.
+    tasks = [_task_key(pair) for pair in recorded]
     repeated = {task for task, count in Counter(tasks).items() if task and count > 1}
     if repeated:
         warnings.append(f"Rows that share an id count as one unit. Ids that repeat: {len(repeated):,}.")
     rows = []
     for task, pair in zip(tasks, recorded, strict=True):
-        # The quotes keep a user's session apart from those that the gate infers.
-        session = task if task in repeated else pair.session and repr(pair.session)
+        session = ""
+        if task in repeated:
+            session = task
+        elif pair.session:
+            # The quotes keep a user's session apart from those that the gate infers.
+            session = repr(pair.session)
         rows.append(
             PairRow(
                 "",
@@ -91,7 +91,28 @@ def as_rows(recorded: Sequence[Recorded]) -> tuple[list[PairRow], list[str]]:
     return rows, warnings
 
 
+def _drop_zero_costs(recorded: Sequence[Recorded]) -> list[str]:
+    """Removes, in place, the costs of a side whose costs are all 0. Returns a warning for each such side."""
+    warnings = []
+    for side in SIDES:
+        side_metrics = [getattr(pair, side) for pair in recorded]
+        costs = [metrics["cost"] for metrics in side_metrics if "cost" in metrics]
+        if costs and not any(costs):
+            for metrics in side_metrics:
+                metrics.pop("cost", None)
+            warnings.append(f"Every {side} cost is 0, which is read as unknown, not as free.")
+    return warnings
+
+
+def _task_key(pair: Recorded) -> str:
+    """Returns the key that trials of one task share, or "" if the pair has a session or no id."""
+    if pair.session or not pair.id:
+        return ""
+    return repr((pair.slice, pair.id))
+
+
 def _by_pair(rows: Iterable[Row], metrics: Collection[str], warnings: list[str]) -> Iterator[Recorded]:
+    """Reads a file in which each row holds both sides of a pair."""
     columns: set[str] = set()
     for row in rows:
         columns.update(row.cells)
@@ -100,26 +121,30 @@ def _by_pair(rows: Iterable[Row], metrics: Collection[str], warnings: list[str])
         if row.cells.keys() >= {"input", *SIDES}:
             texts = row.text("input"), row.text("production"), row.text("candidate")
         yield Recorded(*_labels(row), production, candidate, texts)
-    read = {f"{side}_{name}" for side in SIDES for metric in metrics for name in _names(metric)}
-    if unread := sorted(name for name in columns - read if name.startswith(("production_", "candidate_"))):
+    for side, metric in product(SIDES, metrics):
+        columns -= {f"{side}_{name}" for name in _names(metric)}
+    unread = sorted(name for name in columns if name.startswith(("production_", "candidate_")))
+    if unread:
         warnings.append(f"Not read: {', '.join(unread)}. A dimension of your own needs --margin NAME=0.3.")
 
 
 def _by_side(rows: Iterable[Row], metrics: Collection[str], warnings: list[str]) -> Iterator[Recorded]:
-    found: dict[tuple[str, ...], dict[str, dict[str, float]]] = {}
+    """Reads a file in which each row holds one side, and pairs the rows by their labels and trial."""
+    sides_by_pair: dict[tuple[str, ...], dict[str, dict[str, float]]] = {}
     for row in rows:
         side, labels = _ARMS.get(row.text("arm").lower()), _labels(row)
         if side is None:
             raise row.error("arm", f"{row.text('arm')[:40]!r} is not a side. Write production or candidate.")
         if not labels[0]:
             raise row.error("id", "it is empty, so the row cannot be paired. Give both sides the same id.")
-        sides = found.setdefault((*labels, row.text("trial")), {})
+        sides = sides_by_pair.setdefault((*labels, row.text("trial")), {})
         if side in sides:
             raise row.error("id", f"{labels[0][:40]!r} has a {side} row already. Add a trial column.")
         sides[side] = _values(row, metrics, "")
-    if alone := sum(len(sides) == 1 for sides in found.values()):
-        warnings.append(f"Rows that have no partner on the other side count as missing values: {alone:,}.")
-    for (id, session, label, _), sides in found.items():
+    unpaired = sum(len(sides) == 1 for sides in sides_by_pair.values())
+    if unpaired:
+        warnings.append(f"Rows that have no partner on the other side count as missing values: {unpaired:,}.")
+    for (id, session, label, _), sides in sides_by_pair.items():
         yield Recorded(id, session, label, sides.get("production", {}), sides.get("candidate", {}))
 
 
@@ -128,17 +153,23 @@ def _names(name: str) -> tuple[str, ...]:
 
 
 def _labels(row: Row) -> tuple[str, str, str]:
-    id, session, label = (
-        next(filter(None, map(row.text, _names(name))), "") for name in ("id", "session", "slice")
-    )
-    return id, session, unicodedata.normalize("NFKC", label).lower().removesuffix(".")
+    """Returns a row's id, session and slice."""
+    slice_label = unicodedata.normalize("NFKC", _first_text(row, "slice")).lower().removesuffix(".")
+    return _first_text(row, "id"), _first_text(row, "session"), slice_label
+
+
+def _first_text(row: Row, name: str) -> str:
+    """Returns the first cell that is not empty among the column and its aliases."""
+    return next(filter(None, map(row.text, _names(name))), "")
 
 
 def _values(row: Row, metrics: Collection[str], prefix: str) -> dict[str, float]:
+    """Reads the metrics that a row gives in the columns that begin with `prefix`."""
     values = {}
     for metric in metrics:
         for name in _names(metric):
-            if (column := prefix + name) in row.cells:
+            column = prefix + name
+            if column in row.cells:
                 scale = scale_of(metric)
                 value = row.number(
                     column, scale.low, min(scale.high, _LARGEST_AMOUNT), is_count=metric == "tokens"

@@ -17,6 +17,8 @@ _DIGEST_LENGTH = 16
 
 
 class SampleReader:
+    """A reader that gives a sample its task, priced production answer, session and slices."""
+
     def __init__(
         self, reader: Reader, prices: Prices, redactor: Redactor, gate: GateSettings, salt: Salt
     ) -> None:
@@ -26,7 +28,10 @@ class SampleReader:
         self._slice_key = salt.digest("slices", "").encode()
 
     def case(self, sample: Sample, recording: Recording) -> Case:
-        """Raises Skip where the sample cannot be read. It may take a while on a large one."""
+        """Reads a sample as a case.
+
+        Raises Skip where it cannot be read, and may take a while on a large one.
+        """
         task = self._reader.task(sample.request)
         production = self._reader.answer(sample.request, sample.response)
         production = self._prices.priced(

@@ -1,4 +1,7 @@
-"""The labels that results are cut by. They come from the request and production, never from a candidate."""
+"""Labels a sample with the slices that results are grouped by, and with its keys for feedback.
+
+The labels come from the request and production, never from a candidate.
+"""
 
 from collections.abc import Iterable
 
@@ -17,26 +20,29 @@ _CHARACTERS_PER_TOKEN = 4
 def slices_of(
     sample: Sample, task: Task, production: Answer, settings: GateSettings, redaction: Redaction
 ) -> dict[str, str]:
+    """Returns the sample's redacted label for each built-in and configured slice that has a value."""
     tokens = sum(len(turn.text) for turn in task.turns) // _CHARACTERS_PER_TOKEN
     labels = {
         "route": sample.request.target.partition("?")[0],
         "model": task.model or production.model or "",
         "context": "long" if max(tokens, production.input_tokens or 0) >= settings.long_context else "short",
-        **{name: _lookup(sample, source) for name, source in settings.slices.items()},
     }
+    for name, source in settings.slices.items():
+        labels[name] = _lookup(sample, source)
     return {name: _storable(redaction.text(label)) for name, label in labels.items() if label}
 
 
 def feedback_keys(sample: Sample, production: Answer) -> tuple[str, ...]:
-    """Every id by which a client could name this exchange."""
-    ids = _values(sample.request.headers + sample.response.headers, ("x-request-id", "request-id"))
+    """Returns every id by which a client could name this exchange."""
+    ids = _header_values(sample.request.headers + sample.response.headers, ("x-request-id", "request-id"))
     return tuple(dict.fromkeys(_storable(key) for key in (production.response_id, *ids) if key))
 
 
 def _lookup(sample: Sample, source: str) -> str:
+    """Reads a configured slice's label from a request header, or from a path in the request's body."""
     place, _, name = source.partition(":")
     if place == "header":
-        return ", ".join(_values(sample.request.headers, [name.strip().lower()]))
+        return ", ".join(_header_values(sample.request.headers, [name.strip().lower()]))
     try:
         value = jmespath.search(name, orjson.loads(sample.request.body))
     except ValueError:
@@ -44,7 +50,7 @@ def _lookup(sample: Sample, source: str) -> str:
     return str(value) if isinstance(value, str | int | float) else ""
 
 
-def _values(headers: Headers, names: Iterable[str]) -> list[str]:
+def _header_values(headers: Headers, names: Iterable[str]) -> list[str]:
     return [value for name, value in headers if name.lower() in names]
 
 

@@ -42,7 +42,7 @@ class StoredSample:
         return self.slices.get("route", "")
 
     def case(self, config: Config, prices: Prices) -> Case:
-        """Raises UserError where the request cannot be made again."""
+        """Makes a case to replay. Raises UserError where the request cannot be rebuilt."""
         production = prices.estimated(self.production, self.task)
         thread = thread_of(self.task, production, to_json(self.task).decode(), _digest_without_placeholders)
         return Case(
@@ -58,13 +58,13 @@ class StoredSample:
         )
 
     def _request(self, config: Config) -> Request:
-        """Raises UserError where the route's format cannot be written from a task alone."""
-        kept = self.options
-        if kept and kept.whole:
-            request = kept.as_sent()
-        elif kept:
-            request = writer.request(self.task, kept.target, values.fields(kept.body), config.formats)
-            request = replace(request, headers=kept.headers or request.headers)
+        """Rebuilds the request. Raises UserError if its format cannot be written from a task alone."""
+        options = self.options
+        if options and options.whole:
+            request = options.as_sent()
+        elif options:
+            request = writer.request(self.task, options.target, values.fields(options.body), config.formats)
+            request = replace(request, headers=options.headers or request.headers)
         else:
             try:
                 request = writer.request(self.task, self.route, {}, config.formats)
@@ -79,19 +79,16 @@ class StoredSample:
 
     @property
     def was_redacted(self) -> bool:
+        """Whether the request or production's steps hold a placeholder for a redacted value."""
         return _REDACTED.search(self._inputs()) is not None
 
     @property
     def lacks_a_file(self) -> bool:
+        """Whether the request or production's steps hold a placeholder for a file that was not stored."""
         return _LEFT_OUT.search(self._inputs()) is not None
 
     def _inputs(self) -> bytes:
         return to_json([self.task, self.options, self.production.steps])
-
-
-def _digest_without_placeholders(text: str) -> str:
-    """One value's placeholder differs from each turn of a conversation to the next."""
-    return hashlib.blake2b(_REDACTED.sub(b"", text.encode(errors="replace")), digest_size=8).hexdigest()
 
 
 def from_store(pairs: Sequence[Pair], options: Mapping[str, RequestOptions]) -> list[StoredSample]:
@@ -99,11 +96,18 @@ def from_store(pairs: Sequence[Pair], options: Mapping[str, RequestOptions]) -> 
     samples = []
     for pair in pairs:
         if pair.task and pair.production and pair.id in options:
-            at, answer = pair.captured_at.timestamp(), _answer(pair.production)
+            captured_at, answer = pair.captured_at.timestamp(), _answer(pair.production)
             samples.append(
-                StoredSample(pair.id, pair.session, at, pair.slices, pair.task, answer, options[pair.id])
+                StoredSample(
+                    pair.id, pair.session, captured_at, pair.slices, pair.task, answer, options[pair.id]
+                )
             )
     return samples
+
+
+def _digest_without_placeholders(text: str) -> str:
+    """Hashes text without its placeholders, since a value's placeholder differs from turn to turn."""
+    return hashlib.blake2b(_REDACTED.sub(b"", text.encode(errors="replace")), digest_size=8).hexdigest()
 
 
 def _answer(side: Side) -> Answer:

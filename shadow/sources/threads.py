@@ -8,7 +8,10 @@ from stats import Thread
 
 
 def thread_of(task: Task, production: Answer, request: str, digest: Callable[[str], str]) -> Thread:
-    """`request` is whatever is the same for a repeat and only for one, such as the body."""
+    """Computes the digests that link a request to the earlier turns of its conversation.
+
+    `request` is any text that only an exact repeat of the request shares, such as its body.
+    """
     # A system prompt may hold the time, and so differ from one turn to the next.
     turns = [turn for turn in task.turns if turn.role != "system"]
     # What was said to the agent and what it replied, alternately. Each may be several messages.
@@ -16,23 +19,26 @@ def thread_of(task: Task, production: Answer, request: str, digest: Callable[[st
     if blocks and blocks[0][0].role == "assistant":
         del blocks[0]
     reply = [Turn("assistant", production.text, production.tool_calls)]
-    exchange = digest(_spelled_out([*blocks[-1:], reply]))
+    exchange = digest(_as_text([*blocks[-1:], reply]))
     if len(blocks) < 3:
         return Thread(digest(request), "", "", exchange, len(turns))
-    previous = digest(_spelled_out(blocks[-3:-1]))
-    return Thread(digest(request), digest(_spelled_out(_opening(blocks))), previous, exchange, len(turns))
+    previous = digest(_as_text(blocks[-3:-1]))
+    return Thread(digest(request), digest(_as_text(_opening(blocks))), previous, exchange, len(turns))
 
 
 def _opening(blocks: list[list[Turn]]) -> list[list[Turn]]:
-    """Runs through the second user message. In a tool loop that has none, it runs through the first reply."""
+    """Returns the blocks through the second user message, or through the first reply if there is none.
+
+    A tool loop has no second user message.
+    """
     for position in range(2, len(blocks), 2):
         if any(turn.role == "user" for turn in blocks[position]):
             return blocks[: position + 1]
     return blocks[:2]
 
 
-def _spelled_out(blocks: Sequence[Sequence[Turn]]) -> str:
-    """Leaves out white space, since clients trim and rejoin the replies that they send back."""
+def _as_text(blocks: Sequence[Sequence[Turn]]) -> str:
+    """Joins blocks into text without white space, since clients trim and rejoin the replies they resend."""
     parts = []
     for block in blocks:
         parts.append("".join("".join(turn.text.split()) for turn in block))
