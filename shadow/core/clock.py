@@ -1,4 +1,4 @@
-"""Keeps a clock that runs fast for a moment from vouching for a time that has not come."""
+"""Corrects heartbeats from a clock that runs ahead, so that none reports a time that has not come."""
 
 import time
 from dataclasses import replace
@@ -14,5 +14,6 @@ def not_after_now(beat: Heartbeat) -> Heartbeat:
     now = time.time()
     if beat.sent_at <= now + CLOCK_TOLERANCE:
         return beat
-    # How long its oldest sample has been open is true, whatever its clock says.
-    return replace(beat, sent_at=now, watermark=max(now - (beat.sent_at - beat.watermark), 0))
+    # The age of the proxy's oldest open sample is right, whatever its clock says.
+    oldest_age = beat.sent_at - beat.watermark
+    return replace(beat, sent_at=now, watermark=max(now - oldest_age, 0))

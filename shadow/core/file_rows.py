@@ -1,4 +1,4 @@
-"""The rows of a user's CSV, TSV, JSON Lines or JSON file."""
+"""Reads the rows of a user's CSV, TSV, JSON Lines or JSON file."""
 
 import csv
 import json
@@ -32,22 +32,25 @@ _JSON_ARRAY = re.compile(r"\s*\[\s*[{\]]")
 
 @dataclass(slots=True)
 class Notation:
-    """What one file's numbers have shown so far of how they are written."""
+    """A record of the decimal marks that one file's numbers have used so far."""
 
     has_decimal_comma: bool = False
     has_decimal_point: bool = False
-    # About the first number that could be read in two ways.
-    doubt: UserError | None = None
+    # The error to raise for the first number that could be read in two ways.
+    ambiguity: UserError | None = None
 
     def check(self, separator: str) -> None:
-        """Raises the doubt if the whole file suggests that points separate thousands."""
-        if self.doubt and (self.has_decimal_comma or (separator == ";" and not self.has_decimal_point)):
-            raise self.doubt
+        """Raises the error for an ambiguous number if the file suggests that points separate thousands."""
+        if self.ambiguity and (self.has_decimal_comma or (separator == ";" and not self.has_decimal_point)):
+            raise self.ambiguity
 
 
 @dataclass(frozen=True, slots=True)
 class Row:
-    """`line` is the row's number in a spreadsheet, or its line in JSON Lines. Columns are in snake_case."""
+    """One row of a file, with its cells under column names in snake_case.
+
+    `line` is the row's number in a spreadsheet, or its line in JSON Lines.
+    """
 
     path: Path
     line: int
@@ -55,10 +58,11 @@ class Row:
     notation: Notation = field(default_factory=Notation, compare=False)
 
     def error(self, column: str, problem: str) -> UserError:
+        """Builds an error that names the file, row and column, for the caller to raise."""
         return UserError(f"{self.path}: row {self.line}, column {column}: {problem}")
 
     def text(self, column: str) -> str:
-        """The cell as trimmed text, "" if it is empty or absent."""
+        """Returns the cell as trimmed text, or "" if it is empty or absent."""
         value = self.cells.get(column)
         if isinstance(value, float) and value.is_integer():
             value = int(value)
@@ -69,7 +73,11 @@ class Row:
     def number(
         self, column: str, low: float = -math.inf, high: float = math.inf, *, is_count: bool = False
     ) -> float | None:
-        """Reads a finite number in the range, or None if it is missing. A flag may be true or false."""
+        """Reads a finite number from `low` to `high`, or returns None if it is missing.
+
+        Where `high` is 1, words such as true and false are read as 1 and 0. Raises UserError for any other
+        text, and for a count written like 2.850, which may mean thousands.
+        """
         written = self.text(column)
         text = written.lower()
         if text in _MISSING:
@@ -78,10 +86,10 @@ class Row:
             self.notation.has_decimal_comma = True
             text = text.replace(",", ".")
         elif _MAYBE_THOUSANDS.fullmatch(text) and int(text.replace(".", "")) <= high:
-            doubt = self.error(column, f"{text} may mean {text.replace('.', '')}. {_NO_SEPARATOR}")
+            ambiguity = self.error(column, f"{text} may mean {text.replace('.', '')}. {_NO_SEPARATOR}")
             if is_count and isinstance(self.cells[column], str):
-                raise doubt
-            self.notation.doubt = self.notation.doubt or doubt
+                raise ambiguity
+            self.notation.ambiguity = self.notation.ambiguity or ambiguity
         elif "." in text:
             self.notation.has_decimal_point = True
         try:
@@ -97,7 +105,7 @@ class Row:
 
 
 def read_rows(path: Path) -> Iterator[Row]:
-    """Stream the rows that are not empty. Raises UserError, also for a file that has none."""
+    """Streams the rows that are not empty. Raises UserError if the file is unreadable or has no rows."""
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
             head = list(islice(file, _HEAD_LINES))
@@ -108,7 +116,8 @@ def read_rows(path: Path) -> Iterator[Row]:
                 rows = _json_rows(path, lines)
             else:
                 rows = _csv_rows(path, lines, head)
-            if (first := next(rows, None)) is None:
+            first = next(rows, None)
+            if first is None:
                 raise UserError(f"{path}: there are no rows of data. Check the export.")
             yield first
             yield from rows
@@ -122,7 +131,7 @@ def read_rows(path: Path) -> Iterator[Row]:
 
 @lru_cache(maxsize=1024)
 def column_name(written: str) -> str:
-    """Both "Production Cost" and "productionCost" are production_cost."""
+    """Converts a heading to snake_case: "Production Cost" and "productionCost" give production_cost."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFC", written))
     return re.sub(r"[\W_]+", "_", words).strip("_").lower()
 
@@ -140,7 +149,7 @@ def _json_rows(path: Path, lines: Iterable[str]) -> Iterator[Row]:
             ) from None
         if not isinstance(record, dict):
             raise UserError(f"{path}: row {number} is not an object. {fix}")
-        yield Row(path, number, {column_name(key): value for key, value in record.items()})
+        yield Row(path, number, _with_column_names(record))
 
 
 def _array_rows(path: Path, text: str) -> Iterator[Row]:
@@ -153,15 +162,22 @@ def _array_rows(path: Path, text: str) -> Iterator[Row]:
     for number, record in enumerate(records, 1):
         if not isinstance(record, dict):
             raise UserError(f"{path}: item {number} of the array is not an object.")
-        yield Row(path, number, {column_name(key): value for key, value in record.items()})
+        yield Row(path, number, _with_column_names(record))
+
+
+def _with_column_names(record: Mapping[str, JsonValue]) -> dict[str, JsonValue]:
+    return {column_name(key): value for key, value in record.items()}
 
 
 def _csv_rows(path: Path, lines: Iterable[str], head: list[str]) -> Iterator[Row]:
     csv.field_size_limit(MAX_CELL)
     separator, header_row = _layout(head)
     records = enumerate(_records(lines, separator), 1)
-    header = [column_name(cell) for _, cells in islice(records, header_row, header_row + 1) for cell in cells]
-    if repeated := [name for name, count in Counter(header).items() if name and count > 1]:
+    header: list[str] = []
+    for _, cells in islice(records, header_row, header_row + 1):
+        header += map(column_name, cells)
+    repeated = [name for name, count in Counter(header).items() if name and count > 1]
+    if repeated:
         raise UserError(f"{path}: two columns of row {header_row + 1} are named {repeated[0]}. Rename one.")
     notation = Notation()
     for number, cells in records:
@@ -174,11 +190,10 @@ def _csv_rows(path: Path, lines: Iterable[str], head: list[str]) -> Iterator[Row
             raise UserError(
                 f"{path}: row {number} has more cells than the header. Quote text that has {separator!r}."
             )
-        if any(cell.count("\n") > 1 for cell in cells[-1:]) and len(cells) < len(header):
+        if cells[-1].count("\n") > 1 and len(cells) < len(header):
             raise UserError(f"{path}: row {number} runs into the rows below it. Close its quote.")
-        yield Row(
-            path, number, {name: cell for name, cell in zip(header, cells, strict=False) if name}, notation
-        )
+        named_cells = {name: cell for name, cell in zip(header, cells, strict=False) if name}
+        yield Row(path, number, named_cells, notation)
     notation.check(separator)
 
 
@@ -187,7 +202,11 @@ def _records(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
 
 
 def _layout(head: list[str]) -> tuple[str, int]:
-    """The separator that gives the most rows of one width, and the first row that has the most names."""
+    """Guesses a file's separator and the index of its header row.
+
+    The separator is the one that gives the most rows of one width. The header is the first row that has the
+    most names.
+    """
     # Past a quote that stays open, lines are prose and say nothing of the layout.
     head = head[:1] + list(takewhile(lambda line: line.count('"') % 2 == 0, head[1:]))
 
@@ -197,8 +216,10 @@ def _layout(head: list[str]) -> tuple[str, int]:
 
     separator = max("\t;,", key=regularity)
     width = regularity(separator)[1]
-    names = [_names_among(cells[:width], width) for cells in _records(head, separator)]
-    return separator, names.index(max(names)) if names else 0
+    name_counts = [_names_among(cells[:width], width) for cells in _records(head, separator)]
+    if not name_counts:
+        return separator, 0
+    return separator, name_counts.index(max(name_counts))
 
 
 def _names_among(cells: list[str], width: int) -> int:

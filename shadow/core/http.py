@@ -1,4 +1,4 @@
-"""One request over HTTP and whatever comes of it, timed."""
+"""Sends one HTTP request, and records and times its response or its failure."""
 
 import asyncio
 import time
@@ -14,7 +14,7 @@ _TIMED_CHUNKS = 4096
 
 
 class _Clock:
-    """Times an exchange from when it is connected, as production's kept connections are from the start."""
+    """A stopwatch that restarts once connected, since production reuses connections that are already open."""
 
     def __init__(self) -> None:
         self.restart()
@@ -27,12 +27,8 @@ class _Clock:
         return time.monotonic() - self._started
 
 
-async def _restart_clock(session: aiohttp.ClientSession, context: SimpleNamespace, event: object) -> None:
-    context.trace_request_ctx["clock"].restart()
-
-
 def open_session() -> aiohttp.ClientSession:
-    """A client that remembers nothing between requests, adds nothing to them and queues none of them."""
+    """Opens a client that remembers nothing between requests, adds nothing to them and queues none."""
     trace = aiohttp.TraceConfig()
     trace.on_connection_create_end.append(_restart_clock)
     return aiohttp.ClientSession(
@@ -50,7 +46,11 @@ def open_session() -> aiohttp.ClientSession:
 async def exchange(
     session: aiohttp.ClientSession, base_url: str, request: Request, timeout: float, max_size: int
 ) -> Response:
-    """Sends once. The server's failure is an Ending. Raises ValueError for what HTTP cannot carry."""
+    """Sends a request once, and reads up to `max_size` bytes of its response within `timeout` seconds.
+
+    A failure of the server is reported in the response's `ending`. Raises ValueError for a request that HTTP
+    cannot carry.
+    """
     if not request.target.startswith("/"):
         raise ValueError("the target is not a path")
     status, ending, body = 0, Ending.COMPLETE, bytearray()
@@ -87,3 +87,7 @@ async def exchange(
     except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError):
         ending = Ending.CUT
     return Response(status, headers, bytes(body), clock.seconds, ending, tuple(arrivals))
+
+
+async def _restart_clock(session: aiohttp.ClientSession, context: SimpleNamespace, event: object) -> None:
+    context.trace_request_ctx["clock"].restart()

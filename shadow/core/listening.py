@@ -12,7 +12,11 @@ from shadow.core.errors import UserError
 
 @asynccontextmanager
 async def listening(app: web.Application, address: str, key: str) -> AsyncIterator[str]:
-    """Gives its URL, which names the port chosen where `address` ends in ":0". `key` is for the error."""
+    """Serves the application on `address`, and yields its URL.
+
+    The URL names the port chosen where `address` ends in ":0". Raises UserError, which names the config key
+    `key`, if the address cannot be bound.
+    """
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=5)
     await runner.setup()
     try:

@@ -1,4 +1,4 @@
-"""Logs go to standard error: readable on a terminal, and JSON anywhere else."""
+"""Sends logs to standard error: readable on a terminal, and JSON anywhere else."""
 
 import logging
 import os
@@ -9,7 +9,7 @@ from structlog.typing import Processor
 
 
 def configure() -> None:
-    """SHADOW_LOG_LEVEL sets how much Shadow says. Libraries report warnings and errors only."""
+    """Sets up logging at the level in SHADOW_LOG_LEVEL. Libraries report warnings and errors only."""
     level = logging.getLevelNamesMapping().get(os.environ.get("SHADOW_LOG_LEVEL", "").upper(), logging.INFO)
     stamps: list[Processor] = [
         structlog.contextvars.merge_contextvars,

@@ -1,4 +1,4 @@
-"""The numbers that are kept about an answer, and about a pair of them."""
+"""Computes the metrics that are stored for an answer."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping
@@ -13,9 +13,22 @@ MEASURED = (
     *("tokens", "input_tokens", "output_tokens", "tool_calls", "characters"),
 )
 
+# These metrics are stored only for people to read. They have no bounded scale, or repeat another metric,
+# so nothing tests them.
+DESCRIPTIVE = frozenset(
+    {"score", "input_tokens", "output_tokens", "first_output", "tool_calls", "characters"}
+    | {"steps_live", "steps_reused", "steps_rerun", "steps_diverged", "steps_stand_ins"}
+)
+
+# The name of the metric that records negative feedback from users.
+THUMBS = "thumbs_down"
+
 
 def measure(answer: Answer, scorecard: Scorecard) -> dict[str, float]:
-    """Gives each dimension by its name, `score` for their mean, and the rest. Unknowns are left out."""
+    """Returns an answer's metrics by name, leaving out those that are unknown.
+
+    They are each dimension's score, `score` for the mean of those, and the outcome, cost, timings and counts.
+    """
     scores = [score for score in scorecard.scores.values() if score is not None]
     metrics = {
         "score": fmean(scores) if scores else None,
@@ -33,24 +46,15 @@ def measure(answer: Answer, scorecard: Scorecard) -> dict[str, float]:
         "characters": len(answer.text),
         **Counter(f"steps_{step.origin}" for step in answer.steps),
         "steps_stand_ins": sum(step.stand_in for step in answer.steps) or None,
-        # Last, so that a dimension keeps its name where a merely descriptive number has the same one.
+        # The dimensions come last, so that one overrides a descriptive number of the same name.
         **scorecard.scores,
     }
     return {name: float(value) for name, value in metrics.items() if value is not None}
 
 
-# Stored for people to read. They have no bounded scale, or repeat another metric, so nothing tests them.
-DESCRIPTIVE = frozenset(
-    {"score", "input_tokens", "output_tokens", "first_output", "tool_calls", "characters"}
-    | {"steps_live", "steps_reused", "steps_rerun", "steps_diverged", "steps_stand_ins"}
-)
-
-
 def is_tested(metric: str, dimensions: Collection[str]) -> bool:
+    """Returns whether a metric can be tested: it is a rubric's dimension, or is not merely descriptive."""
     return metric in dimensions or metric not in DESCRIPTIVE
-
-
-THUMBS = "thumbs_down"
 
 
 def quality(metrics: Mapping[str, float]) -> float | None:
@@ -73,4 +77,5 @@ def soundness(metrics: Mapping[str, float]) -> float | None:
 
 
 def success_as_quality(success: float) -> float:
+    """Maps a success from 0 to 1 onto the quality scale from 1 to 5."""
     return WORST + (BEST - WORST) * success

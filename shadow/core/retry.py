@@ -1,4 +1,7 @@
-"""Waiting for a service that is down. The message stays unacknowledged, so the rest wait in the queue."""
+"""Retries work while a service is down.
+
+The message in hand stays unacknowledged meanwhile, so the rest wait in the queue.
+"""
 
 import asyncio
 import random
@@ -8,15 +11,15 @@ from typing import TypeVar
 
 import structlog
 
-T = TypeVar("T")
+Result = TypeVar("Result")
 
 log = structlog.get_logger()
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 15.0
 
 
-async def retry_forever(outage: type[Exception], work: Callable[[], Awaitable[T]]) -> T:
-    """Try until `outage` is over."""
+async def retry_forever(outage: type[Exception], work: Callable[[], Awaitable[Result]]) -> Result:
+    """Runs `work` until it no longer raises `outage`, with jittered exponential backoff."""
     pause = _FIRST_PAUSE
     while True:
         try:
@@ -28,21 +31,22 @@ async def retry_forever(outage: type[Exception], work: Callable[[], Awaitable[T]
 
 
 class SharedRetry:
-    """Patience for many callers of one service: one of them retries every `pause` seconds, however many wait.
+    """A retry policy for many callers of one service: one retries every `pause` seconds, however many wait.
 
-    They take turns, so work that can never succeed holds up nobody. A retry that succeeds lets all go.
+    They take turns, so work that can never succeed holds up nobody. A retry that succeeds releases them all.
     """
 
     def __init__(self, outage: type[Exception], pause: float) -> None:
         self._outage = outage
         self._pause = pause
-        self._door = asyncio.Lock()
-        self._back_at = 0.0
+        self._turn_lock = asyncio.Lock()
+        self._recovered_at = 0.0
 
-    async def run(self, work: Callable[[], Awaitable[T]]) -> T:
+    async def run(self, work: Callable[[], Awaitable[Result]]) -> Result:
+        """Runs `work`, and blocks for as long as it keeps raising the outage error."""
         tried_at: float | None = None
 
-        async def attempt() -> T:
+        async def attempt() -> Result:
             nonlocal tried_at
             last_try = tried_at
             if last_try is not None:
@@ -51,12 +55,12 @@ class SharedRetry:
             result = await work()
             # A first try proves nothing: it may not have needed the service.
             if last_try is not None:
-                self._back_at = time.monotonic()
+                self._recovered_at = time.monotonic()
             return result
 
         return await retry_forever(self._outage, attempt)
 
     async def _await_turn(self, last_try: float) -> None:
-        async with self._door:
-            if self._back_at < last_try:
+        async with self._turn_lock:
+            if self._recovered_at < last_try:
                 await asyncio.sleep(self._pause)

@@ -42,11 +42,14 @@ class SkipReason(StrEnum):
     @property
     def may_pass(self) -> bool:
         """Whether asking the candidate again later could give an answer."""
-        return self in _PASSING
+        return self in _TRANSIENT
 
 
 class Skip(Exception):
-    """No answer can be had for a reason that says nothing of its quality. The message gives the fix."""
+    """Raised when a sample gives no answer, for a reason that says nothing of the answer's quality.
+
+    The message gives the fix.
+    """
 
     def __init__(self, reason: SkipReason, message: str = "", retry_after: float = 0) -> None:
         super().__init__(message)
@@ -56,17 +59,19 @@ class Skip(Exception):
 
 
 class Cause(Enum):
-    # Left out at random, or there was nothing to compare with. This hides nothing.
+    """The groups of skip reasons, by what a skipped sample could hide from a verdict."""
+
+    # The sample was left out at random, or there was nothing to compare with. This hides nothing.
     FREE = auto()
-    # Left out for what the request is, so requests of that kind are never compared.
+    # The sample was left out for what the request is, so requests of that kind are never compared.
     REQUEST_KIND = auto()
-    # Lost to a fault of Shadow's, whatever the candidate would have done.
+    # The sample was lost to a fault of Shadow's, whatever the candidate would have done.
     SHADOW = auto()
     # The candidate was asked, and no answer could be had.
     CANDIDATE = auto()
 
 
-_PASSING = frozenset(
+_TRANSIENT = frozenset(
     {SkipReason.CANDIDATE_UNREACHABLE, SkipReason.CANDIDATE_THROTTLED, SkipReason.CANDIDATE_BUSY}
     | {SkipReason.CANDIDATE_SETUP, SkipReason.GATEWAY_FAULT}
 )
@@ -87,11 +92,12 @@ _NOT_READ: frozenset[str] = frozenset(
     }
 )
 
-# What a setting or a rule chose to leave out. Every other reason is a fault, and may page.
+# The reasons that a setting or a rule chose. Every other reason is a fault, and may page.
 CHOSEN_SKIPS = _FREE | _NOT_REPLAYED
 
 
 def cause_of(reason: str) -> Cause:
+    """Returns the cause of a SkipReason or a Drop, given its stored value."""
     if reason in _FREE:
         return Cause.FREE
     if reason in _NOT_REPLAYED or reason in _NOT_READ:
@@ -100,7 +106,7 @@ def cause_of(reason: str) -> Cause:
 
 
 def with_skips(circumstances: Circumstances, counts: Mapping[str, int]) -> Circumstances:
-    """Sorts the samples that gave no pair, counted by reason, into what the gate is told about them."""
+    """Adds the counts of samples that gave no pair to the gate's circumstances, grouped by cause."""
 
     def caused_by(*causes: Cause) -> dict[str, int]:
         return {reason: count for reason, count in counts.items() if count and cause_of(reason) in causes}

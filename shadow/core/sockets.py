@@ -1,4 +1,4 @@
-"""Takes an address that the config names."""
+"""Opens a listening socket on an address that the config names."""
 
 import socket
 
@@ -7,7 +7,11 @@ from shadow.core.errors import UserError
 
 
 def bind(key: str, listen: str, *, shared: bool = False) -> socket.socket:
-    """`key` is for the error. Processes that all ask for a `shared` address divide its connections."""
+    """Returns a socket that listens on the address `listen`.
+
+    Processes that all ask for a `shared` address divide its connections. Raises UserError, which names the
+    config key `key`, if the address cannot be bound.
+    """
     host, port = split_listen(listen)
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
