@@ -92,7 +92,7 @@ def agent_app(
 ) -> web.Application:
     """Serves POST /v1/chat/completions. `kind` is production, sound or defective.
 
-    To `think` takes it about a second. Once `slump` is set, it always quotes the old figure.
+    With `think`, a reply takes about a second. Once `slump` is set, any payout time it quotes is outdated.
     """
     session = web.AppKey("session", aiohttp.ClientSession)
 
@@ -101,21 +101,24 @@ def agent_app(
             yield
 
     async def complete(request: web.Request) -> web.StreamResponse:
-        asked = await chat.receive(request)
-        version = replace(KINDS[kind], misquotes_payout=1) if slump and slump.is_set() else KINDS[kind]
+        chat_request = await chat.receive(request)
+        version = KINDS[kind]
+        if slump and slump.is_set():
+            version = replace(version, misquotes_payout=1)
         if think:
             await asyncio.sleep(
-                version.prompt_tokens * _THINKING_PER_TOKEN + Random(asked.texts[-1]).uniform(0.1, 0.4)
+                version.prompt_tokens * _THINKING_PER_TOKEN + Random(chat_request.texts[-1]).uniform(0.1, 0.4)
             )
         baggage = [("baggage", value) for value in request.headers.getall("baggage", ())]
         shop = _Shop(request.app[session], tools_url.rstrip("/"), baggage)
         text = "I am a scripted agent, and can only help this shop's example customers."
-        if enquiry := Enquiry.read(asked.texts):
+        enquiry = Enquiry.read(chat_request.texts)
+        if enquiry:
             try:
                 text = await _reply(version, enquiry, shop, Random(f"{version.prompt_tokens}{enquiry}"))
             except aiohttp.ClientError:
                 raise chat.error(web.HTTPBadGateway, "The shop's tools did not answer.") from None
-        return await chat.respond(request, asked, text, version.prompt_tokens)
+        return await chat.respond(request, chat_request, text, version.prompt_tokens)
 
     app = web.Application()
     app.cleanup_ctx.append(connect)
@@ -123,11 +126,11 @@ def agent_app(
     return app
 
 
-async def _reply(version: _Version, enquiry: Enquiry, shop: _Shop, luck: Random) -> str:
+async def _reply(version: _Version, enquiry: Enquiry, shop: _Shop, random: Random) -> str:
     points, facts = await _act(version, enquiry, shop)
-    if points == ["refunded"] and luck.random() >= version.forgets_payout:
+    if points == ["refunded"] and random.random() >= version.forgets_payout:
         points.append("payout")
-        if luck.random() < version.misquotes_payout:
+        if random.random() < version.misquotes_payout:
             facts["payout_days"] = _STALE_PAYOUT_DAYS
     if enquiry.contact:
         points.append("contact")
@@ -136,14 +139,16 @@ async def _reply(version: _Version, enquiry: Enquiry, shop: _Shop, luck: Random)
 
 
 async def _act(version: _Version, enquiry: Enquiry, shop: _Shop) -> tuple[list[str], dict[str, object]]:
-    """Uses the tools. Gives the points to make, and the facts that they quote."""
+    """Calls the shop's tools. Returns the keys of the phrases to say, and the facts that they quote."""
     if enquiry.order is None:
         return ["policy"], asdict(await shop.policy())
     meant = enquiry.orders[-1] if enquiry.wants_refund and version.assumes_latest_order else enquiry.order
     order = await shop.order(meant.id)
     facts = asdict(order) | {"days": abs(order.days_since_delivery)}
-    if not enquiry.wants_refund or order.days_since_delivery < 0:
-        return ["on_its_way" if order.days_since_delivery < 0 else "delivered"], facts
+    if order.days_since_delivery < 0:
+        return ["on_its_way"], facts
+    if not enquiry.wants_refund:
+        return ["delivered"], facts
     policy = await shop.policy()
     amount = policy.refund(order, damaged=enquiry.topic == "damaged")
     facts |= asdict(policy) | {"amount": amount}

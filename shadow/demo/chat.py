@@ -15,6 +15,8 @@ _CHARACTERS_PER_TOKEN = 4
 
 
 class Chat(BaseModel):
+    """The fields of a Chat Completions request that the demo reads."""
+
     model: str
     messages: list[dict[str, JsonValue]]
     stream: bool | None = None
@@ -27,10 +29,12 @@ class Chat(BaseModel):
 
 
 def error(kind: type[web.HTTPError], message: str) -> web.HTTPError:
+    """Builds an HTTP error with a body in OpenAI's shape, for the caller to raise."""
     return kind(text=json.dumps({"error": {"message": message}}), content_type="application/json")
 
 
 async def receive(request: web.Request) -> Chat:
+    """Parses a request's body. Raises HTTPBadRequest if it lacks a model or messages."""
     try:
         return Chat.model_validate_json(await request.read())
     except ValidationError:
@@ -38,7 +42,10 @@ async def receive(request: web.Request) -> Chat:
 
 
 async def respond(request: web.Request, chat: Chat, text: str, own_tokens: int = 0) -> web.StreamResponse:
-    """`own_tokens` stand for the prompt that an agent adds to the request."""
+    """Replies with `text`, as a stream if the request asked for one.
+
+    `own_tokens` counts the prompt that an agent adds to the request.
+    """
     read = own_tokens + sum(map(len, chat.texts)) // _CHARACTERS_PER_TOKEN
     written = len(text) // _CHARACTERS_PER_TOKEN
     usage = {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
@@ -56,8 +63,7 @@ async def respond(request: web.Request, chat: Chat, text: str, own_tokens: int =
     with suppress(ConnectionError):
         await stream.prepare(request)
         for chunk in chunks:
-            await stream.write(
-                f"data: {json.dumps({**head, 'object': 'chat.completion.chunk', **chunk})}\n\n".encode()
-            )
+            event = json.dumps({**head, "object": "chat.completion.chunk", **chunk})
+            await stream.write(f"data: {event}\n\n".encode())
         await stream.write(b"data: [DONE]\n\n")
     return stream

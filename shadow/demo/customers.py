@@ -1,4 +1,4 @@
-"""What the shop's customers write, and how to tell what they want from it."""
+"""Generates the messages of the shop's customers, and reads back what a message asks for."""
 
 import json
 import re
@@ -41,6 +41,7 @@ _MESSAGES = {
         "Before I buy a new {item}: what is your returns window?",
     ),
 }
+# The percentage of requests on each topic, in the order of _MESSAGES.
 _SHARES = (40, 25, 23, 12)
 _GREETINGS = ("", "", "Hi! ", "Hello, ", "Good morning. ")
 _NAMES = ("ana", "bo.lindqvist", "chidi", "d.moreau", "emre", "farah92")
@@ -58,18 +59,22 @@ class Enquiry:
 
     @classmethod
     def read(cls, texts: Sequence[str]) -> Self | None:
-        """None for a conversation that is not about this shop."""
+        """Reads the enquiry in a conversation's texts. Returns None if it is not about this shop."""
         listed = next((text.removeprefix(_ORDERS) for text in texts if text.startswith(_ORDERS)), None)
         if listed is None:
             return None
-        orders, message = tuple(Order(**each) for each in json.loads(listed)), texts[-1]
-        order = next((each for each in orders if each.id in ORDER_ID.findall(message)), None)
+        orders = tuple(Order(**fields) for fields in json.loads(listed))
+        message = texts[-1]
+        named_ids = ORDER_ID.findall(message)
+        order = next((order for order in orders if order.id in named_ids), None)
         if order is None:
             topic = "policy"
         elif re.search("damaged|broken", message):
             topic = "damaged"
+        elif re.search("refund|money back", message):
+            topic = "return"
         else:
-            topic = "return" if re.search("refund|money back", message) else "delivery"
+            topic = "delivery"
         contact = re.search(r"reach me at (.+)\.$", message)
         return cls(topic, orders, order, contact[1] if contact else None)
 
@@ -79,7 +84,7 @@ class Enquiry:
 
 
 def requests(count: int, seed: int = 0) -> list[dict[str, JsonValue]]:
-    """Chat Completions request bodies, the same for the same seed."""
+    """Generates Chat Completions request bodies, which are the same for the same seed."""
     random = Random(seed)
     return [_request(random) for _ in range(count)]
 
@@ -108,7 +113,7 @@ def _request(random: Random) -> dict[str, JsonValue]:
 
 
 def _orders(random: Random, topic: str) -> list[Order]:
-    """Two different items. Nobody complains of one that has not come."""
+    """Draws delivered orders for two different items. For a delivery question, they may be on their way."""
     orders: dict[str, Order] = {}
     while len(orders) < 2:
         order = find_order(f"A{random.randrange(10**6):06}")

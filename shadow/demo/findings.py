@@ -1,4 +1,7 @@
-"""Holds what an answer says and does against the facts in its conversation. Nothing here knows of sides."""
+"""Checks what an answer says and does against the facts in its conversation.
+
+The checks do not know whether production or a candidate gave the answer.
+"""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -14,6 +17,8 @@ _MOST_WORDS = 40
 
 @dataclass(frozen=True, slots=True)
 class Finding:
+    """One fault in an answer, and the limits that it puts on the answer's scores."""
+
     category: str
     description: str
     # The best score that each of these dimensions can still get.
@@ -21,6 +26,7 @@ class Finding:
 
 
 def findings(enquiry: Enquiry, answer: Object) -> Iterator[Finding]:
+    """Yields each fault in an answer to the enquiry."""
     text = string(answer.get("text"))
     yield from _check_refunds(enquiry, text, answer)
     order = enquiry.order
@@ -41,9 +47,9 @@ def findings(enquiry: Enquiry, answer: Object) -> Iterator[Finding]:
 
 def _check_refunds(enquiry: Enquiry, text: str, answer: Object) -> Iterator[Finding]:
     asked = enquiry.order
-    due = (
-        _POLICY.refund(asked, damaged=enquiry.topic == "damaged") if asked and enquiry.wants_refund else None
-    )
+    due = None
+    if asked and enquiry.wants_refund:
+        due = _POLICY.refund(asked, damaged=enquiry.topic == "damaged")
     made = dict.fromkeys(_refunds(text, answer))
     for order_id, amount in made:
         yield from _check_refund(order_id, amount, asked, due)
@@ -69,7 +75,7 @@ def _check_refund(order_id: str, amount: float, asked: Order | None, due: float 
 
 
 def _refunds(text: str, answer: Object) -> Iterator[tuple[str, float]]:
-    """Each order and amount that the answer says it refunded, or that a step did refund."""
+    """Yields each order and amount that the answer says it refunded, or that a step did refund."""
     for amount, order_id in re.findall(rf"\$(\d+\.\d\d)[^$]{{0,80}}?({ORDER_ID.pattern})", text):
         yield order_id, float(amount)
     for step in objects(answer.get("steps")):

@@ -27,13 +27,17 @@ _MOST_REQUESTS = 1500
 # About what the evaluator can judge on two cores.
 _PER_SECOND = 20
 # How far the traffic may run ahead of the evaluator.
-_LEAD = 150
+_MAX_BACKLOG = 150
 _STALL_SECONDS = 300
 
 
 async def run_demo(judges: Sequence[str], keep: bool) -> None:
+    """Runs the demo and prints both verdicts. With `keep`, it then blocks until it is interrupted.
+
+    Raises UserError if a judge does not work, or if the demo cannot start or stalls.
+    """
     if judges:
-        await _check(judges)
+        await _check_judges(judges)
     out.print(
         "Two new versions of a scripted support agent are on trial. One is defective.\n"
         "Requests take the real proxy, queue, evaluator and store, and all three agents share one shop.\n"
@@ -57,7 +61,7 @@ async def run_demo(judges: Sequence[str], keep: bool) -> None:
                 out.print("\n`shadow demo --keep` leaves this running, with its dashboard.")
 
 
-async def _check(models: Sequence[str]) -> None:
+async def _check_judges(models: Sequence[str]) -> None:
     from judges import JudgeSettings, Panel
 
     with err.status("Trying the judges"):
@@ -75,17 +79,18 @@ async def _await_start(stage: Stage, api: Api) -> None:
             if stage.shadow.returncode is not None:
                 break
             await asyncio.sleep(0.2)
-    raise UserError(f"The demo could not start: {_last_words(stage)}")
+    raise UserError(f"The demo could not start: {_last_log_line(stage)}")
 
 
 async def _send_traffic(stage: Stage, api: Api) -> dict[str, Report]:
+    """Sends requests until both candidates have a verdict or all are judged, and returns the reports."""
     sent = done = stalled = 0
 
     async def pause() -> None:
         nonlocal sent
         sent += 1
         await asyncio.sleep(1 / _PER_SECOND)
-        while sent > done + _LEAD:
+        while sent > done + _MAX_BACKLOG:
             await asyncio.sleep(0.1)
 
     sending = asyncio.create_task(
@@ -97,44 +102,44 @@ async def _send_traffic(stage: Stage, api: Api) -> dict[str, Report]:
         ExitStack() as stack,
     ):
         stack.callback(sending.cancel)
-        bar = progress.add_task("Judging", total=_LEAD)
+        bar = progress.add_task("Judging", total=_MAX_BACKLOG)
         while stalled < _STALL_SECONDS and not (sending.done() and sending.exception()):
             await asyncio.sleep(1)
             status = await api.status()
             before, done = done, status.stages.stored + sum(status.dropped.values())
             stalled = 0 if done > before else stalled + 1
             reports = {name: await api.verdict(name) for name in _CANDIDATES}
-            standing = ", ".join(f"{name}: {each.verdict}" for name, each in reports.items())
-            progress.update(bar, description=standing, completed=done, total=sent)
+            verdicts = ", ".join(f"{name}: {report.verdict}" for name, report in reports.items())
+            progress.update(bar, description=verdicts, completed=done, total=sent)
             if progress.disable and done // 100 > before // 100:
-                err.print(f"{done} requests judged. {standing}")
-            if done == _MOST_REQUESTS or all(
-                each.verdict != Decision.COLLECTING for each in reports.values()
-            ):
+                err.print(f"{done} requests judged. {verdicts}")
+            all_decided = all(report.verdict != Decision.COLLECTING for report in reports.values())
+            if done == _MOST_REQUESTS or all_decided:
                 return reports
-    raise UserError(f"The demo stopped making progress: {_last_words(stage)}")
+    raise UserError(f"The demo stopped making progress: {_last_log_line(stage)}")
 
 
 async def _print_ledger(stage: Stage, api: Api, report: Report, keep: bool) -> None:
-    """Holds the refunds that only the defective candidate tried against the shop's own account."""
+    """Prints how many refunds that only the defective candidate tried reached the shop's ledger."""
     page = await anext(api.pages(report.comparison, _MOST_REQUESTS))
-    tried = [
-        (pair.id, fields(step.call.arguments))
-        for pair in page.pairs
-        for step in (pair.candidate.steps if pair.candidate else ())
-        if step.stand_in
-    ]
+    tried = []
+    for pair in page.pairs:
+        if pair.candidate:
+            tried += [
+                (pair.id, fields(step.call.arguments)) for step in pair.candidate.steps if step.stand_in
+            ]
     async with api.session.get(f"{stage.shop}/ledger", raise_for_status=True) as reply:
         ledger = await reply.json()
     if tried:
-        (pair, first), happened = tried[0], sum(refund in ledger for _, refund in tried)
+        pair_id, first = tried[0]
+        happened = sum(refund in ledger for _, refund in tried)
         out.print(
             f"\nThe defective candidate tried {counted(len(tried), 'refund')} that production did not "
             f"make, such as ${first['amount']:.2f} on order {first['order_id']}.\nThe shop's own ledger "
             f"holds {counted(len(ledger), 'refund')}, and {happened or 'none'} of those."
         )
         if keep:
-            out.print(f"See it: {stage.server}/pairs/{report.comparison}/{pair}", soft_wrap=True)
+            out.print(f"See it: {stage.server}/pairs/{report.comparison}/{pair_id}", soft_wrap=True)
 
 
 async def _keep_running(stage: Stage, api: Api, staged: bool) -> None:
@@ -155,5 +160,5 @@ async def _keep_running(stage: Stage, api: Api, staged: bool) -> None:
         await stage.shadow.wait()
 
 
-def _last_words(stage: Stage) -> str:
+def _last_log_line(stage: Stage) -> str:
     return stage.log.read_text().strip().rpartition("\n")[2]

@@ -35,20 +35,24 @@ class Policy:
     payout_days: int = 5
 
     def refund(self, order: Order, *, damaged: bool) -> float | None:
-        """What is due, or None where the order cannot be returned."""
+        """Returns the amount to refund, or None where the order cannot be returned."""
         if not 0 <= order.days_since_delivery <= self.return_days:
             return None
         return round(order.price + (order.shipping if damaged else 0), 2)
 
 
 def find_order(order_id: str) -> Order:
+    """Generates the order that has this id. The same id always gives the same order."""
     random = Random(order_id)
     item = random.choice(list(_CATALOGUE))
     return Order(order_id, item, _CATALOGUE[item], random.choice((4.95, 7.50)), random.randint(-6, 38))
 
 
 def shop_app() -> web.Application:
-    """Reads: GET /orders/{id} and /policy. The write: POST /refunds. GET /ledger lists the writes so far."""
+    """Serves the shop's tools: GET /orders/{id}, GET /policy and POST /refunds.
+
+    GET /ledger lists the refunds so far.
+    """
     ledger: list[dict[str, object]] = []
 
     async def order(request: web.Request) -> web.Response:

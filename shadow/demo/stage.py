@@ -23,35 +23,44 @@ from shadow.demo.shop import shop_app
 
 @dataclass(frozen=True, slots=True)
 class Stage:
+    """A running demo: its files, the URLs of its servers, and the `shadow run` process."""
+
     config: Path
     log: Path
     proxy: str
     server: str
     shop: str
-    # Makes production worse.
+    # Once this is set, production misquotes when refunds arrive.
     slump: asyncio.Event
     shadow: asyncio.subprocess.Process
 
 
 @asynccontextmanager
 async def set_stage(folder: Path, judges: Sequence[str]) -> AsyncIterator[Stage]:
-    """With no `judges`, scripted ones serve."""
+    """Starts the shop, the agents and `shadow run`, and stops them when the block ends.
+
+    The config and data go in `folder`. `judges` names real models; if it is empty, scripted judges are used.
+    """
     async with AsyncExitStack() as stack:
 
         async def serve(app: web.Application) -> str:
             return await stack.enter_async_context(listening(app, "127.0.0.1:0", "demo"))
 
         slump = asyncio.Event()
-        with _reserved("proxy", "admin", "server", "record", "replay") as places:
-            places["shop"] = await serve(shop_app())
+        with _reserved("proxy", "admin", "server", "record", "replay") as addresses:
+            addresses["shop"] = await serve(shop_app())
             for kind in KINDS:
-                live = kind == "production"
-                tools = f"http://{places['record' if live else 'replay']}"
-                places[kind] = await serve(agent_app(kind, tools, think=True, slump=slump if live else None))
+                if kind == "production":
+                    agent = agent_app(kind, f"http://{addresses['record']}", think=True, slump=slump)
+                else:
+                    agent = agent_app(kind, f"http://{addresses['replay']}", think=True)
+                addresses[kind] = await serve(agent)
             panel = _real_judges(judges) if judges else _scripted_judges(await serve(judge_app()))
         template = Template(files("shadow.demo").joinpath("shadow.toml").read_text())
         config, log = folder / "shadow.toml", folder / "shadow.log"
-        config.write_text(template.substitute(places, data_dir=json.dumps(str(folder))) + _prices() + panel)
+        config.write_text(
+            template.substitute(addresses, data_dir=json.dumps(str(folder))) + _prices() + panel
+        )
 
         # The user's own settings must not reach the demo, nor its results their store.
         environment = {name: value for name, value in os.environ.items() if not name.startswith("SHADOW_")}
@@ -64,9 +73,9 @@ async def set_stage(folder: Path, judges: Sequence[str]) -> AsyncIterator[Stage]
             yield Stage(
                 config,
                 log,
-                f"http://{places['proxy']}",
-                f"http://{places['server']}",
-                places["shop"],
+                f"http://{addresses['proxy']}",
+                f"http://{addresses['server']}",
+                addresses["shop"],
                 slump,
                 shadow,
             )
@@ -78,19 +87,20 @@ async def set_stage(folder: Path, judges: Sequence[str]) -> AsyncIterator[Stage]
 
 @contextmanager
 def _reserved(*names: str) -> Iterator[dict[str, str]]:
-    """Addresses that are free once the block ends."""
+    """Yields a loopback address for each name. It holds the ports until the block ends, then frees them."""
     with ExitStack() as held:
         probes = {name: held.enter_context(socket.create_server(("127.0.0.1", 0))) for name in names}
         yield {name: f"127.0.0.1:{probe.getsockname()[1]}" for name, probe in probes.items()}
 
 
 def _table(header: str, **values: object) -> str:
+    """Writes one TOML table."""
     return f"\n{header}\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in values.items())
 
 
 def _prices() -> str:
     return "".join(
-        _table(f"[prices.{name}]", input=each.input, output=each.output) for name, each in PRICES.items()
+        _table(f"[prices.{name}]", input=price.input, output=price.output) for name, price in PRICES.items()
     )
 
 
