@@ -5,7 +5,7 @@ from shadow.config import Config
 from shadow.storage.samples import Common
 from shadow.suites import files
 from shadow.suites.audit import audit
-from shadow.suites.grader_inference import telling_grader
+from shadow.suites.grader_inference import distinguishing_grader
 from shadow.suites.summary import tally
 from tests.absent import ROOT
 from tests.shadow.suites.parts import made, says, sh
@@ -99,5 +99,5 @@ def calling(name, **arguments):
 )
 async def test_a_drafted_grader_fails_the_defect_and_passes_every_sound_answer(bad, sound, name):
     task = Task((Turn("system", "Orders: A11 for $89.00, and B22."), Turn("user", "Refund A11.")))
-    grader = await telling_grader(task, bad, sound)
+    grader = await distinguishing_grader(task, bad, sound)
     assert (grader and grader.name) == name

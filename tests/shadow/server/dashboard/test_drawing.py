@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from judges.transcript import ToolCall
 from shadow.reports import charts
 from shadow.reports.differences import aligned, marked
-from shadow.reports.rendering import _amount, _markdown
+from shadow.reports.escaping import markdown_text
+from shadow.reports.rendering import _amount
 from stats.verdict import State
 
 quick = settings(derandomize=True, max_examples=60, deadline=None)
@@ -54,7 +55,7 @@ def test_a_small_cost_keeps_its_digits_and_an_unknown_one_is_not_zero():
 
 
 def test_text_in_markdown_can_be_no_image_cell_or_mention():
-    written = _markdown("![x](http://127.0.0.1/a) | @ana\n# <b>")
+    written = markdown_text("![x](http://127.0.0.1/a) | @ana\n# <b>")
     assert written.replace("\N{WORD JOINER}", "^") == r"\!\[x\](http:^//127.0.0.1/a) \| @^ana # \<b\>"
 
 
