@@ -63,14 +63,14 @@ def without_user_headers(request: Request, settings: CandidateSettings) -> Reque
 def own_headers(settings: CandidateSettings, *, anthropic: bool) -> dict[str, str]:
     headers = {}
     if settings.api_key_env:
-        key = _secret(settings.api_key_env, settings)
+        key = secret(settings.api_key_env, settings)
         headers = {"x-api-key": key} if anthropic else {"authorization": f"Bearer {key}"}
     headers |= {name.lower(): value for name, value in settings.headers.items()}
-    headers |= {name.lower(): _secret(variable, settings) for name, variable in settings.headers_env.items()}
+    headers |= {name.lower(): secret(variable, settings) for name, variable in settings.headers_env.items()}
     return headers | {"X-Shadow": "1"}
 
 
-def _secret(variable: str, settings: CandidateSettings) -> str:
+def secret(variable: str, settings: CandidateSettings) -> str:
     value = os.environ.get(variable, "").strip()
     if not value or not value.isprintable():
         raise Skip(

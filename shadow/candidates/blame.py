@@ -111,12 +111,18 @@ class Blame:
         return None
 
     def unreachable(self) -> Skip:
-        problem = f"nothing answers at {self._settings.url}. Start it, or check the url and its certificate."
+        if url := self._settings.url:
+            problem = f"nothing answers at {url}. Start it, or check the url and its certificate."
+        else:
+            address = self._settings.api_base or "its provider"
+            problem = f"nothing answers at {address}. Check api_base and the network."
         return self._skip(SkipReason.CANDIDATE_UNREACHABLE, problem)
 
     def misconfigured(self, status: int) -> Skip:
         fix = "Check its api_key_env, headers_env and forward_headers. Production's keys are never replayed."
-        if status == 404:
+        if not self._settings.url:
+            fix = "Check its model, its api_base, and the key in api_key_env or the provider's own variable."
+        elif status == 404:
             fix = (
                 "Check its model, path and url. The request's whole path, /v1 included, is added to the url."
             )

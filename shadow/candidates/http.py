@@ -1,23 +1,14 @@
 """A candidate at a URL, which is sent production's request."""
 
-import asyncio
-import random
-import time
-from collections import deque
-from contextlib import AsyncExitStack
 from dataclasses import replace
 from typing import Self
 
-from aiolimiter import AsyncLimiter
-
-from judges import Answer, Step
+from judges import Answer
 from sampler import Headers, Request, Response, expects_client_host
 from sampler.tools import baggage
-from shadow.candidates.addressing import addressed, own_headers, without_user_headers
-from shadow.candidates.blame import BODY_CREDENTIAL, Blame, may_be_overload, production_skip
+from shadow.candidates.addressing import addressed, own_headers
 from shadow.candidates.case import Case
-from shadow.candidates.pacing import Pacer, Turn
-from shadow.candidates.replay_rules import make_safe
+from shadow.candidates.paced import CHECK_TIMEOUT, PacedCandidate, Played
 from shadow.candidates.timed_client import open_timed_client
 from shadow.config.candidates import CandidateSettings
 from shadow.core.skips import Skip, SkipReason
@@ -26,150 +17,53 @@ from shadow.formats.prices import Prices
 from shadow.formats.reader import Reader
 from shadow.tools.replays import Replay, Replays
 
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
-_CHECK_TIMEOUT = 10.0
-# A replay may take this many times as long as the slowest of production's latest answers.
-_TIMES_PRODUCTION, _LATEST = 2, 200
-_WORTH_WAITING_FOR = (SkipReason.CANDIDATE_UNREACHABLE, SkipReason.CANDIDATE_THROTTLED)
 _UNKNOWN_HOST = (400, 421)
 
-_Played = tuple[Response, tuple[Step, ...]]
 
-
-class HttpCandidate:
-    """Open it with `async with`. Any number of calls may run at once."""
-
+class HttpCandidate(PacedCandidate):
     def __init__(
         self, settings: CandidateSettings, reader: Reader, prices: Prices, replays: Replays | None = None
     ) -> None:
-        self.settings = settings
-        self._reader, self._prices, self._replays = reader, prices, replays
-        self._limiter = AsyncLimiter(1, 60 / settings.max_per_minute) if settings.max_per_minute else None
-        self._pacer, self._blame = Pacer(), Blame(settings)
-        self._production_latencies: deque[float] = deque([0.0], maxlen=_LATEST)
-        self._unavailable_since: float | None = None
-        self._busy_until = 0.0
+        super().__init__(settings, reader, prices)
+        self._replays = replays
         # Whether it knows itself only by the name that clients call production. None until that shows.
         self._needs_client_host = None if expects_client_host(settings.url) else False
-        self._connections = AsyncExitStack()
 
     async def __aenter__(self) -> Self:
         opening = open_timed_client(self.settings.url, self.settings.max_response_size)
         self._client = await self._connections.enter_async_context(opening)
         return self
 
-    async def __aexit__(self, *_: object) -> None:
-        await self._connections.aclose()
-
-    async def answer(
-        self, case: Case, *, retry_for: float | None = None, longest_wait: float | None = None
-    ) -> Answer | Skip:
-        """Replays production's request, at a pace that the candidate can take.
-
-        A caller that can ask again later may shorten `retry_for`, and limit the wait for a turn.
-        """
-        try:
-            request, removed = self._prepare(case)
-            timeout = self._timeout_for(case)
-            patience = _Patience(self.settings.retry_for if retry_for is None else retry_for)
-            while True:
-                response, steps = await self._paced(case, request, timeout, longest_wait)
-                if not await self._wait_if_unavailable(response, patience):
-                    break
-            if skip := self._blame.rejection(response, case.sample):
-                return skip
-            answer = await self._read(case, request, response, steps)
-            return self._blame.handicap(answer, case.production, removed) or answer
-        except Skip as skip:
-            return skip
-
-    async def ask(self, case: Case, timeout: float) -> Answer:
-        """Sends a request of the caller's own making, with no replay rules and no pacing. Raises Skip."""
-        assert case.request is not None
-        patience = _Patience(self.settings.retry_for)
-        while True:
-            if self._limiter:
-                await self._limiter.acquire()
-            response, steps = await self._play(case, case.request, timeout)
-            if not await self._wait_if_unavailable(response, patience):
-                return await self._read(case, case.request, response, steps)
-
     async def check(self) -> str | None:
         """Returns a problem and its fix, or None. It only asks for the list of models, so no agent runs."""
         try:
             headers = own_headers(self.settings, anthropic=True) | own_headers(self.settings, anthropic=False)
             request = Request("GET", "/v1/models", tuple(headers.items()), b"")
-            response = await self._send(request, min(self.settings.timeout, _CHECK_TIMEOUT))
+            response = await self._send(request, min(self.settings.timeout, CHECK_TIMEOUT))
         except Skip as problem:
             return problem.message
         if not response.status:
             return self._blame.unreachable().message
         return self._blame.misconfigured(401).message if response.status == 401 else None
 
-    def _prepare(self, case: Case) -> tuple[Request, list[str]]:
-        """Returns the request to send, and what it lacks that the candidate may need."""
-        assert case.request is not None
-        if case.sample and (skip := production_skip(case.sample.response)):
-            raise skip
-        request = make_safe(case.request, self.settings)
-        removed = [BODY_CREDENTIAL] if case.sample and case.sample.credentials_removed else []
-        if self._reader.is_providers_format(request):
-            sent = without_user_headers(request, self.settings)
-            removed += [name for name, value in request.headers if (name, value) not in sent.headers]
-            request = sent
-        return request, removed
-
-    def _timeout_for(self, case: Case) -> float:
-        if case.production and not case.production.outcome.failed:
-            self._production_latencies.append(case.production.latency or 0)
-        return max(self.settings.timeout, _TIMES_PRODUCTION * max(self._production_latencies))
-
-    async def _paced(
-        self, case: Case, request: Request, timeout: float, longest_wait: float | None
-    ) -> _Played:
-        """Sends the request in its turn, and again if it failed under a load that we were only trying."""
-        production = case.production or Answer()
-        while True:
-            async with AsyncExitStack() as stack:
-                turn = await self._take_turn(stack, longest_wait)
-                response, steps = await self._play_under_a_known_host(case, request, timeout)
-                if not may_be_overload(response):
-                    self._pacer.answered(turn, response.latency, production.latency or response.latency)
-                elif not production.outcome.failed and self._pacer.failed(turn):
-                    continue
-                return response, steps
-
-    async def _take_turn(self, stack: AsyncExitStack, longest_wait: float | None) -> Turn:
-        # Once one request has waited in vain, those behind it need not find out for themselves.
-        is_busy = longest_wait is not None and time.monotonic() < self._busy_until
-        try:
-            async with asyncio.timeout(_FIRST_PAUSE if is_busy else longest_wait):
-                if self._limiter:
-                    await self._limiter.acquire()
-                return await stack.enter_async_context(self._pacer.turn())
-        except TimeoutError:
-            if not is_busy:
-                self._busy_until = time.monotonic() + (longest_wait or 0)
-            raise Skip(SkipReason.CANDIDATE_BUSY, "it has as many requests as it can take.") from None
-
-    async def _play_under_a_known_host(self, case: Case, request: Request, timeout: float) -> _Played:
+    async def _play(self, case: Case, request: Request, timeout: float) -> Played:
         """Falls back to the client's Host. It is not tried first, since a router takes it to production."""
         sample = case.sample
         if not (sample and sample.host) or self._needs_client_host is False:
-            return await self._play(case, request, timeout)
+            return await self._play_once(case, request, timeout)
         as_the_client = (("Host", sample.host),)
         if self._needs_client_host:
-            return await self._play(case, request, timeout, as_the_client)
-        response, steps = await self._play(case, request, timeout)
+            return await self._play_once(case, request, timeout, as_the_client)
+        response, steps = await self._play_once(case, request, timeout)
         if response.status in _UNKNOWN_HOST and response.status != sample.response.status:
-            response, steps = await self._play(case, request, timeout, as_the_client)
+            response, steps = await self._play_once(case, request, timeout, as_the_client)
             if 200 <= response.status < 300:
                 self._needs_client_host = True
         elif 200 <= response.status < 300:
             self._needs_client_host = False
         return response, steps
 
-    async def _play(self, case: Case, request: Request, timeout: float, headers: Headers = ()) -> _Played:
+    async def _play_once(self, case: Case, request: Request, timeout: float, headers: Headers = ()) -> Played:
         """Sends the request once. Each sending is a new replay, with production's results all unused."""
         headers = (("X-Shadow-Id", case.id), *headers)
         if self._replays is None:
@@ -189,46 +83,7 @@ class HttpCandidate:
                 SkipReason.UNREADABLE_REQUEST, "request: its path or a header cannot be sent."
             ) from None
 
-    async def _wait_if_unavailable(self, response: Response, patience: "_Patience") -> bool:
-        """Returns whether to send again, having paused. Raises Skip when patience runs out."""
-        skip = self._blame.unavailable(response)
-        if skip is None:
-            self._unavailable_since = None
-            return False
-        # Timed from the outage's start, so that a dead candidate does not slow every sample.
-        self._unavailable_since = self._unavailable_since or time.monotonic()
-        pause = patience.next_pause(self._unavailable_since, skip.retry_after)
-        if pause is None or skip.reason not in _WORTH_WAITING_FOR:
-            raise skip
-        await asyncio.sleep(pause)
-        return True
-
-    async def _read(
-        self, case: Case, request: Request, response: Response, steps: tuple[Step, ...]
-    ) -> Answer:
-        def read() -> Answer:
-            answer = replace(self._reader.answer(request, response), steps=steps)
-            return self._prices.priced(
-                answer, replace(case.task, model=self.settings.model or case.task.model)
-            )
-
-        try:
-            return await asyncio.to_thread(read)
-        except Skip as unreadable:
-            raise Skip(SkipReason.CANDIDATE_UNREADABLE, unreadable.message) from None
-
-
-class _Patience:
-    """Growing pauses between one request's attempts, for a bounded time."""
-
-    def __init__(self, seconds: float) -> None:
-        self._seconds = seconds
-        self._pause = _FIRST_PAUSE
-        self._since = float("inf")
-
-    def next_pause(self, unavailable_since: float, at_least: float) -> float | None:
-        """Returns how long to pause, or None to give up."""
-        self._since = min(self._since, unavailable_since)
-        pause = max(self._pause * random.uniform(0.5, 1), at_least)
-        self._pause = min(2 * self._pause, _LONGEST_PAUSE)
-        return pause if time.monotonic() + pause <= self._since + self._seconds else None
+    def _priced_answer(self, case: Case, request: Request, played: Played) -> Answer:
+        response, steps = played
+        answer = replace(self._reader.answer(request, response), steps=steps)
+        return self._prices.priced(answer, replace(case.task, model=self.settings.model or case.task.model))

@@ -73,6 +73,7 @@ def run(
         return services.run(lambda: load(config), evaluate=True, serve=True)
 
     settings = load(config)
+    settings.read_prompts()
     if not settings.production.url:
         raise UserError(
             "production.url: not set. Pass --production URL, or write a config with `shadow init`."

@@ -4,15 +4,46 @@ import hashlib
 import json
 import os
 import re
-from typing import Annotated
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Self
 
-from pydantic import BaseModel, ByteSize, ConfigDict, Field, ValidationInfo, field_validator
+from pydantic import (
+    BaseModel,
+    ByteSize,
+    ConfigDict,
+    Field,
+    JsonValue,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from sampler import MIB, Seconds, Size, Url
 from shadow.config.names import HeaderName, HeaderValue, Name, Target, Variable, matching
+from shadow.core.errors import UserError
 
 _COULD_BE_SECRET = re.compile(r".{16,}|(?=.*\d).{8,}")
 _NO_EXTRAS = "the URL has credentials or a query. Give them in api_key_env, headers_env or path"
+_Address = Annotated[Url, matching(r"[^/]+//[^/@?#]+(/[^?#]*)?", _NO_EXTRAS)]
+
+_NEEDS_NO_URL = ("api_base", "system_prompt_file", "replaces_file", "params")
+_NEEDS_A_URL = ("path", "forward_headers", "allow_server_state")
+# These have keys of their own, or are production's to choose.
+_NOT_PARAMS = frozenset(
+    {"model", "messages", "input", "system", "instructions", "stream"}
+    | {"api_key", "api_base", "base_url", "timeout", "max_retries", "num_retries", "extra_headers"}
+)
+_MAX_PROMPT_SIZE = 4 * MIB
+
+
+@dataclass(frozen=True, slots=True)
+class Prompt:
+    """A candidate's system prompt. It takes the place of the passage that it `replaces`, or of the whole."""
+
+    text: str
+    replaces: str | None = None
 
 
 class CandidateSettings(BaseModel):
@@ -21,7 +52,8 @@ class CandidateSettings(BaseModel):
     )
 
     name: Name
-    url: Annotated[Url, matching(r"[^/]+//[^/@?#]+(/[^?#]*)?", _NO_EXTRAS)]
+    # Empty for a candidate that is a model or a prompt.
+    url: _Address = ""
     version: str = Field(default="", validate_default=True)
     # A second copy of production, which shows how much two identical sides differ.
     control: bool = False
@@ -30,6 +62,10 @@ class CandidateSettings(BaseModel):
     headers_env: dict[HeaderName, Variable] = {}
     api_key_env: Variable | None = None
     model: str | None = None
+    api_base: _Address | None = None
+    system_prompt_file: Path | None = None
+    replaces_file: Path | None = None
+    params: dict[str, JsonValue] = {}
     path: Target | None = None
     # Headers that name a user, and that this candidate needs all the same.
     forward_headers: tuple[HeaderName, ...] = ()
@@ -47,17 +83,68 @@ class CandidateSettings(BaseModel):
     def _defaults_to_name(cls, version: str, info: ValidationInfo) -> str:
         return version or info.data.get("name", "")
 
+    @field_validator("params")
+    @classmethod
+    def _only_options(cls, params: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        if reserved := sorted(_NOT_PARAMS.intersection(params)):
+            raise ValueError(f"{reserved[0]} cannot be set here. Give a model's options, such as temperature")
+        return params
+
+    @model_validator(mode="after")
+    def _is_one_kind(self) -> Self:
+        if not (self.url or self.model or self.system_prompt_file or self.params or self.control):
+            raise ValueError("give it a url, or any of model, system_prompt_file and params")
+        for key in _NEEDS_NO_URL if self.url else _NEEDS_A_URL:
+            if getattr(self, key):
+                kind = "without" if self.url else "with"
+                raise ValueError(f"{key} is for a candidate {kind} a url. Remove it")
+        if self.replaces_file and not self.system_prompt_file:
+            raise ValueError("replaces_file needs system_prompt_file, the text to put in the passage's place")
+        return self
+
+    @cached_property
+    def prompt(self) -> Prompt | None:
+        """Reads the prompt's files at first use, so that a proxy runs without them. Raises UserError."""
+        if self.system_prompt_file is None:
+            return None
+        if self.replaces_file is None:
+            return Prompt(self._read(self.system_prompt_file))
+        return Prompt(self._read(self.system_prompt_file, may_be_empty=True), self._read(self.replaces_file))
+
+    def _read(self, path: Path, *, may_be_empty: bool = False) -> str:
+        """Returns a file's text without the line break that an editor ends it with."""
+        where = f"candidate {self.name}: {path}"
+        try:
+            if path.stat().st_size > _MAX_PROMPT_SIZE:
+                raise UserError(f"{where} is over {_MAX_PROMPT_SIZE // MIB} MiB. Give a prompt's text.")
+            text = path.read_text("utf-8-sig").removesuffix("\n")
+        except OSError as error:
+            raise UserError(f"{where}: {error.strerror}. Give the path of a text file.") from None
+        except UnicodeDecodeError:
+            raise UserError(f"{where} is not text in UTF-8. Save it in that encoding.") from None
+        if not (text.strip() or may_be_empty):
+            raise UserError(f"{where} is empty. Write the text in it.")
+        return text
+
     @property
     def secrets(self) -> list[str]:
         """The values of its variables, without a scheme such as Bearer. A plain word is no secret."""
-        variables = filter(None, [self.api_key_env, *self.headers_env.values()])
+        variables = [*filter(None, [self.api_key_env]), *self.headers_env.values()]
+        if not (self.url or self.api_key_env):
+            # Which provider's variable is used may differ by request.
+            variables += [name for name in os.environ if name.endswith("_API_KEY")]
         values = [os.environ.get(variable, "").strip().rpartition(" ")[2] for variable in variables]
         return [value for value in values if _COULD_BE_SECRET.fullmatch(value)]
 
     @property
     def build(self) -> str:
-        """A digest of what the candidate is, in place of a version. Empty where a version is given."""
-        if "version" in self.model_fields_set:
+        """A digest of what the candidate is. Empty where a version stands for what runs at a URL."""
+        identity: list[object]
+        if not self.url:
+            prompt = self.prompt and [self.prompt.text, self.prompt.replaces]
+            identity = [self.model, self.api_base, prompt, self.params, self.strip_fields, self.headers]
+        elif "version" in self.model_fields_set:
             return ""
-        identity = [self.url.rstrip("/"), self.path, self.model, self.headers, self.headers_env]
+        else:
+            identity = [self.url.rstrip("/"), self.path, self.model, self.headers, self.headers_env]
         return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:16]

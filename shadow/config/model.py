@@ -12,7 +12,7 @@ from sampler import ProductionSettings, ProxySettings, SamplingSettings
 from sampler.queue import QueueSettings
 from sampler.tools import ToolSettings
 from shadow.config.alerts import AlertSettings
-from shadow.config.candidates import CandidateSettings
+from shadow.config.candidates import CandidateSettings, Prompt
 from shadow.config.formats import FormatSettings
 from shadow.config.limits import BudgetSettings, EvaluatorSettings
 from shadow.config.redaction import RedactionSettings
@@ -97,6 +97,10 @@ class Config(BaseSettings):
     @property
     def has_scripted_judge(self) -> bool:
         return any(judge.scripted for judge in self.judges)
+
+    def read_prompts(self) -> list[Prompt]:
+        """Reads the candidates' prompts, which then stay as they are until a reload. Raises UserError."""
+        return [candidate.prompt for candidate in self.candidates if candidate.prompt]
 
     def build_panel(self, **options: Any) -> "Panel":
         from judges import Panel

@@ -19,6 +19,8 @@ class SkipReason(StrEnum):
     HOSTED_TOOLS = auto()
     CREDENTIALS = auto()
     TOO_LARGE = auto()
+    UNTRANSLATABLE = auto()
+    PASSAGE_NOT_FOUND = auto()
 
     UNKNOWN_FORMAT = auto()
     UNKNOWN_ENCODING = auto()
@@ -82,6 +84,7 @@ _FREE: frozenset[str] = frozenset(
 _NOT_REPLAYED: frozenset[str] = frozenset(
     {Drop.TOO_LARGE, Drop.OPEN_TOO_LONG}
     | {SkipReason.SERVER_STATE, SkipReason.HOSTED_TOOLS, SkipReason.CREDENTIALS}
+    | {SkipReason.UNTRANSLATABLE, SkipReason.PASSAGE_NOT_FOUND}
 )
 _NOT_READ: frozenset[str] = frozenset(
     {

@@ -12,7 +12,7 @@ from shadow.core.skips import Skip, SkipReason
 from shadow.formats import bodies, values
 from shadow.formats.bodies import Malformed
 from shadow.formats.configured import ConfiguredFormat
-from shadow.formats.routes import Format, Routes
+from shadow.formats.routes import BuiltinFormat, Format, Routes
 
 MAX_ERROR_LENGTH = 2000
 # What judges and people are shown of a filtered answer. It is the same whichever provider filtered it.
@@ -70,6 +70,10 @@ class Reader:
             outcome = Outcome.TIMEOUT if response.ending is Ending.TIMEOUT else Outcome.ERROR
             answer = replace(answer, outcome=outcome, error=_shortened(answer.error))
         return replace(answer, latency=response.latency)
+
+    def builtin_format(self, request: Request) -> BuiltinFormat | None:
+        """Returns the request's format if it is a provider's, and otherwise None."""
+        return self._routes.builtin_of(request.target)
 
     def is_providers_format(self, request: Request) -> bool:
         """Returns whether the request has a built-in format and not a configured one."""

@@ -6,7 +6,8 @@ import orjson
 
 from judges import Panel
 from shadow.config import Config
-from shadow.config.candidates import CandidateSettings
+from shadow.config.candidates import CandidateSettings, Prompt
+from shadow.formats.redaction.redactor import Redactor
 from shadow.storage.comparisons import Comparison
 
 
@@ -31,4 +32,10 @@ def define_comparison(
         control=candidate.control,
         build=candidate.build,
         zero_tolerance=config.zero_tolerance,
+        prompt=candidate.prompt and _redacted(candidate.prompt, config),
     )
+
+
+def _redacted(prompt: Prompt, config: Config) -> Prompt:
+    redaction = Redactor(config.redaction, config.candidate_secrets).begin()
+    return Prompt(redaction.text(prompt.text), prompt.replaces and redaction.text(prompt.replaces))

@@ -3,6 +3,7 @@
 import asyncio
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from itertools import takewhile
 
 from shadow.gate.gates import Gates
 from shadow.gate.report import Report
@@ -36,6 +37,8 @@ class ComparisonView:
     # The commonest categories of the last seven days.
     issues: list[IssueShare]
     worst: list[Pair]
+    # What the candidate's prompt takes the place of: its passage, or the newest pair's system prompt.
+    replaced_prompt: str | None = None
 
 
 async def view_comparison(
@@ -60,9 +63,23 @@ async def view_comparison(
     )
     current = comparison in running.values()
     may_approve = current and report.verdict is Decision.BLOCK and all(map(approvable, report.blocks))
+    replaced = await _replaced_prompt(store, comparison, evidence.since)
     return ComparisonView(
-        comparison, report, current, may_approve, metric, points, tally, issues[:_CATEGORIES], worst
+        comparison, report, current, may_approve, metric, points, tally, issues[:_CATEGORIES], worst, replaced
     )
+
+
+async def _replaced_prompt(store: Store, comparison: Comparison, since: datetime) -> str | None:
+    if comparison.prompt is None:
+        return None
+    if comparison.prompt.replaces:
+        return comparison.prompt.replaces
+    found = await find(store, comparison.id, Filters(since=since, limit=1))
+    for pair in await read_pairs_at(store, comparison, found.keys, comparison.dimensions):
+        if pair.task:
+            instructions = takewhile(lambda turn: turn.role == "system", pair.task.turns)
+            return "\n\n".join(turn.text for turn in instructions)
+    return None
 
 
 async def _worst_pairs(store: Store, comparison: Comparison, since: datetime) -> list[Pair]:

@@ -80,7 +80,9 @@ async def _candidate(settings: CandidateSettings) -> str:
     async with open_candidate(settings, Reader(), Prices({})) as candidate:
         if problem := await candidate.check():
             raise UserError(problem.removeprefix(f"candidate {settings.name}: "))
-    return f"{settings.url} answers"
+    if settings.url or settings.model:
+        return f"{settings.url or settings.model} answers"
+    return "it keeps each request's model, so none was called"
 
 
 async def _tools(settings: ToolSettings) -> str:

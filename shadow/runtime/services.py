@@ -42,6 +42,7 @@ async def _run(load: Callable[[], Config], evaluate: bool, serve: bool) -> None:
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
     config = load()
+    config.read_prompts()
     if evaluate != serve and not config.store.url:
         raise UserError(
             "store.url: not set, and only one process can open the embedded store. Separate `evaluate` and "
@@ -95,6 +96,7 @@ async def _open_store(stack: AsyncExitStack, config: Config) -> Store:
 async def _reload(load: Callable[[], Config], backend: Backend | None, evaluator: Worker | None) -> None:
     try:
         config = load()
+        config.read_prompts()
         if backend:
             backend.reload(config)
         if evaluator:

@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import TypeAdapter
 
-from shadow.config.candidates import CandidateSettings
+from shadow.config.candidates import CandidateSettings, Prompt
 from shadow.storage.events import Journal
 from shadow.storage.queries import sql
 from stats import GateSettings
@@ -32,6 +32,8 @@ class Comparison:
     suite: str | None = None
     # The candidate's `build`, or None if the release that stored this had none.
     build: str | None = None
+    # The candidate's system prompt, redacted, if it has one of its own.
+    prompt: Prompt | None = None
 
     def is_of(self, candidate: CandidateSettings) -> bool:
         """Whether it is about the candidate as that is now configured."""

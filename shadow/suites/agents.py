@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from judges import Answer, Outcome, Task, first_problem
 from shadow.candidates.case import Case
 from shadow.candidates.factory import open_candidate
-from shadow.candidates.http import HttpCandidate
+from shadow.candidates.paced import PacedCandidate
 from shadow.config import Config
 from shadow.config.candidates import CandidateSettings
 from shadow.core.errors import UserError
@@ -97,7 +97,7 @@ class _Command:
 class _Server:
     """An agent that is asked over HTTP, as a candidate is."""
 
-    def __init__(self, candidate: HttpCandidate, suite: Suite, config: Config) -> None:
+    def __init__(self, candidate: PacedCandidate, suite: Suite, config: Config) -> None:
         self._candidate, self._settings, self._formats = candidate, suite.agent, config.formats
 
     async def reply(self, task: SuiteTask, asked: Task, space: Workspace, seconds: float) -> Answer:

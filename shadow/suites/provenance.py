@@ -110,6 +110,8 @@ def _agent_settings(
         "version": version,
         # Only names are kept, since a header's value may be a key that was pasted into the config.
         "headers": sorted(server.headers),
+        # A model or a prompt has no url, and the digest tells one prompt from another.
+        **({} if server.url else {"url": None, "build": server.build}),
     }
 
 

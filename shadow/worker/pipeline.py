@@ -12,7 +12,7 @@ from judges import Answer, JudgesUnavailable, Usage
 from sampler import Salt, Sample
 from shadow.candidates.case import Case, Labels
 from shadow.candidates.factory import open_candidate
-from shadow.candidates.http import HttpCandidate
+from shadow.candidates.paced import PacedCandidate
 from shadow.config import Config
 from shadow.core.retry import SharedRetry
 from shadow.core.skips import Skip, SkipReason
@@ -45,20 +45,20 @@ _RETRY_AT_ONCE_FOR, _LONGEST_WAIT = 2, 30
 class _LiveCandidate:
     """A candidate whose calls are charged to the budget, and are given up early on a first try."""
 
-    http: HttpCandidate
+    candidate: PacedCandidate
     budget: Budget
     is_first_try: bool
 
     async def answer(self, case: Case) -> Answer | Skip:
-        settings = self.http.settings
+        settings = self.candidate.settings
         if not self.is_first_try:
-            answer = await self.http.answer(case, retry_for=0)
+            answer = await self.candidate.answer(case, retry_for=0)
         elif settings.allow_server_state:
             # It must get a conversation's turns in order, so none can be left for later.
-            answer = await self.http.answer(case)
+            answer = await self.candidate.answer(case)
         else:
             retry_for = min(settings.retry_for, _RETRY_AT_ONCE_FOR)
-            answer = await self.http.answer(case, retry_for=retry_for, longest_wait=_LONGEST_WAIT)
+            answer = await self.candidate.answer(case, retry_for=retry_for, longest_wait=_LONGEST_WAIT)
         if isinstance(answer, Skip):
             log.warning(
                 "candidate_skipped", candidate=settings.name, reason=answer.reason, error=answer.message
