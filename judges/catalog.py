@@ -3,6 +3,7 @@
 import functools
 import os
 import re
+import warnings
 from collections import defaultdict
 from datetime import date
 from typing import Any
@@ -30,6 +31,8 @@ def load_litellm() -> Any:
     os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
     os.environ.setdefault("LITELLM_OFFLINE_MODE", "true")
     os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
+    # pydantic remarks on litellm's own types, a dozen times at a provider's first call.
+    warnings.filterwarnings("ignore", message=".*`ReadOnly` qualifier", category=UserWarning)
     import litellm
 
     litellm.suppress_debug_info = True

@@ -6,7 +6,7 @@ from typing import Self
 from judges import Answer
 from sampler import Headers, Request, Response, expects_client_host
 from sampler.tools import baggage
-from shadow.candidates.addressing import addressed, own_headers
+from shadow.candidates.addressing import addressed, own_headers, without_user_headers
 from shadow.candidates.case import Case
 from shadow.candidates.paced import CHECK_TIMEOUT, PacedCandidate, Played
 from shadow.candidates.timed_client import open_timed_client
@@ -45,6 +45,13 @@ class HttpCandidate(PacedCandidate):
         if not response.status:
             return self._blame.unreachable().message
         return self._blame.misconfigured(401).message if response.status == 401 else None
+
+    def _prepare(self, case: Case) -> tuple[Request, list[str]]:
+        request, removed = super()._prepare(case)
+        if not self._reader.is_providers_format(request):
+            return request, removed
+        sent = without_user_headers(request, self.settings)
+        return sent, removed + [name for name, value in request.headers if (name, value) not in sent.headers]
 
     async def _play(self, case: Case, request: Request, timeout: float) -> Played:
         """Falls back to the client's Host. It is not tried first, since a router takes it to production."""

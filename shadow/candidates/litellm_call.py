@@ -144,7 +144,7 @@ class LitellmCall:
         return untranslatable("part of the request", None)
 
     def _failure(self, error: Exception) -> Response:
-        """Finds what happened on the wire. litellm's own status is often a guess, such as 500 for no server."""
+        """Finds what happened on the wire, since litellm guesses a status, such as 500 for no server."""
         for cause in _causes(error):
             # Providers' clients are built on more than one package with these names.
             kinds = {kind.__name__ for kind in type(cause).__mro__}

@@ -12,7 +12,6 @@ from aiolimiter import AsyncLimiter
 
 from judges import Answer, Step
 from sampler import Request, Response
-from shadow.candidates.addressing import without_user_headers
 from shadow.candidates.blame import BODY_CREDENTIAL, Blame, may_be_overload, production_skip
 from shadow.candidates.case import Case
 from shadow.candidates.pacing import Pacer, Turn
@@ -107,10 +106,6 @@ class PacedCandidate(ABC):
             raise skip
         request = make_safe(case.request, self.settings)
         removed = [BODY_CREDENTIAL] if case.sample and case.sample.credentials_removed else []
-        if self._reader.is_providers_format(request):
-            sent = without_user_headers(request, self.settings)
-            removed += [name for name, value in request.headers if (name, value) not in sent.headers]
-            request = sent
         return self._adapt(case, request), removed
 
     def _timeout_for(self, case: Case) -> float:

@@ -1,5 +1,6 @@
 """The translated request, and the pieces that every format's translation builds it from."""
 
+import hashlib
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -80,12 +81,23 @@ def message(role: JsonValue, content: JsonValue) -> Options:
     return {"role": "system" if role == "developer" else role, "content": content or ""}
 
 
+def with_calls(said: Object, calls: list[JsonValue]) -> JsonValue:
+    """Adds tool calls to an assistant's message. Gemini rejects an empty text beside them."""
+    return {**said, "content": said.get("content") or None, "tool_calls": calls}
+
+
+def _portable_id(call_id: JsonValue) -> str:
+    """Returns an id that every provider takes. The strictest, Mistral, wants nine letters or digits."""
+    return hashlib.sha256(ascii(call_id).encode()).hexdigest()[:9]
+
+
 def tool_call(call_id: JsonValue, name: JsonValue, arguments: JsonValue) -> JsonValue:
-    return {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments or "{}"}}
+    function = {"name": name, "arguments": arguments or "{}"}
+    return {"id": _portable_id(call_id), "type": "function", "function": function}
 
 
 def tool_result(call_id: JsonValue, content: JsonValue) -> JsonValue:
-    return {"role": "tool", "tool_call_id": call_id, "content": content or ""}
+    return {"role": "tool", "tool_call_id": _portable_id(call_id), "content": content or ""}
 
 
 def function_tool(declared: Object, schema_key: str = "parameters") -> JsonValue:

@@ -76,7 +76,7 @@ def _messages(given: Object) -> Iterator[JsonValue]:
         elif block.get("type") not in _THOUGHTS:
             parts.append(_part(block))
     if calls:
-        yield {**chat.message(given.get("role"), parts), "tool_calls": calls}
+        yield chat.with_calls(chat.message(given.get("role"), parts), calls)
     elif parts:
         yield chat.message(given.get("role"), parts)
 

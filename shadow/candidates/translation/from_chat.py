@@ -41,7 +41,7 @@ def _message(given: Object) -> JsonValue:
     if given.get("name"):
         message["name"] = given["name"]
     if calls := objects(given.get("tool_calls")):
-        message["tool_calls"] = [_call(call) for call in calls]
+        return chat.with_calls(message, [_call(call) for call in calls])
     return message
 
 

@@ -58,7 +58,7 @@ def _add_item(messages: list[JsonValue], item: Object) -> None:
                 messages.append(chat.message("assistant", ""))
             last = fields(messages[-1])
             call = chat.tool_call(item.get("call_id"), item.get("name"), item.get("arguments"))
-            messages[-1] = {**last, "tool_calls": [*objects(last.get("tool_calls")), call]}
+            messages[-1] = chat.with_calls(last, [*objects(last.get("tool_calls")), call])
         case "function_call_output":
             messages.append(chat.tool_result(item.get("call_id"), _content(item.get("output"))))
         case kind:
