@@ -1,1 +1,1 @@
-"""From drift and broken rules to one incident, and from an incident to a page."""
+"""Groups drift and broken rules into incidents, and pages people about them."""

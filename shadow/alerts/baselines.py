@@ -1,4 +1,4 @@
-"""What production is held to, as people see it. Nothing here is heavy, so commands can import it."""
+"""Production's baselines as people are shown them. This module is light, so commands can import it."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -6,10 +6,10 @@ from datetime import datetime
 
 @dataclass(frozen=True, slots=True)
 class WarmUp:
-    """One line of the record: why a warm-up began. `by` is empty where Shadow began it."""
+    """A record of when and why a warm-up began. `by` is empty where Shadow began it."""
 
     at: datetime
-    # It reads the samples that were captured from `since` and scored by `panel`.
+    # The warm-up reads the samples that were captured from `since` and scored by `panel`.
     since: datetime
     panel: str
     reason: str
@@ -18,9 +18,11 @@ class WarmUp:
 
 @dataclass(frozen=True, slots=True)
 class MetricBaseline:
+    """One metric's baseline or warm-up, and how soon a drop in it would page."""
+
     metric: str
     pinned: bool
-    # Its progress towards `warm_up_units`.
+    # The metric's progress towards `warm_up_units`.
     units: int
     # The pinned mean, or None during the warm-up.
     mean: float | None
@@ -38,5 +40,5 @@ class Baselines:
     warm_up_units: int
     false_pages_per_month: float
     metrics: tuple[MetricBaseline, ...]
-    # Oldest first. The last one is in force.
+    # The warm-ups, oldest first. The last one is in force.
     record: tuple[WarmUp, ...]

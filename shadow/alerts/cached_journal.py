@@ -1,4 +1,4 @@
-"""A journal's latest events in memory, so that paging goes on while the store is away."""
+"""Keeps a journal's latest events in memory, so that paging goes on while the store is down."""
 
 import asyncio
 from typing import Generic, TypeVar
@@ -10,6 +10,8 @@ T = TypeVar("T")
 
 
 class CachedJournal(Generic[T]):
+    """A write-behind cache of each subject's latest event."""
+
     def __init__(self, store: Store, journal: Journal[T]) -> None:
         self.latest: dict[str, T] = {}
         self._store = store
@@ -19,22 +21,24 @@ class CachedJournal(Generic[T]):
         self._writing = asyncio.Lock()
 
     async def load(self) -> None:
+        """Reads the stored events, once. An event that is already in memory wins over a stored one."""
         if not self._loaded:
             stored = await self._journal.latest(self._store)
             self.latest, self._loaded = stored | self.latest, True
 
     def put(self, subject: str, event: T) -> None:
-        """Takes effect at once, and reaches the store with the next flush if it changes anything."""
+        """Sets a subject's event in memory at once. If it changed, the next flush stores it."""
         if self.latest.get(subject) != event:
             self.latest[subject] = event
             self._unwritten.add(subject)
 
     async def add(self, subject: str, event: T) -> None:
-        """Takes effect only once it is stored."""
+        """Stores an event, and only then sets it in memory. Raises StoreError."""
         await self._journal.append(self._store, subject, event)
         self.latest[subject] = event
 
     async def flush(self) -> None:
+        """Stores the events that `put` changed. Raises StoreError, and keeps the rest for the next flush."""
         async with self._writing:
             for subject in list(self._unwritten):
                 event = self.latest[subject]

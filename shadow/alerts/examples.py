@@ -1,4 +1,4 @@
-"""What the judges found wrong while a metric moved, and the answers that show it best."""
+"""Finds the evidence for an incident: the judges' issues, the worst answers and the metric over time."""
 
 import math
 from dataclasses import replace
@@ -11,12 +11,13 @@ from stats import ELSEWHERE, DriftSettings
 from stats.store import PRODUCTION, Store
 
 _EXAMPLES, _CATEGORIES = 5, 5
-_EXCERPT = 200
+_EXCERPT_CHARACTERS = 200
 _COURSE_STEPS = 40
 _LEAST_AROUND = timedelta(hours=1)
 
 
 async def illustrate(store: Store, incident: Incident, settings: DriftSettings) -> Incident:
+    """Returns the incident with the commonest issues and the worst answers behind its first signal."""
     lead = incident.moved[0]
     if lead.kind == "pipeline":
         return incident
@@ -32,21 +33,29 @@ async def illustrate(store: Store, incident: Incident, settings: DriftSettings) 
 
 
 async def excerpts(store: Store, incident: Incident) -> dict[str, str]:
-    """By sample. They are read for each page, since text in an incident would outlive its transcript."""
-    samples = [(each.captured_at, each.sample) for each in incident.examples]
+    """Reads the start of each example's question and answer, by sample.
+
+    Excerpts are read anew for each page, because text stored in an incident would outlive its transcript.
+    """
+    samples = [(example.captured_at, example.sample) for example in incident.examples]
     side = incident.comparison or PRODUCTION
     texts = {}
-    for (sample, own), transcript in (await transcripts.read(store, samples, [side])).items():
-        if own == side:
+    for (sample, transcript_side), transcript in (await transcripts.read(store, samples, [side])).items():
+        if transcript_side == side:
             asked = transcript.task.turns[-1].text if transcript.task.turns else ""
-            texts[sample] = f"Asked: {asked[:_EXCERPT]} Answered: {transcript.answer.text[:_EXCERPT]}"
+            texts[sample] = (
+                f"Asked: {asked[:_EXCERPT_CHARACTERS]} Answered: {transcript.answer.text[:_EXCERPT_CHARACTERS]}"
+            )
     return texts
 
 
 async def course_around(
     store: Store, incident: Incident, signal: Signal, settings: DriftSettings
 ) -> list[Mean]:
-    """Follows the signal's metric, before the change and after the page, for thrice the page's delay."""
+    """Reads the signal's metric over time, from before the change until after the page.
+
+    The margin on each side is three times the page's delay, and at least an hour.
+    """
     around = max(3 * (signal.fired_at - signal.since), _LEAST_AROUND)
     until = min(signal.fired_at + around, datetime.now(UTC))
 
@@ -62,5 +71,5 @@ async def course_around(
 
 
 def _selection(incident: Incident, signal: Signal, settings: DriftSettings) -> Selection:
-    place = "" if signal.slice == ELSEWHERE else signal.slice
-    return Selection(signal.metric, incident.comparison or "", place, settings.ignore_slices)
+    slice_label = "" if signal.slice == ELSEWHERE else signal.slice
+    return Selection(signal.metric, incident.comparison or "", slice_label, settings.ignore_slices)

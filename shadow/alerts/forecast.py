@@ -9,21 +9,24 @@ from shadow.alerts.baselines import MetricBaseline
 from stats import DriftSettings, Watch, baseline, expected_delay, pin, scale_of
 
 _USUAL_DROPS = {"score": 0.3, "rate": 0.05, "amount": 1.0}
-_UNITS_TO_FORESEE = 20
+_UNITS_TO_EXTRAPOLATE = 20
 
 
 def detection_forecast(
     watch: Watch, settings: DriftSettings, drops: Mapping[str, float], lag: float
 ) -> Iterator[MetricBaseline]:
-    """`drops` is by metric, or by kind of scale. `lag` is how many seconds the results are behind."""
-    foreseen = _foreseen(watch, settings)
+    """Yields each metric's baseline, with how long a drop in it would take to page.
+
+    `drops` is keyed by metric, or by kind of scale. `lag` is how many seconds the results are behind.
+    """
+    extrapolated = _extrapolated(watch, settings)
     for metric in (*watch.baselines, *watch.warming):
         scale = scale_of(metric)
         drop = drops.get(metric) or drops.get(scale.kind) or _USUAL_DROPS[scale.kind]
-        delay = expected_delay(foreseen, metric, drop)
+        delay = expected_delay(extrapolated, metric, drop)
         means = {
-            place: float(baseline.badness(np.array(own.mean), scale))
-            for place, own in watch.baselines.get(metric, {}).items()
+            slice_label: float(baseline.badness(np.array(slice_baseline.mean), scale))
+            for slice_label, slice_baseline in watch.baselines.get(metric, {}).items()
         }
         yield MetricBaseline(
             metric,
@@ -37,17 +40,20 @@ def detection_forecast(
         )
 
 
-def _foreseen(watch: Watch, settings: DriftSettings) -> Watch:
-    """The watch as it will be if the rest of each warm-up is like its beginning."""
+def _extrapolated(watch: Watch, settings: DriftSettings) -> Watch:
+    """Returns the watch as it will be if the rest of each warm-up is like its beginning."""
     baselines = dict(watch.baselines)
     metrics = len(watch.baselines) + len(watch.warming)
     for metric, units in watch.warm_up.items():
-        if units >= _UNITS_TO_FORESEE:
+        if units >= _UNITS_TO_EXTRAPOLATE:
             growth = max(settings.warm_up_units / units, 1)
             tally = {}
-            for place, own in watch.warming[metric].items():
-                whole = round(own.units * growth)
-                tally[place] = baseline.Moments(whole, own.total * growth, own.squares * growth)
-            if pinned := pin(metric, tally, metrics, settings):
+            for slice_label, moments in watch.warming[metric].items():
+                final_units = round(moments.units * growth)
+                tally[slice_label] = baseline.Moments(
+                    final_units, moments.total * growth, moments.squares * growth
+                )
+            pinned = pin(metric, tally, metrics, settings)
+            if pinned:
                 baselines[metric] = pinned
     return replace(watch, baselines=baselines)

@@ -1,4 +1,4 @@
-"""The pipeline's watch on itself: silence, backlog, drops, failing judges and a spent budget."""
+"""Checks the pipeline itself for silence, backlog, drops, failing judges and a spent budget."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -21,15 +21,18 @@ from stats.store import Store
 async def faults(
     store: Store, config: Config, mark: Watermark, now: datetime, awake: datetime, firing: Collection[str]
 ) -> list[Signal]:
-    """No time before `awake` starts an alarm: this server was off then, or its store was."""
+    """Returns a signal for each fault in the pipeline. `firing` names the faults that were firing already.
+
+    Time before `awake` does not count towards a new alarm, because this server or its store was off then.
+    """
     limits = config.alerts.pipeline
     since = now - timedelta(seconds=limits.window)
     activity = await proxy_activity(store)
-    signals = [
-        _signal(metric, start, now, summary, limit, (end - start).total_seconds())
-        for metric, start, end, limit, summary in _gaps(activity, mark, limits, now)
-        if (end - (start if metric in firing else max(start, awake))).total_seconds() > limit
-    ]
+    signals = []
+    for metric, start, end, limit, summary in _gaps(activity, mark, limits, now):
+        counted_from = start if metric in firing else max(start, awake)
+        if (end - counted_from).total_seconds() > limit:
+            signals.append(_signal(metric, start, now, summary, limit, (end - start).total_seconds()))
     unreported = await reconcile(store, mark, config.server.proxy_expiry)
     counts = await never_arrived(store, unreported, since, now)
     counts.update(await count_unscored(store, since))
@@ -48,17 +51,21 @@ async def faults(
 async def candidate_faults(
     store: Store, comparison: str, limits: PipelineLimits, now: datetime
 ) -> list[Signal]:
-    """Replays that were lost through the candidate's own fault, which leaves production in sight."""
+    """Returns a signal if too many replays were lost through the candidate's own fault.
+
+    It is only a warning, because production is still being watched.
+    """
     since = now - timedelta(seconds=limits.window)
     rows = await count_pairs(store, comparison, since)
     lost = {row.reason: row.count for row in rows if row.reason and cause_of(row.reason) is Cause.CANDIDATE}
-    # These only wait for their turn, behind a backlog of our making.
+    # Replays skipped as busy were only waiting for their turn, behind a backlog that Shadow caused.
     lost.pop(SkipReason.CANDIDATE_BUSY, None)
-    kept = sum(each.count for each in rows if not each.reason)
+    kept = sum(row.count for row in rows if not row.reason)
     return [replace(signal, severity="warning") for signal in _losses(lost, kept, limits, now)]
 
 
 def blindness(since: datetime, now: datetime) -> Signal:
+    """Returns the signal that no check has finished since `since`."""
     summary = (
         f"No check has finished for {duration((now - since).total_seconds())}, most likely because the store "
         "is not answering. The server's log has the cause."
@@ -69,7 +76,11 @@ def blindness(since: datetime, now: datetime) -> Signal:
 def _gaps(
     activity: ProxyActivity, mark: Watermark, limits: PipelineLimits, now: datetime
 ) -> Iterator[tuple[str, datetime, datetime, float, str]]:
-    """Silence is measured on the queue's clock, which a backlog stops, so one never passes for the other."""
+    """Yields (metric, start, end, limit, summary) for each span of time that must stay under a limit.
+
+    Silence is measured on the queue's clock, which stops during a backlog, so a backlog is never taken for
+    silence.
+    """
     if not (mark.clock and activity.used):
         return
 
@@ -79,32 +90,39 @@ def _gaps(
     clock, heard = mark.clock, activity.last_heartbeat
     summary = f"Results are {gap(clock, now)} behind. Check the evaluators, their judges and the queue."
     yield "backlog", clock, now, limits.backlog, summary
-    # A backlog pages even after the proxies' goodbye: without an evaluator, their return would go unseen.
+    # A backlog pages even after the proxies shut down: with no evaluator, their return would go unseen.
     if activity.stopped and not mark.proxies:
         return
     summary = f"No proxy has been heard from for {gap(heard, clock)}, and none shut down cleanly."
     yield "silence", heard, clock, limits.silence, summary
-    if mark.proxies and (last := activity.last_sample):
+    last = activity.last_sample
+    if mark.proxies and last:
         summary = f"Proxies have sampled nothing for {gap(last, clock)}. Is traffic going round them?"
         yield "no_traffic", last, clock, limits.no_traffic, summary
 
 
 def _losses(lost: Mapping[str, int], kept: int, limits: PipelineLimits, now: datetime) -> Iterator[Signal]:
-    count = sum(lost.values())
-    if count + kept >= limits.min_count and (share := count / (count + kept)) > limits.lost_share:
-        reasons = ", ".join(f"{reason} {each:,}" for reason, each in Counter(lost).most_common(3))
-        samples = counted(count + kept, "sample")
+    lost_count = sum(lost.values())
+    sample_count = lost_count + kept
+    if sample_count < limits.min_count:
+        return
+    share = lost_count / sample_count
+    if share > limits.lost_share:
+        reasons = ", ".join(f"{reason} {count:,}" for reason, count in Counter(lost).most_common(3))
+        samples = counted(sample_count, "sample")
         summary = f"{share:.0%} of {samples} were lost in {duration(limits.window)}: {reasons}."
         yield _signal("drops", now - timedelta(seconds=limits.window), now, summary, limits.lost_share, share)
 
 
 def _failing_judges(spends: Sequence[Spend], limits: PipelineLimits, now: datetime) -> Iterator[Signal]:
     since, limit = now - timedelta(seconds=limits.window), limits.judge_failure_share
-    for each in spends:
-        if each.role == "judge" and each.calls >= limits.min_count and each.failures > limit * each.calls:
-            summary = f"The judge {each.spender} failed {each.failures:,} of {counted(each.calls, 'call')}."
-            signal = _signal("judges", since, now, summary, limit, each.failures / each.calls)
-            yield replace(signal, source=each.spender)
+    for spend in spends:
+        if spend.role == "judge" and spend.calls >= limits.min_count and spend.failures > limit * spend.calls:
+            summary = (
+                f"The judge {spend.spender} failed {spend.failures:,} of {counted(spend.calls, 'call')}."
+            )
+            signal = _signal("judges", since, now, summary, limit, spend.failures / spend.calls)
+            yield replace(signal, source=spend.spender)
 
 
 def _signal(

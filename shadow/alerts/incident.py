@@ -1,4 +1,4 @@
-"""An alert, from firing to resolved. Incidents are stored, so a new field needs a default."""
+"""The records of an alert, from firing to resolved. Incidents are stored, so a new field needs a default."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -13,7 +13,7 @@ State = Literal["firing", "acknowledged", "silenced", "resolved"]
 
 @dataclass(frozen=True, slots=True)
 class Scope:
-    """What is in trouble. Only signals of one scope share an incident."""
+    """The part of the system that a signal is about. Only signals of one scope share an incident."""
 
     about: Literal["production", "candidate", "pipeline", "test"]
     candidate: str | None = None
@@ -22,13 +22,13 @@ class Scope:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Signal:
-    """One thing that moved, with the figures that it had when it fired."""
+    """One drift alarm, broken rule or pipeline fault, with the figures that it had when it fired."""
 
     kind: Literal["drift", "rule", "pipeline"]
     # The drift watch or the rule that raised it.
     source: str = ""
     metric: str
-    # Empty for all traffic.
+    # The slice is empty when the signal is about all traffic.
     slice: str = ""
     expected: float | None = None
     observed: float | None = None
@@ -41,19 +41,21 @@ class Signal:
 
     @property
     def key(self) -> tuple[object, ...]:
-        """The same for as long as it fires. Each of a detector's alarms is a signal of its own."""
+        """Identifies the signal for as long as it fires. Each alarm of a drift detector has its own key."""
         return self.kind, self.source, self.metric, self.slice, self.kind == "drift" and self.fired_at
 
 
 @dataclass(frozen=True, slots=True)
 class Issue:
+    """A category of problem that the judges found, and how often they found it."""
+
     category: str
     count: int
 
 
 @dataclass(frozen=True, slots=True)
 class Example:
-    """`side` is "production", or a comparison's id."""
+    """An answer that shows an incident's problem. `side` is "production", or a comparison's id."""
 
     sample: str
     side: str
@@ -79,6 +81,8 @@ class Silence:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Incident:
+    """A group of related signals that people are paged about once. `moved` holds the signals."""
+
     id: str
     title: str
     severity: Severity
@@ -115,12 +119,16 @@ INCIDENTS = Journal("incident", Incident)
 
 @dataclass(frozen=True, slots=True)
 class Incidents:
+    """One page of a list of incidents, with the cursor of the next page."""
+
     incidents: list[Incident]
     next: str | None
 
 
 @dataclass(frozen=True, slots=True)
 class Tested:
+    """The result of sending a test page."""
+
     incident: str
     # Why each receiver failed, or null where it took the page.
     failures: dict[str, str | None]

@@ -17,6 +17,7 @@ _METRICS_IN_TITLE = 3
 
 
 def at_least(severity: Severity, floor: Severity) -> bool:
+    """Returns whether `severity` is as severe as `floor`, or more so."""
     return get_args(Severity).index(severity) >= get_args(Severity).index(floor)
 
 
@@ -27,20 +28,21 @@ def raise_signals(
     now: datetime,
     settings: AlertSettings,
 ) -> list[Incident]:
-    """The scope's incidents, oldest first, once each signal is in one."""
-    own = sorted((each for each in incidents if each.scope == scope), key=lambda each: each.fired_at)
+    """Adds each signal to an incident or opens one for it. Returns the scope's incidents, oldest first."""
+    in_scope = [incident for incident in incidents if incident.scope == scope]
+    in_scope.sort(key=lambda incident: incident.fired_at)
     for signal in sorted(signals, key=_precedence):
         # A detector's alarm happens once, whereas a limit can be passed again.
-        if any(_holds(each, signal) for each in own if each.open or signal.kind == "drift"):
+        if any(_holds(incident, signal) for incident in in_scope if incident.open or signal.kind == "drift"):
             continue
-        homes = [place for place, each in enumerate(own) if _belongs(signal, each, settings.group_window)]
-        if homes:
-            home = own[homes[-1]]
-            moved = (*home.moved, signal)
-            own[homes[-1]] = replace(home, moved=moved, title=_title(scope, moved))
+        for position, incident in reversed(list(enumerate(in_scope))):
+            if _belongs(signal, incident, settings.group_window):
+                moved = (*incident.moved, signal)
+                in_scope[position] = replace(incident, moved=moved, title=_title(scope, moved))
+                break
         else:
-            own.append(_opened(scope, signal, own, now))
-    return own
+            in_scope.append(_opened(scope, signal, in_scope, now))
+    return in_scope
 
 
 def follow(
@@ -50,22 +52,26 @@ def follow(
     now: datetime,
     settings: AlertSettings,
 ) -> Incident:
-    """An open incident, given all the signals of its scope and the drift watches that are still kept."""
+    """Marks which of an open incident's signals have ended, and resolves it once all have settled.
+
+    `signals` are all those of the incident's scope. `watches` names the drift watches that still run.
+    """
     firing = {signal.key for signal in signals if not signal.ended_at}
-    moved = tuple(
-        replace(each, ended_at=None if each.key in firing else each.ended_at or now)
-        for each in incident.moved
-    )
-    incident = replace(incident, moved=moved)
-    # A detector has proof of a recovery. A limit may be crossed again in a moment.
+    moved = []
+    for signal in incident.moved:
+        ended_at = None if signal.key in firing else signal.ended_at or now
+        moved.append(replace(signal, ended_at=ended_at))
+    incident = replace(incident, moved=tuple(moved))
+    # A drift alarm ends on proof of a recovery. Other signals wait, as a limit may soon be crossed again.
     settled = now - timedelta(seconds=settings.resolve_after)
-    if all(each.ended_at and (each.kind == "drift" or each.ended_at <= settled) for each in moved):
-        abandoned = any(each.kind == "drift" and each.source not in watches for each in moved)
+    if all(signal.ended_at and (signal.kind == "drift" or signal.ended_at <= settled) for signal in moved):
+        abandoned = any(signal.kind == "drift" and signal.source not in watches for signal in moved)
         incident = replace(incident, resolved_at=now, resolution=_resolution(incident, abandoned))
     return restated(incident, now)
 
 
 def restated(incident: Incident, now: datetime) -> Incident:
+    """Returns the incident with the `state` that it has at `now`."""
     state: State = "firing"
     if incident.resolved_at:
         state = "resolved"
@@ -77,7 +83,7 @@ def restated(incident: Incident, now: datetime) -> Incident:
 
 
 def _precedence(signal: Signal) -> tuple[object, ...]:
-    """The first signal opens the incident, gives it its severity, and chooses its examples."""
+    """Orders signals. The first opens the incident, gives it its severity, and chooses its examples."""
     rank = get_args(Severity).index(signal.severity)
     return -rank, signal.metric not in _ROOT_CAUSES, not _is_about_answers(signal), signal.fired_at
 
@@ -87,35 +93,38 @@ def _is_about_answers(signal: Signal) -> bool:
 
 
 def _holds(incident: Incident, signal: Signal) -> bool:
-    return any(each.key == signal.key for each in incident.moved)
+    return any(held.key == signal.key for held in incident.moved)
 
 
 def _belongs(signal: Signal, incident: Incident, group_window: float) -> bool:
-    """A trouble that is graver, or that began well after the page went out, deserves a page of its own."""
+    """Returns whether the signal should join the incident.
+
+    A signal that is more severe, or that began well after the page went out, gets a page of its own.
+    """
     if not incident.open or not at_least(incident.severity, signal.severity) or incident.about == "test":
         return False
     # Whoever was paged for slow or failed requests has not been told that the answers are bad.
     if _is_about_answers(signal) and not any(map(_is_about_answers, incident.moved)):
         return False
-    explained = any(
-        each.metric in _ROOT_CAUSES
-        if each.kind == "pipeline"
-        else each.metric == signal.metric and not each.slice and not each.ended_at
-        for each in incident.moved
-    )
+    explained = any(_explains(earlier, signal) for earlier in incident.moved)
     return explained or signal.since <= incident.fired_at + timedelta(seconds=group_window)
 
 
+def _explains(earlier: Signal, signal: Signal) -> bool:
+    """Returns whether `earlier` is a root cause in the pipeline, or the same metric firing on all traffic."""
+    if earlier.kind == "pipeline":
+        return earlier.metric in _ROOT_CAUSES
+    return earlier.metric == signal.metric and not earlier.slice and not earlier.ended_at
+
+
 def _opened(scope: Scope, signal: Signal, earlier: Sequence[Incident], now: datetime) -> Incident:
-    # A silence outlasts its incident, or a trouble that comes and goes would page through it.
-    silences = [
-        each.silenced
-        for each in earlier
-        if each.silenced
-        and each.silenced.until > now
-        and at_least(each.severity, signal.severity)
-        and any(moved.metric == signal.metric for moved in each.moved)
-    ]
+    # A silence outlasts its incident, or a problem that comes and goes would page through it.
+    silence = None
+    for previous in earlier:
+        still_silenced = previous.silenced and previous.silenced.until > now
+        same_metric = any(moved.metric == signal.metric for moved in previous.moved)
+        if still_silenced and same_metric and at_least(previous.severity, signal.severity):
+            silence = previous.silenced
     incident = Incident(
         id=uuid.uuid4().hex[:12],
         title=_title(scope, [signal]),
@@ -125,7 +134,7 @@ def _opened(scope: Scope, signal: Signal, earlier: Sequence[Incident], now: date
         comparison=scope.comparison,
         since=signal.since,
         fired_at=now,
-        silenced=silences[-1] if silences else None,
+        silenced=silence,
         moved=(signal,),
     )
     return restated(incident, now)

@@ -1,4 +1,4 @@
-"""One drift watch: fed a bounded batch at a time, and written down when that is worth it."""
+"""Feeds one drift watch in bounded batches, and checkpoints it to the store."""
 
 import asyncio
 import time
@@ -13,7 +13,7 @@ from shadow.storage.events import Journal
 from stats import Alarm, DriftSettings, GateSettings, Pairs, Watch, advance
 from stats.store import Store, moment
 
-# Takes since, until and a limit.
+# A reader takes `since`, `until` and the most pairs to return.
 Read = Callable[[datetime, datetime, int], Awaitable[Pairs]]
 
 BATCH = 20_000
@@ -24,6 +24,8 @@ _WATCHES = Journal("watch", Watch)
 
 @dataclass(slots=True)
 class DriftMonitor:
+    """A drift watch, together with the last checkpoint of it that was stored."""
+
     store: Store
     subject: str
     scope: Scope
@@ -33,17 +35,22 @@ class DriftMonitor:
 
     @classmethod
     async def resume(cls, store: Store, subject: str, scope: Scope, since: float) -> Self:
+        """Loads the subject's last checkpoint, or starts a new watch at `since`."""
         watch = await _WATCHES.last(store, subject) or Watch(cursor=since)
         return cls(store, subject, scope, watch, watch, time.monotonic())
 
     @property
     def signals(self) -> list[Signal]:
-        """Those that fire, and those that ended in the last batch, which may have begun in it too."""
+        """Lists the signals that fire, and those that ended in the last batch (and may have begun in it)."""
         return [self._signal(alarm) for alarm in (*self.watch.firing, *self.watch.resolved)]
 
     async def feed(
         self, read: Read, until: datetime, settings: DriftSettings, gate: GateSettings, watches: int
     ) -> None:
+        """Advances the watch by at most one batch towards `until`, and saves it if a checkpoint is due.
+
+        `watches` is how many watches share the allowance of false pages.
+        """
         watch, horizon = self.watch, until.timestamp()
         if watch.cursor > time.time() + CLOCK_TOLERANCE:
             # A clock ran fast. Without this, nothing would be read until the time that it showed.
@@ -57,12 +64,13 @@ class DriftMonitor:
 
         saved, overdue = self._saved, time.monotonic() - self._saved_at > _CHECKPOINT_SECONDS
         # An alarm is stored before an incident can name it, so that no restart takes it back.
-        news = watch.resolved or watch.firing != saved.firing or watch.baselines != saved.baselines
-        if news or watch.units - saved.units >= (1 if overdue else _CHECKPOINT_UNITS):
+        changed = watch.resolved or watch.firing != saved.firing or watch.baselines != saved.baselines
+        if changed or watch.units - saved.units >= (1 if overdue else _CHECKPOINT_UNITS):
             await self._save(watch)
         self.watch = watch
 
     async def checkpoint(self) -> None:
+        """Saves the watch if it has counted any units since it was last saved."""
         if self.watch.units != self._saved.units:
             await self._save(self.watch)
 

@@ -1,4 +1,4 @@
-"""Which drift watches run: production's, the thumbs', and one for each current comparison."""
+"""Runs the drift watches: one for production, one for users' thumbs, and one for each current comparison."""
 
 import asyncio
 from collections.abc import Sequence
@@ -20,10 +20,12 @@ from stats.store import PRODUCTION, Store, moment
 
 _RECORD = Journal("baseline", WarmUp)
 # A panel is in use while it scored any of this many latest samples.
-_RECENT = 200
+_RECENT_SAMPLES = 200
 
 
 class DriftMonitors:
+    """The running drift monitors, and the record of production's warm-ups."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
         self._monitors: dict[str, DriftMonitor] = {}
@@ -31,6 +33,7 @@ class DriftMonitors:
         self._recording = asyncio.Lock()
 
     async def record(self) -> list[WarmUp]:
+        """Reads production's warm-ups, oldest first."""
         return await _RECORD.about(self._store, PRODUCTION)
 
     async def advance(
@@ -41,25 +44,29 @@ class DriftMonitors:
         watermark: datetime,
         now: datetime,
     ) -> list[DriftMonitor]:
-        """Feed each watch its next batch."""
+        """Feeds each watch its next batch, and returns the monitors that are still running."""
         record = await self._follow_panel(watermark, now)
-        production, thumbs = await self.own(record)
-        shares = 1 + bool(thumbs.watch.units) + len(comparisons)
+        production, thumbs = await self.production_monitors(record)
+        watch_count = 1 + bool(thumbs.watch.units) + len(comparisons)
         if record:
             read = partial(self._reader(production, config.gate, dimensions).production, record[-1].panel)
-            await production.feed(read, watermark, config.drift, config.gate, shares)
+            await production.feed(read, watermark, config.drift, config.gate, watch_count)
 
-        # Thumbs are read in the order of their coming, once a slip of the finger has had time to be undone.
+        # Thumbs are read in order of arrival, after a delay in which a user can correct a mistaken one.
         delay = timedelta(seconds=config.alerts.thumbs_delay)
         if now - moment(thumbs.watch.cursor) >= 2 * delay:
             until = (now - delay).replace(microsecond=0)
-            await thumbs.feed(partial(read_thumbs, self._store), until, config.drift, config.gate, shares)
+            await thumbs.feed(
+                partial(read_thumbs, self._store), until, config.drift, config.gate, watch_count
+            )
 
         monitors = [production, thumbs]
-        for each in comparisons:
-            monitor = await self._monitor(each.id, Scope("candidate", each.candidate, each.id), BEGINNING)
-            read = partial(self._reader(monitor, each.gate, each.dimensions).pairs, each.id)
-            await monitor.feed(read, watermark, config.drift, each.gate, shares)
+        for comparison in comparisons:
+            monitor = await self._monitor(
+                comparison.id, Scope("candidate", comparison.candidate, comparison.id), BEGINNING
+            )
+            read = partial(self._reader(monitor, comparison.gate, comparison.dimensions).pairs, comparison.id)
+            await monitor.feed(read, watermark, config.drift, comparison.gate, watch_count)
             monitors.append(monitor)
         self._monitors = {monitor.subject: monitor for monitor in monitors}
         self._linkers = {
@@ -67,17 +74,22 @@ class DriftMonitors:
         }
         return monitors
 
-    async def own(self, record: Sequence[WarmUp]) -> tuple[DriftMonitor, DriftMonitor]:
-        """Production's watch and the thumbs'. No judge has a part in a thumb, so those outlast a panel."""
+    async def production_monitors(self, record: Sequence[WarmUp]) -> tuple[DriftMonitor, DriftMonitor]:
+        """Returns the monitors of production's metrics and of users' thumbs.
 
-        async def monitor(name: str, lines: Sequence[WarmUp]) -> DriftMonitor:
-            # Naming a watch by its line of the record lets one write both end it and begin the next.
-            since = lines[-1].since if lines else BEGINNING
-            return await self._monitor(f"{name}:{len(lines)}", Scope("production"), since)
+        Thumbs do not depend on the judges, so only a warm-up that a person began restarts their monitor.
+        """
 
-        return await monitor(PRODUCTION, record), await monitor(THUMBS, [each for each in record if each.by])
+        async def monitor(name: str, warm_ups: Sequence[WarmUp]) -> DriftMonitor:
+            # A watch is named by its warm-up's number, so one write both ends it and begins the next.
+            since = warm_ups[-1].since if warm_ups else BEGINNING
+            return await self._monitor(f"{name}:{len(warm_ups)}", Scope("production"), since)
+
+        begun_by_people = [warm_up for warm_up in record if warm_up.by]
+        return await monitor(PRODUCTION, record), await monitor(THUMBS, begun_by_people)
 
     async def replace(self, by: str, reason: str, now: datetime) -> None:
+        """Records that a person began a new warm-up, which replaces production's baselines."""
         async with self._recording:
             record = await self.record()
             warm_up = WarmUp(now, now, record[-1].panel if record else "", reason, by)
@@ -88,14 +100,17 @@ class DriftMonitors:
             await monitor.checkpoint()
 
     async def _follow_panel(self, watermark: datetime, now: datetime) -> list[WarmUp]:
-        """While evaluators differ, a panel that is new wins over the one that it replaces."""
+        """Begins a warm-up if the panel has changed, and returns the record.
+
+        While evaluators run different panels, a new panel wins over the one that it replaces.
+        """
         async with self._recording:
             record = await self.record()
-            recent = await recent_panels(self._store, watermark, _RECENT)
+            recent = await recent_panels(self._store, watermark, _RECENT_SAMPLES)
             known = [warm_up.panel for warm_up in record]
             if not recent or (known and known[-1] in recent and recent[0] in known):
                 return record
-            production, _ = await self.own(record)
+            production, _ = await self.production_monitors(record)
             reason = "The judges, rubric or graders changed." if any(known) else "The first samples came."
             warm_up = WarmUp(now, moment(production.watch.cursor), recent[0], reason)
             await _RECORD.append(self._store, PRODUCTION, warm_up)

@@ -1,4 +1,4 @@
-"""Brings what each receiver was last told in line with each incident, and keeps trying until it is."""
+"""Sends each incident's current state to each receiver, and retries until the receiver has it."""
 
 import asyncio
 from collections import Counter
@@ -23,20 +23,23 @@ from stats.store import Store, StoreError
 log = structlog.get_logger()
 
 _LONGEST_PAUSE = 60
-# For so long, an incident that ended before a receiver heard of it is still news.
-_NEWS = timedelta(hours=1)
+# An incident that ended before it reached a receiver is still sent for this long.
+_LATE_DELIVERY_WINDOW = timedelta(hours=1)
 _EXCERPT_SECONDS = 3
 
 
 @dataclass(frozen=True, slots=True)
 class Delivery:
+    """The state of an incident, as one receiver was last given it."""
+
     state: State
     silenced_until: datetime | None = None
 
     @classmethod
     def of(cls, incident: Incident) -> "Delivery":
-        silence = incident.silenced if incident.state == "silenced" else None
-        return cls(incident.state, silence.until if silence else None)
+        if incident.state == "silenced" and incident.silenced:
+            return cls(incident.state, incident.silenced.until)
+        return cls(incident.state)
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,11 +50,14 @@ class _Failure:
 
 
 class Notifier:
-    """At least once: a crash between a page and its record repeats the page, under the same id."""
+    """The sender of pages, which delivers each one at least once.
+
+    A crash between sending a page and recording it repeats the page, under the same id.
+    """
 
     def __init__(self, store: Store) -> None:
         self.deliveries = CachedJournal(store, Journal("delivery", Delivery))
-        # By receiver, since this process began.
+        # How many attempts have failed for each receiver since this process began.
         self.failed: Counter[str] = Counter()
         self._store = store
         self._failures: dict[str, _Failure] = {}
@@ -59,49 +65,52 @@ class Notifier:
         self._delivering = asyncio.Lock()
 
     async def deliver(self, incidents: CachedJournal[Incident], config: Config, now: datetime) -> None:
+        """Makes one attempt at every delivery that is due. It first waits for any round under way."""
         async with self._delivering:
-            await asyncio.gather(
-                *(
-                    self._update(incident, receiver, config, now)
-                    for incident in incidents.latest.values()
-                    for receiver in config.alerts.receivers
-                    if self._is_due(incident, receiver, now)
-                )
-            )
+            updates = []
+            for incident in incidents.latest.values():
+                for receiver in config.alerts.receivers:
+                    if self._is_due(incident, receiver, now):
+                        updates.append(self._update(incident, receiver, config, now))
+            await asyncio.gather(*updates)
 
     def outcomes(self, incident: Incident, among: Iterable[Receiver]) -> dict[str, str | None]:
-        """For each receiver that takes it: why its last attempt failed, or None."""
-        failures = {
-            each.name: self._failures.get(_subject(incident, each))
-            for each in among
-            if at_least(incident.severity, each.min_severity)
-        }
-        return {name: failure.cause if failure else None for name, failure in failures.items()}
+        """Returns, for each receiver that takes the incident, why its last attempt failed, or None."""
+        causes = {}
+        for receiver in among:
+            if at_least(incident.severity, receiver.min_severity):
+                failure = self._failures.get(_subject(incident, receiver))
+                causes[receiver.name] = failure.cause if failure else None
+        return causes
 
     def _is_due(self, incident: Incident, receiver: Receiver, now: datetime) -> bool:
         subject = _subject(incident, receiver)
-        told, failure = self.deliveries.latest.get(subject), self._failures.get(subject)
+        delivered, failure = self.deliveries.latest.get(subject), self._failures.get(subject)
         if failure and now < failure.retry_at:
             return False
-        if told is None:
+        if delivered is None:
             ended = incident.resolved_at or now
             muted = incident.silenced and ended < incident.silenced.until
-            return at_least(incident.severity, receiver.min_severity) and not muted and now - ended < _NEWS
+            return (
+                at_least(incident.severity, receiver.min_severity)
+                and not muted
+                and now - ended < _LATE_DELIVERY_WINDOW
+            )
         if receiver.kind == "alertmanager" and incident.open:
             sent_at = self._sent_at.get(subject)
             if not sent_at or (now - sent_at).total_seconds() >= ALERTMANAGER_RESEND:
                 return True
-        return told != Delivery.of(incident)
+        return delivered != Delivery.of(incident)
 
     async def _update(self, incident: Incident, receiver: Receiver, config: Config, now: datetime) -> None:
         subject, delivery = _subject(incident, receiver), Delivery.of(incident)
-        told = self.deliveries.latest.get(subject)
-        # To the other kinds every message is a page, and whoever acknowledges or silences wants no more.
+        delivered = self.deliveries.latest.get(subject)
+        # Other kinds of receiver page on every message, so they are not sent acknowledgements or silences.
         if incident.state in ("firing", "resolved") or receiver.kind in ("pagerduty", "alertmanager"):
             page = Notification(incident, config.server.url, await self._excerpts(incident, receiver))
             about = {"incident": incident.id, "state": incident.state, "receiver": receiver.name}
             try:
-                await receivers.send(receiver, page, again=told == delivery)
+                await receivers.send(receiver, page, again=delivered == delivery)
             except receivers.Undelivered as error:
                 attempts = self._failures[subject].attempts + 1 if subject in self._failures else 1
                 pause = timedelta(seconds=min(2 ** (attempts - 1), _LONGEST_PAUSE))
@@ -109,7 +118,7 @@ class Notifier:
                 self.failed[receiver.name] += 1
                 log.warning("delivery_failed", **about, error=str(error), attempts=attempts)
                 return
-            if told != delivery:
+            if delivered != delivery:
                 log.info("delivered", **about)
         self._failures.pop(subject, None)
         self._sent_at[subject] = now

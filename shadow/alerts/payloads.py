@@ -1,4 +1,4 @@
-"""An incident as each kind of receiver wants it."""
+"""Builds the request body that each kind of receiver takes for an incident."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -13,15 +13,17 @@ from shadow.alerts.incident import Incident, Silence
 # Alertmanager ends an alert that is not sent again. This leaves room for a restart of the server.
 ALERTMANAGER_RESEND, _ALERTMANAGER_EXPIRY = 60, timedelta(minutes=30)
 _PAGERDUTY_SUMMARY, _SLACK_SECTION = 1024, 3000
-_SIGNALS_TOLD = 8
+_SIGNALS_LISTED = 8
 
 
 @dataclass(frozen=True, slots=True)
 class Notification:
+    """An incident, with the text and links that a page about it carries."""
+
     incident: Incident
     # The server's address, for links.
     base: str
-    # By sample, where the receiver opted in.
+    # The examples' text by sample. It is empty unless the receiver opted in.
     excerpts: Mapping[str, str] = field(default_factory=dict)
 
     @property
@@ -35,22 +37,22 @@ class Notification:
 
     @property
     def story(self) -> str:
+        """Describes the incident without links: its resolution, signals, top issues and excerpts."""
         incident = self.incident
-        lines = [incident.resolution, *(signal.summary for signal in incident.moved[:_SIGNALS_TOLD])]
-        if len(incident.moved) > _SIGNALS_TOLD:
-            lines.append(f"{len(incident.moved) - _SIGNALS_TOLD} more moved too.")
+        lines = [incident.resolution, *(signal.summary for signal in incident.moved[:_SIGNALS_LISTED])]
+        if len(incident.moved) > _SIGNALS_LISTED:
+            lines.append(f"{len(incident.moved) - _SIGNALS_LISTED} more moved too.")
         if incident.issues:
-            lines.append(
-                f"Top issues: {', '.join(f'{each.category} ({each.count})' for each in incident.issues)}."
-            )
+            issues = ", ".join(f"{issue.category} ({issue.count})" for issue in incident.issues)
+            lines.append(f"Top issues: {issues}.")
         return "\n".join(filter(None, [*lines, *self.excerpts.values()]))
 
     @property
     def links(self) -> dict[str, str]:
-        examples = enumerate(self.incident.examples, 1)
-        return {"Incident": self.url} | {
-            f"Example {number}": self.base + each.path for number, each in examples
-        }
+        links = {"Incident": self.url}
+        for number, example in enumerate(self.incident.examples, 1):
+            links[f"Example {number}"] = self.base + example.path
+        return links
 
     @property
     def text(self) -> str:
@@ -58,21 +60,22 @@ class Notification:
 
 
 def webhook(page: Notification) -> JsonValue:
+    """Builds the generic webhook's body: the whole incident, with links and a summary."""
     body: dict[str, JsonValue] = to_jsonable_python(page.incident, inf_nan_mode="null")
     examples: list[JsonValue] = [
         {
-            "sample": each.sample,
-            "side": each.side,
-            "url": page.base + each.path,
-            "text": page.excerpts.get(each.sample),
+            "sample": example.sample,
+            "side": example.side,
+            "url": page.base + example.path,
+            "text": page.excerpts.get(example.sample),
         }
-        for each in page.incident.examples
+        for example in page.incident.examples
     ]
     return {"version": 1, **body, "url": page.url, "summary": page.story, "examples": examples}
 
 
 def slack(page: Notification) -> JsonValue:
-    """Slices and excerpts are users' text, so they go where Slack reads no markup."""
+    """Builds a Slack message. Slices and excerpts are users' text, so they go where Slack reads no markup."""
     links = " · ".join(f"<{escape(url, quote=False)}|{name}>" for name, url in page.links.items())
     story = f"{page.headline}\n{page.story}"[:_SLACK_SECTION]
     return {
@@ -85,6 +88,7 @@ def slack(page: Notification) -> JsonValue:
 
 
 def pagerduty(page: Notification, routing_key: str) -> JsonValue:
+    """Builds a PagerDuty event. A silenced incident is sent as acknowledged."""
     incident = page.incident
     action = {"firing": "trigger", "resolved": "resolve"}.get(incident.state, "acknowledge")
     event: dict[str, JsonValue] = {
@@ -110,16 +114,18 @@ def pagerduty(page: Notification, routing_key: str) -> JsonValue:
 
 
 def alertmanager(page: Notification, now: datetime) -> JsonValue:
-    """Labels are an alert's identity, so they hold only what never changes."""
+    """Builds an Alertmanager alert. Its labels are its identity, so they hold only what never changes."""
     incident = page.incident
     labels: dict[str, JsonValue] = {
         "alertname": f"Shadow{incident.about.title()}",
         "incident": incident.id,
         "severity": incident.severity,
     }
+    if incident.candidate:
+        labels["candidate"] = incident.candidate
     return [
         {
-            "labels": labels | ({"candidate": incident.candidate} if incident.candidate else {}),
+            "labels": labels,
             "annotations": {"summary": incident.title, "description": page.text},
             "startsAt": incident.fired_at.isoformat(),
             "endsAt": (incident.resolved_at or now + _ALERTMANAGER_EXPIRY).isoformat(),

@@ -1,4 +1,4 @@
-"""One attempt to reach a receiver. Retries are the notifier's."""
+"""Makes one attempt to reach a receiver. The notifier does the retrying."""
 
 import asyncio
 import logging
@@ -18,11 +18,14 @@ _TIMEOUT = 10
 
 
 class Undelivered(Exception):
-    """Its message is safe to log, which a library's is not: that may quote the URL."""
+    """A receiver was not reached. The message is safe to log, unlike a library's, which may quote the URL."""
 
 
 async def send(receiver: Receiver, page: Notification, *, again: bool = False) -> None:
-    """`again` repeats a state that the receiver already has."""
+    """Sends a page in the receiver's own format. Raises Undelivered.
+
+    `again` means that the receiver already has this state of the incident.
+    """
     url, incident = _url(receiver), page.incident
     headers = {"Authorization": f"Bearer {_secret(receiver.token_env)}"} if receiver.token_env else {}
     match receiver.kind:
@@ -46,11 +49,12 @@ async def send(receiver: Receiver, page: Notification, *, again: bool = False) -
 
 
 async def ping(address: Address) -> None:
+    """Requests the URL of a dead man's switch. Raises Undelivered."""
     await _request("GET", _url(address), None, {})
 
 
 def unset(address: Address) -> list[str]:
-    """The variables that it names and the environment lacks."""
+    """Lists the environment variables that the address names and that are missing or blank."""
     names = [address.url_env]
     if isinstance(address, Receiver):
         names += [address.token_env, address.key_env if address.kind == "pagerduty" else None]
@@ -90,7 +94,7 @@ async def _request(method: str, url: str, body: JsonValue, headers: Mapping[str,
 def _apprise(url: str, page: Notification) -> None:
     import apprise
 
-    # Its warnings quote parts of the URL.
+    # Apprise's warnings quote parts of the URL.
     logging.getLogger("apprise").disabled = True
     notifier = apprise.Apprise()
     if not notifier.add(url):

@@ -14,7 +14,7 @@ from stats.store import Store
 
 
 def check(rules: Mapping[str, Rule], dimensions: Collection[str]) -> None:
-    """A rule on a misspelt metric would stay quiet for good."""
+    """Raises UserError for a rule on an unknown metric, because such a rule would never fire."""
     known = [*dimensions, *MEASURED]
     for name, rule in rules.items():
         if rule.enabled and rule.metric not in known:
@@ -26,7 +26,10 @@ def check(rules: Mapping[str, Rule], dimensions: Collection[str]) -> None:
 async def broken(
     store: Store, rules: Mapping[str, Rule], watermark: datetime, firing: Collection[str]
 ) -> list[Signal]:
-    """A rule needs its minimum count to fire, but not to go on: thin traffic is no recovery."""
+    """Returns a signal for each rule that is broken. `firing` names the rules that were broken already.
+
+    A rule needs its minimum count to start firing but not to keep firing, since thin traffic is no recovery.
+    """
     signals = []
     for name, rule in rules.items():
         if not rule.enabled:

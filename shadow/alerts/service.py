@@ -1,4 +1,4 @@
-"""The server's alerts: look for trouble, keep incidents, and get them to people."""
+"""The server's alerting: it runs the checks, keeps the incidents and notifies the receivers."""
 
 import asyncio
 from collections.abc import Collection, Iterable, Mapping
@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 import structlog
 
 from shadow.alerts import health, lifecycle, receivers, rules
-from shadow.alerts.baselines import Baselines
+from shadow.alerts.baselines import Baselines, MetricBaseline
 from shadow.alerts.cached_journal import CachedJournal
 from shadow.alerts.examples import illustrate
 from shadow.alerts.forecast import detection_forecast
@@ -29,11 +29,13 @@ log = structlog.get_logger()
 _PRODUCTION, _PIPELINE = Scope("production"), Scope("pipeline")
 # How long paging waits for a store that hangs.
 _WRITE_SECONDS = 2
-# Limits span minutes, and take most of a look's queries.
+# Limits are checked less often than drift, because they span minutes and take most of a check's queries.
 _CHECKS_PER_LIMIT_CHECK = 3
 
 
 class AlertService:
+    """Keeps the incidents up to date. The server calls `check`, `notify` and `ping` periodically."""
+
     def __init__(self, store: Store, gates: Gates, config: Config) -> None:
         self.config = config
         self.dimensions: tuple[str, ...] = ()
@@ -42,7 +44,7 @@ class AlertService:
         self._gates = gates
         self._monitors = DriftMonitors(store)
         self._incidents = CachedJournal(store, INCIDENTS)
-        # Since when looks have been finishing, and since when one has been owed.
+        # When checks last began to succeed, and when the pending one was due.
         self._checks_succeeding_since: datetime | None = None
         self._check_pending_since: datetime | None = None
         self._check_finished_at: datetime | None = None
@@ -52,19 +54,21 @@ class AlertService:
         self._breaches: dict[Scope, list[Signal]] = {}
 
     async def incidents(self) -> list[Incident]:
-        """Newest first."""
+        """Lists every incident, newest first."""
         await self._load()
         now = datetime.now(UTC)
-        incidents = [lifecycle.restated(each, now) for each in self._incidents.latest.values()]
-        return sorted(incidents, key=lambda each: each.fired_at, reverse=True)
+        incidents = [lifecycle.restated(incident, now) for incident in self._incidents.latest.values()]
+        return sorted(incidents, key=lambda incident: incident.fired_at, reverse=True)
 
     async def incident(self, incident_id: str) -> Incident:
+        """Returns the incident with this id. Raises NotFound."""
         await self._load()
         if incident_id not in self._incidents.latest:
             raise NotFound(f"No incident has the id {incident_id}. `shadow alerts` lists them.")
         return lifecycle.restated(self._incidents.latest[incident_id], datetime.now(UTC))
 
     async def acknowledge(self, incident_id: str, by: str) -> Incident:
+        """Records who first acknowledged an incident. Raises Conflict if it is already resolved."""
         incident, now = await self.incident(incident_id), datetime.now(UTC)
         if not incident.open:
             raise Conflict(f"Incident {incident_id} is already resolved.")
@@ -73,15 +77,18 @@ class AlertService:
         )
 
     async def silence(self, incident_id: str, by: str, seconds: float) -> Incident:
-        """A resolved incident can be silenced too, which keeps it from paging if it comes back."""
+        """Silences an incident. Silencing a resolved one keeps it from paging if it comes back."""
         incident, now = await self.incident(incident_id), datetime.now(UTC)
         silence = Silence(by, now, now + timedelta(seconds=seconds))
         return await self._amend(replace(incident, silenced=silence), now)
 
     async def test(self, by: str, severity: Severity) -> tuple[Incident, dict[str, str | None]]:
-        """A real incident, which resolves by itself, and what each receiver made of it."""
+        """Opens a real incident that resolves by itself, and returns it with each receiver's outcome.
+
+        Raises Conflict if no receiver takes this severity.
+        """
         settings, now = self.config.alerts, datetime.now(UTC)
-        if not any(lifecycle.at_least(severity, each.min_severity) for each in settings.receivers):
+        if not any(lifecycle.at_least(severity, receiver.min_severity) for receiver in settings.receivers):
             raise Conflict(f"No receiver takes a page of severity {severity}. Add [[alerts.receivers]].")
         await self._load()
         summary = f"{by} sent this to test the receivers. Nothing is wrong."
@@ -95,28 +102,29 @@ class AlertService:
         return incident, self.notifier.outcomes(incident, settings.receivers)
 
     async def baselines(self, drops: Mapping[str, float] | None = None) -> Baselines:
+        """Reports production's baselines, and how soon each of the `drops` would page."""
         record, settings = await self._monitors.record(), self.config.drift
-        monitors = await self._monitors.own(record)
-        metrics = tuple(
-            each
-            for own in monitors
-            for each in detection_forecast(own.watch, settings, drops or {}, self._lag)
+        metrics: list[MetricBaseline] = []
+        for monitor in await self._monitors.production_monitors(record):
+            metrics += detection_forecast(monitor.watch, settings, drops or {}, self._lag)
+        return Baselines(
+            settings.warm_up_units, settings.false_pages_per_month, tuple(metrics), tuple(record)
         )
-        return Baselines(settings.warm_up_units, settings.false_pages_per_month, metrics, tuple(record))
 
     async def replace_baselines(self, by: str, reason: str) -> Baselines:
+        """Discards production's baselines and begins a new warm-up."""
         await self._monitors.replace(by, reason, datetime.now(UTC))
         return await self.baselines()
 
     async def check(self, now: datetime) -> None:
-        """One round of the detectors and, when they are due, the limits. Raises StoreError."""
+        """Runs the drift detectors once and, when they are due, checks the limits. Raises StoreError."""
         self._check_pending_since = self._check_pending_since or now
         self._checks_succeeding_since = awake = self._checks_succeeding_since or now
         config, store = self.config, self._store
         await self._load()
         mark = await watermark.read(store, config.server.proxy_expiry)
         self._lag = max((now - mark.at).total_seconds(), 0) if mark.clock else 0
-        comparisons = [each for each in (await self._gates.current()).values() if each]
+        comparisons = list(filter(None, (await self._gates.current()).values()))
         monitors = await self._monitors.advance(config, self.dimensions, comparisons, mark.at, now)
 
         pause = timedelta(seconds=_CHECKS_PER_LIMIT_CHECK * config.server.interval)
@@ -127,13 +135,16 @@ class AlertService:
         for monitor in monitors:
             signals[monitor.scope] = [*signals.get(monitor.scope, []), *monitor.signals]
 
-        await self._raise(signals, now)
-        self._follow(signals, [monitor.subject for monitor in monitors], now)
+        await self._raise_signals(signals, now)
+        self._update_open_incidents(signals, [monitor.subject for monitor in monitors], now)
         await self._flush()
         self._check_pending_since, self._check_finished_at = None, now
 
     async def notify(self, now: datetime) -> None:
-        """One round of deliveries. It needs no store, and pages when `look` has long been getting nowhere."""
+        """Delivers the pages that are due, and opens an incident if no check has finished for too long.
+
+        It works while the store is down.
+        """
         settings = self.config.alerts
         if (
             self._check_pending_since
@@ -141,17 +152,17 @@ class AlertService:
         ):
             self._checks_succeeding_since = None
             signal = health.blindness(self._check_pending_since, now)
-            for each in lifecycle.raise_signals(
+            for incident in lifecycle.raise_signals(
                 self._incidents.latest.values(), _PIPELINE, [signal], now, settings
             ):
-                self._incidents.put(each.id, lifecycle.restated(each, now))
+                self._incidents.put(incident.id, lifecycle.restated(incident, now))
         await self.notifier.deliver(self._incidents, self.config, now)
         with suppress(StoreError, TimeoutError):
             async with asyncio.timeout(_WRITE_SECONDS):
                 await self._flush()
 
     async def ping(self, now: datetime) -> None:
-        """Tell the dead man's switch that all is well: a look has finished, and no page is stuck."""
+        """Pings the dead man's switch, if a check has finished since the last ping and no page is stuck."""
         settings, last = self.config.alerts, self._pinged_at
         if not settings.dead_man or not self._check_finished_at:
             return
@@ -170,6 +181,7 @@ class AlertService:
             log.warning("dead_man_ping_failed", error=str(error))
 
     async def close(self) -> None:
+        """Writes what is still unsaved, unless the store fails or hangs."""
         with suppress(StoreError, TimeoutError):
             async with asyncio.timeout(_WRITE_SECONDS):
                 await asyncio.gather(self._flush(), self._monitors.checkpoint())
@@ -178,44 +190,59 @@ class AlertService:
         self, comparisons: Iterable[Comparison], mark: watermark.Watermark, now: datetime, awake: datetime
     ) -> dict[Scope, list[Signal]]:
         store, settings = self._store, self.config.alerts
-        broken = [each.source for each in self._firing(_PRODUCTION)]
-        faulty = [each.metric for each in self._firing(_PIPELINE)]
+        broken = [signal.source for signal in self._firing(_PRODUCTION)]
+        faulty = [signal.metric for signal in self._firing(_PIPELINE)]
         breaches = {
             _PRODUCTION: await rules.broken(store, settings.rules, mark.at, broken),
             _PIPELINE: await health.faults(store, self.config, mark, now, awake, faulty),
         }
-        for each in comparisons:
-            scope = Scope("candidate", each.candidate, each.id)
-            breaches[scope] = await health.candidate_faults(store, each.id, settings.pipeline, now)
+        for comparison in comparisons:
+            scope = Scope("candidate", comparison.candidate, comparison.id)
+            breaches[scope] = await health.candidate_faults(store, comparison.id, settings.pipeline, now)
         return breaches
 
-    async def _raise(self, signals: Mapping[Scope, list[Signal]], now: datetime) -> None:
-        for scope, own in signals.items():
+    async def _raise_signals(self, signals: Mapping[Scope, list[Signal]], now: datetime) -> None:
+        """Puts each signal in an incident, and stores the new incidents with their examples."""
+        for scope, scope_signals in signals.items():
             incidents = lifecycle.raise_signals(
-                self._incidents.latest.values(), scope, own, now, self.config.alerts
+                self._incidents.latest.values(), scope, scope_signals, now, self.config.alerts
             )
-            new = [each for each in incidents if each.id not in self._incidents.latest]
-            for each in incidents:
-                if each not in new:
-                    self._incidents.put(each.id, each)
-            for each in new:
-                # What came and went within one batch is stored as resolved, and wakes nobody.
-                if all(signal.ended_at for signal in each.moved):
-                    sources = [signal.source for signal in each.moved]
-                    each = lifecycle.follow(each, own, sources, now, self.config.alerts)
-                await self._incidents.add(each.id, await illustrate(self._store, each, self.config.drift))
-                log.warning("incident_opened", incident=each.id, severity=each.severity, title=each.title)
+            new = [incident for incident in incidents if incident.id not in self._incidents.latest]
+            for incident in incidents:
+                if incident not in new:
+                    self._incidents.put(incident.id, incident)
+            for incident in new:
+                # An incident that began and ended within one batch is stored as resolved, and pages nobody.
+                if all(signal.ended_at for signal in incident.moved):
+                    sources = [signal.source for signal in incident.moved]
+                    incident = lifecycle.follow(incident, scope_signals, sources, now, self.config.alerts)
+                await self._incidents.add(
+                    incident.id, await illustrate(self._store, incident, self.config.drift)
+                )
+                log.warning(
+                    "incident_opened", incident=incident.id, severity=incident.severity, title=incident.title
+                )
 
-    def _follow(self, signals: Mapping[Scope, list[Signal]], watches: Collection[str], now: datetime) -> None:
-        for each in [each for each in self._incidents.latest.values() if each.open]:
-            each = lifecycle.follow(each, signals.get(each.scope, []), watches, now, self.config.alerts)
-            self._incidents.put(each.id, each)
-            if not each.open:
-                log.info("incident_resolved", incident=each.id)
+    def _update_open_incidents(
+        self, signals: Mapping[Scope, list[Signal]], watches: Collection[str], now: datetime
+    ) -> None:
+        for incident in self._open_incidents():
+            incident = lifecycle.follow(
+                incident, signals.get(incident.scope, []), watches, now, self.config.alerts
+            )
+            self._incidents.put(incident.id, incident)
+            if not incident.open:
+                log.info("incident_resolved", incident=incident.id)
+
+    def _open_incidents(self) -> list[Incident]:
+        return [incident for incident in self._incidents.latest.values() if incident.open]
 
     def _firing(self, scope: Scope) -> list[Signal]:
-        incidents = (each for each in self._incidents.latest.values() if each.open and each.scope == scope)
-        return [signal for each in incidents for signal in each.moved if not signal.ended_at]
+        firing = []
+        for incident in self._open_incidents():
+            if incident.scope == scope:
+                firing += [signal for signal in incident.moved if not signal.ended_at]
+        return firing
 
     async def _amend(self, incident: Incident, now: datetime) -> Incident:
         incident = lifecycle.restated(incident, now)
@@ -224,7 +251,7 @@ class AlertService:
         return incident
 
     async def _load(self) -> None:
-        # In this order, or a round of deliveries in between would take every open incident for news.
+        # Deliveries load first, or a round of them in between would page every open incident again.
         await self.notifier.deliveries.load()
         await self._incidents.load()
 

@@ -1,4 +1,4 @@
-"""The gate's verdict on a batch of pairs, which is given once and in no order."""
+"""Gives the gate's verdict on a batch of pairs, which is decided once and treated as unordered."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -21,10 +21,16 @@ def batch_verdict(
     dimensions: Sequence[str] = (),
     zero_tolerance: Collection[str] = (),
 ) -> Verdict:
-    """`dimensions` are those that judges were asked for. `zero_tolerance` names graders that block."""
-    trips = Counter(grader for row in rows for grader in row.hard_fails if grader in zero_tolerance)
+    """Decides on all the rows at once.
+
+    `dimensions` are those that judges were asked for. `zero_tolerance` names the graders whose hard fails
+    block.
+    """
+    trips: Counter[str] = Counter()
+    for row in rows:
+        trips.update(grader for grader in row.hard_fails if grader in zero_tolerance)
     circumstances = Circumstances(
-        # A file may be sorted by anything. Looks along the way would see one kind of task before the others.
+        # A file may be sorted by anything. Interim tests would see one kind of task before the others.
         unordered=True,
         dimensions=dimensions,
         abstentions=Counter(row.unscored for row in rows if row.unscored),
@@ -39,9 +45,8 @@ def as_pairs(rows: Sequence[PairRow], settings: GateSettings, dimensions: Sequen
     kept = [row for row in rows if not row.skipped or cause_of(row.skipped) is Cause.CANDIDATE]
     kept.sort(key=lambda row: row.captured_at)
     production = _columns([row.production_metrics for row in kept], np.nan, float)
-    candidate = _columns(
-        [{"lost": 1.0} if row.skipped else row.candidate_metrics for row in kept], np.nan, float
-    )
+    candidate_metrics = [{"lost": 1.0} if row.skipped else row.candidate_metrics for row in kept]
+    candidate = _columns(candidate_metrics, np.nan, float)
     tested = {name for name in (*production, *candidate) if is_tested(name, [*dimensions, *settings.gated])}
     pairs = Pairs(
         np.array([row.captured_at.timestamp() for row in kept]),
@@ -54,9 +59,15 @@ def as_pairs(rows: Sequence[PairRow], settings: GateSettings, dimensions: Sequen
 
 
 def with_warnings(verdict: Verdict, warnings: Sequence[str], *, scripted: bool) -> Verdict:
-    return replace(verdict, warnings=(*verdict.warnings, *warnings, *[SCRIPTED_WARNING] * scripted))
+    """Returns the verdict with these warnings added, and one more if the judges were scripted."""
+    if scripted:
+        warnings = [*warnings, SCRIPTED_WARNING]
+    return replace(verdict, warnings=(*verdict.warnings, *warnings))
 
 
 def _columns(rows: Sequence[Mapping[str, object]], blank: object, dtype: type) -> dict[str, Any]:
-    names = sorted(set(chain.from_iterable(rows)))
-    return {name: np.array([row.get(name, blank) for row in rows], dtype=dtype) for name in names}
+    """Builds one array for each key that any row has, with `blank` where a row lacks the key."""
+    columns: dict[str, Any] = {}
+    for name in sorted(set(chain.from_iterable(rows))):
+        columns[name] = np.array([row.get(name, blank) for row in rows], dtype=dtype)
+    return columns

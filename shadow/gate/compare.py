@@ -1,4 +1,4 @@
-"""The gate over a file of recorded pairs, which the panel scores first where they are text."""
+"""Runs the gate on a file of recorded pairs. The panel first scores the pairs that are text."""
 
 import asyncio
 from collections.abc import Mapping, Sequence
@@ -23,12 +23,12 @@ from stats import DEFAULT_MARGINS, MARKERS, SCALES, GateSettings, Verdict, is_qu
 from stats.store import PairRow
 
 _CANDIDATE = "candidate"
-# Beside the rubric's dimensions, what scoring adds to a file's own numbers.
+# Scoring adds these metrics, and the rubric's dimensions, to a file's own numbers.
 _FROM_SCORING = ("success", "hard_fail", "credit", "win", "identical", "graded")
 
 
 def compare_file(path: Path, config: Config, progress: Progress) -> Verdict:
-    """The whole file is checked before any judge is paid. Raises UserError."""
+    """Returns the verdict on a file, which is checked whole before any judge is paid. Raises UserError."""
     recorded, warnings = read_file(path, config, progress)
     rows, more_warnings = as_rows(recorded)
     has_text = any(pair.texts for pair in recorded)
@@ -45,6 +45,7 @@ def compare_file(path: Path, config: Config, progress: Progress) -> Verdict:
 
 
 def read_file(path: Path, config: Config, progress: Progress) -> tuple[list[Recorded], list[str]]:
+    """Reads a file's pairs, and returns them with any warnings. Raises UserError."""
     try:
         dimensions = load_rubric(config.panel.rubric).names
     except ValueError as error:
@@ -54,8 +55,10 @@ def read_file(path: Path, config: Config, progress: Progress) -> tuple[list[Reco
 
 
 def _with_some_quality(settings: GateSettings, rows: Sequence[PairRow]) -> GateSettings:
-    """Where the file has no quality metric with a margin, its dimensions take that of correctness."""
-    shared = {name for row in rows for name in row.production_metrics if name in row.candidate_metrics}
+    """Gives the file's scores the margin of correctness, if none of its quality metrics has a margin."""
+    shared: set[str] = set()
+    for row in rows:
+        shared |= row.production_metrics.keys() & row.candidate_metrics.keys()
     present = [name for name in sorted(shared - MARKERS) if is_quality(name)]
     if any(name in settings.margins for name in present):
         return settings
@@ -90,9 +93,9 @@ def _answer(text: str, numbers: Mapping[str, float]) -> Answer:
 
 
 def _with_scores(given: PairRow, scored: PairRow, dimensions: Sequence[str]) -> PairRow:
-    def joined(own: Mapping[str, float], measured: Mapping[str, float]) -> dict[str, float]:
+    def joined(from_file: Mapping[str, float], measured: Mapping[str, float]) -> dict[str, float]:
         scores = {name: measured[name] for name in (*dimensions, *_FROM_SCORING) if name in measured}
-        return {**scores, **own}
+        return {**scores, **from_file}
 
     return replace(
         given,

@@ -28,8 +28,8 @@ _MAX_PAIRS = 1_000_000
 # Past the unit budget, this many of the newest pairs are watched for the candidate getting worse.
 _LATER_PAIRS = 5000
 _WEEK = timedelta(days=7)
-# A week's shares move slowly, so reading them may take only a small part of the time.
-_SHARES_KEPT_FOR_TIMES_THEIR_COST = 100
+# A week's slice shares move slowly, so they are cached for this many times as long as they took to read.
+_SHARES_CACHE_FACTOR = 100
 # A proxy reports a drop in its next heartbeat.
 _REPORTING_DELAY = timedelta(seconds=10)
 _NEVER_REPLAYED = [
@@ -42,6 +42,8 @@ _NEVER_REPLAYED = [
 
 @dataclass(frozen=True, slots=True)
 class Evidence:
+    """Everything that one verdict on a comparison is decided from."""
+
     comparison: Comparison
     record: tuple[GateEvent, ...]
     # The last restart. Nothing captured before it counts.
@@ -64,7 +66,10 @@ async def gather(
     *,
     finished: bool,
 ) -> Evidence:
-    """A finished comparison is seen as it stood at its last sample, so that its verdict stays."""
+    """Reads a comparison's evidence up to the watermark, reusing the slice shares of `earlier` if fresh.
+
+    A finished comparison is read as it stood at its last sample, so that its verdict does not change.
+    """
     record = tuple(await RECORD.about(store, comparison.id))
     since = moment(max((entry.at for entry in record if entry.action == "restart"), default=0))
     (pairs, horizon, later_pairs), counts, abstentions, steps = await asyncio.gather(
@@ -74,14 +79,14 @@ async def gather(
         tally_steps(store, comparison.id, since),
     )
     trips = await count_hard_fails(store, comparison.id, since) if comparison.zero_tolerance else Counter()
-    stored = next((count for count in counts if not count.reason), None)
-    missing = Counter({count.reason: count.count for count in counts if count.reason})
+    stored = next((row for row in counts if not row.reason), None)
+    missing = Counter({row.reason: row.count for row in counts if row.reason})
     untied, until = 0, datetime.now(UTC)
     if counts:
-        began = min(count.first for count in counts)
+        began = min(row.first for row in counts)
         if finished:
-            until = max(count.last for count in counts) + _REPORTING_DELAY
-        # These never reached a comparison, so each one that was running then has to bear them.
+            until = max(row.last for row in counts) + _REPORTING_DELAY
+        # Samples that never arrived belong to no comparison, so they count against all that were running.
         missing += await never_arrived(store, unreported, began, until)
         untied = await count_untied_calls(store, began)
     if earlier and time.monotonic() < earlier.shares_fresh_until:
@@ -109,12 +114,13 @@ async def gather(
 
 
 def _with_record(circumstances: Circumstances, entries: list[GateEvent]) -> Circumstances:
-    latched = {entry.metric: entry.reason for entry in entries if entry.action == "block"}
-    approvals = [
-        Approval(entry.metric, entry.by, entry.reason, entry.at)
-        for entry in entries
-        if entry.action == "approve"
-    ]
+    """Adds the blocks and approvals that are on record to the circumstances."""
+    latched, approvals = {}, []
+    for entry in entries:
+        if entry.action == "block":
+            latched[entry.metric] = entry.reason
+        elif entry.action == "approve":
+            approvals.append(Approval(entry.metric, entry.by, entry.reason, entry.at))
     return replace(circumstances, latched=latched, approvals=approvals)
 
 
@@ -128,13 +134,16 @@ async def _production_shares(
     for name, values in counts.items():
         shares[name] = {value: count / total for value, count in values.items()}
     took = time.monotonic() - began
-    return shares, began + (_SHARES_KEPT_FOR_TIMES_THEIR_COST * took if total > _LATER_PAIRS else 0)
+    return shares, began + (_SHARES_CACHE_FACTOR * took if total > _LATER_PAIRS else 0)
 
 
 async def _read_pairs(
     store: Store, comparison: Comparison, since: datetime, watermark: datetime
 ) -> tuple[Pairs, float, Pairs | None]:
-    """Returns the pairs that fill the unit budget, the time up to which they are whole, and the newest."""
+    """Returns the pairs that fill the unit budget, and the time up to which they are complete.
+
+    The third value holds the newest pairs past the budget, or is None if every pair was read.
+    """
     settings = comparison.gate
 
     async def read(start: datetime, limit: int) -> Pairs:

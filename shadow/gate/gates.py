@@ -1,4 +1,4 @@
-"""Each candidate's verdict, and what people and the gate itself have put on record about it."""
+"""Gives each candidate's verdict on live traffic, and records its blocks, approvals and restarts."""
 
 import asyncio
 import time
@@ -16,12 +16,14 @@ from shadow.storage.comparisons import RECORD, Comparison, GateEvent, stored_com
 from stats import Decision, Hold, Verdict, approvable, decide, reasons
 from stats.store import Store
 
-# A verdict that took longer than this to work out is served from memory, for at most a minute.
-_QUICK, _FRESH = 0.3, 60
+# A verdict that took longer than `_SLOW_SECONDS` to work out is served from memory for `_CACHE_SECONDS`.
+_SLOW_SECONDS, _CACHE_SECONDS = 0.3, 60
 
 
 @dataclass(frozen=True, slots=True)
 class Assessment:
+    """A report, the evidence behind it, and how many seconds it took to work out."""
+
     evidence: Evidence
     report: Report
     seconds: float
@@ -29,6 +31,8 @@ class Assessment:
 
 
 class Gates:
+    """The gates of all the candidates that are compared on live traffic."""
+
     def __init__(self, store: Store, config: Config) -> None:
         self.config = config
         self.versions = Versions(store)
@@ -37,36 +41,50 @@ class Gates:
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def current(self) -> dict[str, Comparison | None]:
-        """Each candidate's comparison, or None until an evaluator takes up the configured version."""
-        known = [each for each in await stored_comparisons(self._store) if each.suite is None]
-        live = (await watermark.read(self._store, self.config.server.proxy_expiry)).production_versions
+        """Returns each candidate's comparison, or None until an evaluator takes up the configured version."""
+        stored = await stored_comparisons(self._store)
+        live_versions = (
+            await watermark.read(self._store, self.config.server.proxy_expiry)
+        ).production_versions
         # While a release of production rolls through the proxies, the config says which version is meant.
-        production = {self.config.production.version} & set(live) or set(live[:1])
-        known = [each for each in known if not production or each.production_version in production]
-        wanted = {candidate.name: candidate for candidate in self.config.candidates}
-        current: dict[str, Comparison | None] = dict.fromkeys(wanted)
+        production = {self.config.production.version} & set(live_versions) or set(live_versions[:1])
+        configured = {candidate.name: candidate for candidate in self.config.candidates}
+        current: dict[str, Comparison | None] = dict.fromkeys(configured)
         # Without a config, Shadow was started by flags, and only the store knows its candidates.
-        by_flags = not (wanted or self.config.production.url)
-        for each in known:
-            listed = each.is_of(wanted[each.candidate]) if each.candidate in wanted else by_flags
-            if listed and current.get(each.candidate) is None:
-                current[each.candidate] = each
+        by_flags = not (configured or self.config.production.url)
+        for comparison in stored:
+            if comparison.suite is not None or (
+                production and comparison.production_version not in production
+            ):
+                continue
+            listed = (
+                comparison.is_of(configured[comparison.candidate])
+                if comparison.candidate in configured
+                else by_flags
+            )
+            if listed and current.get(comparison.candidate) is None:
+                current[comparison.candidate] = comparison
         return current
 
     async def comparison(self, name: str) -> Comparison | None:
+        """Returns a candidate's current comparison, if it has one. Raises NotFound for an unknown name."""
         current = await self.current()
         if name not in current:
             raise NotFound(f"No candidate is named {name}. Known: {', '.join(current) or 'none'}.")
         return current[name]
 
     async def by_id(self, comparison_id: str) -> Comparison:
-        for each in await stored_comparisons(self._store):
-            if each.id == comparison_id:
-                return each
+        """Returns any stored comparison, current or not. Raises NotFound."""
+        for comparison in await stored_comparisons(self._store):
+            if comparison.id == comparison_id:
+                return comparison
         raise NotFound(f"No comparison has the id {comparison_id}.")
 
     async def of_live_traffic(self, comparison_id: str) -> Comparison:
-        """Refuses a suite's run, which is stored as a comparison but has no live verdict."""
+        """Returns a comparison of live traffic.
+
+        Raises NotFound for a suite's run, which is stored as a comparison but has no live verdict.
+        """
         comparison = await self.by_id(comparison_id)
         if comparison.suite:
             raise NotFound(
@@ -75,14 +93,14 @@ class Gates:
         return comparison
 
     async def is_scripted(self, comparison: Comparison | None = None) -> bool:
-        """Tells whether a comparison's judges are scripted, or else those that score production now."""
+        """Returns whether a comparison's judges are scripted, or else those that score production now."""
         if comparison:
             return comparison.scripted
         running = filter(None, (await self.current()).values())
         return self.config.has_scripted_judge or any(comparison.scripted for comparison in running)
 
     async def report(self, name: str, version: str | None = None) -> Report:
-        """Whoever asks about another version than the one being compared is told `collecting`."""
+        """Returns a candidate's verdict, which is `collecting` for a version that is not being compared."""
         comparison = await self.comparison(name)
         if comparison is None:
             reason = "No evaluator has taken up this version yet. Start `shadow run` or `shadow evaluate`."
@@ -94,25 +112,34 @@ class Gates:
         return Report(Decision.COLLECTING, reasons=(reason,), holds=holds, candidate=name, version=version)
 
     async def assess(self, comparison: Comparison) -> Assessment:
+        """Assesses a comparison, or returns its last assessment if that was slow to make and is recent."""
         last = self._assessments.get(comparison.id)
-        if last and last.seconds > _QUICK and time.monotonic() - last.made_at < _FRESH:
+        if last and last.seconds > _SLOW_SECONDS and time.monotonic() - last.made_at < _CACHE_SECONDS:
             return last
         return await self._reassess(comparison)
 
     async def refresh(self) -> None:
-        """Look at every current comparison, so that a block is latched whether or not anyone asks."""
-        current = {each.id: each for each in (await self.current()).values() if each}
+        """Reassesses every current comparison, so that a block is latched whether or not anyone asks."""
+        running = filter(None, (await self.current()).values())
+        current = {comparison.id: comparison for comparison in running}
         for comparison in current.values():
             await self._reassess(comparison)
-        self._assessments = {key: each for key, each in self._assessments.items() if key in current}
+        for ended_id in self._assessments.keys() - current.keys():
+            del self._assessments[ended_id]
 
     async def approve(self, name: str, version: str | None, by: str, reason: str) -> Report:
+        """Approves every block on a candidate, and returns the new verdict.
+
+        Raises Conflict if the version is not being compared, is not blocked, or has a block that nobody can
+        approve.
+        """
         comparison = await self._running(name, version)
         blocks = (await self._reassess(comparison)).report.blocks
         if not blocks:
             raise Conflict(f"{name} is not blocked, so there is nothing to approve.")
-        if barred := [metric for metric in blocks if not approvable(metric)]:
-            raise Conflict(f"{name} is blocked on {barred[0]}, which nobody can approve. Fix the candidate.")
+        for metric in blocks:
+            if not approvable(metric):
+                raise Conflict(f"{name} is blocked on {metric}, which nobody can approve. Fix the candidate.")
         for metric in blocks:
             await RECORD.append(
                 self._store, comparison.id, GateEvent("approve", time.time(), reason, metric, by)
@@ -120,6 +147,10 @@ class Gates:
         return (await self._reassess(comparison)).report
 
     async def restart(self, name: str, version: str | None, by: str, reason: str) -> Report:
+        """Restarts a comparison, so that no earlier evidence counts, and returns the new verdict.
+
+        Raises Conflict if the version is not being compared.
+        """
         comparison = await self._running(name, version)
         async with self._locks[comparison.id]:
             await RECORD.append(self._store, comparison.id, GateEvent("restart", time.time(), reason, by=by))
@@ -132,6 +163,7 @@ class Gates:
         return comparison
 
     async def _reassess(self, comparison: Comparison) -> Assessment:
+        """Gathers the evidence, decides, and records any new block so that it stays latched."""
         async with self._locks[comparison.id]:
             began = time.monotonic()
             last = self._assessments.get(comparison.id)
@@ -177,7 +209,7 @@ def _report(evidence: Evidence, verdict: Verdict) -> Report:
         warnings.append(SCRIPTED_WARNING)
     verdict = replace(verdict, warnings=(*verdict.warnings, *warnings))
     return Report(
-        **{each.name: getattr(verdict, each.name) for each in fields(verdict)},
+        **{verdict_field.name: getattr(verdict, verdict_field.name) for verdict_field in fields(verdict)},
         candidate=comparison.candidate,
         version=comparison.version,
         production_version=comparison.production_version,

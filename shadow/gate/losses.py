@@ -24,13 +24,14 @@ class Unreported:
     killed: list[tuple[datetime, int]]
 
     def counts(self) -> Counter[str]:
+        """Counts the samples by skip reason, leaving out a reason that has none."""
         killed = sum(count for _, count in self.killed)
         return +Counter({SkipReason.EXPIRED.value: self.expired, SkipReason.PROXY_KILLED.value: killed})
 
 
 async def reconcile(store: Store, mark: Watermark, expiry: float) -> Unreported:
-    """Holds the proxies' counts against what has arrived, and records any rise in what has expired."""
-    # In this order, so that everything that the accounts vouch for has been counted as arrived.
+    """Compares the proxies' counts with what has arrived, and records any rise in what has expired."""
+    # The accounts are read first, so that every sample that they vouch for has been counted as arrived.
     accounts = await proxy_accounts(store)
     totals = await count_arrivals(store)
     vouched_for = sum(account.vouched_for for account in accounts)

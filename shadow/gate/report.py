@@ -17,7 +17,7 @@ SCRIPTED_WARNING = "These scores come from scripted judges, not from models."
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Report(Verdict):
-    """A verdict, and what it is about."""
+    """A verdict, with the candidate, versions and judges that it is about."""
 
     candidate: str
     version: str | None = None
@@ -25,7 +25,7 @@ class Report(Verdict):
     comparison: str | None = None
     judges: tuple[str, ...] = ()
     record: tuple[GateEvent, ...] = ()
-    # Null where no tool call has passed the gateway.
+    # This is None where no tool call has passed the gateway.
     steps: Steps | None = None
 
     @property

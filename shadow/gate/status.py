@@ -1,4 +1,4 @@
-"""The ledger: where every sample is, from seen to stored."""
+"""Counts the samples at each stage of the pipeline, from seen to stored."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -16,6 +16,8 @@ from stats.store import Store
 
 @dataclass(frozen=True, slots=True)
 class Stages:
+    """How many requests or samples have reached each stage."""
+
     seen: int
     sampled: int
     queued: int
@@ -26,9 +28,11 @@ class Stages:
 
 @dataclass(frozen=True, slots=True)
 class Status:
+    """The pipeline's progress, losses and spending at one moment."""
+
     stages: Stages
     dropped: dict[str, int]
-    # Sampled, and neither stored nor dropped.
+    # These were sampled, and are neither stored nor dropped.
     on_the_way: int
     watermark: datetime | None
     watermark_held_by: str
@@ -46,14 +50,14 @@ async def read(store: Store, config: Config) -> Status:
     counts = await count_samples(store, BEGINNING)
     spends = await spend_since(store, today())
 
-    arrived = Counter({each.reason: each.count for each in counts})
-    # Samples run ahead of the heartbeat that counts them.
+    arrived = Counter({row.reason: row.count for row in counts})
+    # A sample can arrive before the heartbeat that counts it, so the proxies' counts may be too low.
     queued = max(proxies.queued, arrived.total())
     sampled = max(proxies.sampled, queued + sum(proxies.dropped.values()))
     stored = arrived.pop("", 0)
     dropped = arrived + Counter(proxies.dropped) + unreported.counts()
     sampled = max(sampled, stored + dropped.total())
-    replayed = sum(each.replayed for each in counts)
+    replayed = sum(row.replayed for row in counts)
     return Status(
         stages=Stages(max(proxies.seen, sampled), sampled, queued, replayed, judged=stored, stored=stored),
         dropped=dict(dropped.most_common()),

@@ -16,11 +16,14 @@ _FRESH_SECONDS = 60
 
 @dataclass(frozen=True, slots=True)
 class Version:
-    """`quality` is the mean over the rubric's dimensions, or `success` on the same scale of 1 to 5."""
+    """One version's mean quality, cost and latency under one panel.
+
+    `quality` is the mean over the rubric's dimensions, or `success` on the same scale of 1 to 5.
+    """
 
     name: str
     panel: str
-    # None for a version of production.
+    # The comparison is None for a version of production.
     comparison: str | None
     pairs: int
     quality: float | None
@@ -32,46 +35,50 @@ class Version:
 
     @property
     def point(self) -> pareto.Version:
+        """Returns the version as a point to rank, which has no quality while it has too few pairs."""
         return pareto.Version(
             self.name, self.quality if self.pairs >= _PAIRS_NEEDED else None, self.cost, self.latency
         )
 
 
 class Versions:
+    """A cached reader of the versions in recent comparisons."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
         # Each comparison's two versions, and until when they need not be read again.
         self._known: dict[str, tuple[float, list[Version]]] = {}
 
     async def all(self) -> list[Version]:
-        """Those of the latest comparisons. Only versions scored by one panel are held against each other."""
+        """Lists the versions of the latest comparisons. Only those scored by one panel are compared."""
         versions: dict[tuple[str, str], Version] = {}
         known = await stored_comparisons(self._store)
-        live, runs = [each for each in known if not each.suite], [each for each in known if each.suite]
+        live = [comparison for comparison in known if not comparison.suite]
+        runs = [comparison for comparison in known if comparison.suite]
         for comparison in live[:_COMPARISONS_READ] + runs[:_COMPARISONS_READ]:
             for version in await self._sides(comparison):
                 versions.setdefault((version.name, version.panel), version)
         # A blocked version is no alternative, however cheap.
-        rivals = [each for each in versions.values() if not each.blocked]
-        return [
-            replace(
-                each,
-                dominated_by=pareto.dominated_by(
-                    each.point, [r.point for r in rivals if r.panel == each.panel]
-                ),
-            )
-            for each in versions.values()
-        ]
+        rivals = [version for version in versions.values() if not version.blocked]
+        ranked = []
+        for version in versions.values():
+            points = [rival.point for rival in rivals if rival.panel == version.panel]
+            ranked.append(replace(version, dominated_by=pareto.dominated_by(version.point, points)))
+        return ranked
 
     async def above(self, comparison: Comparison) -> tuple[str, ...]:
-        return next((each.dominated_by for each in await self.all() if each.comparison == comparison.id), ())
+        """Names the versions that dominate the comparison's candidate on quality, cost and latency."""
+        for version in await self.all():
+            if version.comparison == comparison.id:
+                return version.dominated_by
+        return ()
 
     async def _sides(self, comparison: Comparison) -> list[Version]:
         until, sides = self._known.get(comparison.id, (0, []))
         if time.monotonic() > until:
             sides = await self._read(comparison)
             pairs = max((side.pairs for side in sides), default=0)
-            # Means settle as pairs add up.
+            # Means change less as pairs add up, so a larger comparison is cached for longer.
             self._known[comparison.id] = (time.monotonic() + min(pairs / 100, _FRESH_SECONDS), sides)
         return sides
 

@@ -1,4 +1,4 @@
-"""How far the results are whole: the time before which no sample is still on its way."""
+"""Works out the watermark: the capture time before which no sample is still on its way."""
 
 import time
 from collections import defaultdict
@@ -14,6 +14,8 @@ from stats.store import HeartbeatRow, Store, moment
 
 @dataclass(frozen=True, slots=True)
 class Watermark:
+    """The time up to which results are complete, and what keeps it from being later."""
+
     at: datetime = BEGINNING
     held_by: str = "no heartbeat has come through the queue yet"
     # When the newest message that every partition has finished was sent. Its age is the backlog.
@@ -23,13 +25,17 @@ class Watermark:
 
 
 async def read(store: Store, expiry: float) -> Watermark:
+    """Reads the recent heartbeats and returns their watermark. A sender expires after `expiry` seconds."""
     latest = moment(time.time() + CLOCK_TOLERANCE)
     heartbeats = await recent_heartbeats(store, int(expiry) + 1, latest)
     return watermark(heartbeats, expiry)
 
 
 def watermark(heartbeats: Sequence[HeartbeatRow], expiry: float) -> Watermark:
-    """Silence is measured against the queue's clock, so that a backlog never makes a proxy look dead."""
+    """Returns the earliest time that any partition or live sender holds the results back to.
+
+    Silence is measured against the queue's clock, so that a backlog never makes a proxy look dead.
+    """
     if not heartbeats:
         return Watermark()
     partitions: dict[int, list[HeartbeatRow]] = defaultdict(list)
@@ -45,12 +51,9 @@ def watermark(heartbeats: Sequence[HeartbeatRow], expiry: float) -> Watermark:
         clocks.append(clock)
         holds.append((clock, f"unfinished work on partition {partition}"))
         for beat in partitions[partition]:
-            if (
-                beat.role != "evaluator"
-                and not beat.final
-                and clock - beat.sent_at <= timedelta(seconds=expiry)
-            ):
-                holds.append((beat.watermark, _why(beat, clock)))
+            is_live = not beat.final and clock - beat.sent_at <= timedelta(seconds=expiry)
+            if is_live and beat.role != "evaluator":
+                holds.append((beat.watermark, _hold_reason(beat, clock)))
                 if beat.role == "proxy":
                     proxies[beat.boot_id] = beat
 
@@ -60,7 +63,7 @@ def watermark(heartbeats: Sequence[HeartbeatRow], expiry: float) -> Watermark:
     return Watermark(at, held_by, min(clocks), len(proxies), versions)
 
 
-def _why(beat: HeartbeatRow, clock: datetime) -> str:
+def _hold_reason(beat: HeartbeatRow, clock: datetime) -> str:
     who = f"{beat.role} {beat.boot_id[:8]}"
     if beat.sent_at - beat.watermark > clock - beat.sent_at + timedelta(seconds=1):
         return f"an open or unsent sample in {who}"
