@@ -43,9 +43,8 @@ async def excerpts(store: Store, incident: Incident) -> dict[str, str]:
     for (sample, transcript_side), transcript in (await transcripts.read(store, samples, [side])).items():
         if transcript_side == side:
             asked = transcript.task.turns[-1].text if transcript.task.turns else ""
-            texts[sample] = (
-                f"Asked: {asked[:_EXCERPT_CHARACTERS]} Answered: {transcript.answer.text[:_EXCERPT_CHARACTERS]}"
-            )
+            asked, answered = asked[:_EXCERPT_CHARACTERS], transcript.answer.text[:_EXCERPT_CHARACTERS]
+            texts[sample] = f"Asked: {asked} Answered: {answered}"
     return texts
 
 

@@ -57,7 +57,9 @@ def unset(address: Address) -> list[str]:
     """Lists the environment variables that the address names and that are missing or blank."""
     names = [address.url_env]
     if isinstance(address, Receiver):
-        names += [address.token_env, address.key_env if address.kind == "pagerduty" else None]
+        names.append(address.token_env)
+        if address.kind == "pagerduty":
+            names.append(address.key_env)
     return [name for name in names if name and not os.environ.get(name, "").strip()]
 
 
@@ -68,7 +70,8 @@ def _url(address: Address) -> str:
 
 
 def _secret(name: str) -> str:
-    if value := os.environ.get(name, "").strip():
+    value = os.environ.get(name, "").strip()
+    if value:
         return value
     raise Undelivered(f"{name} is not set in the server's environment")
 

@@ -1,6 +1,7 @@
 """Brings labels and judges' scores together for a calibration, from a file or from the store."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -15,7 +16,7 @@ _IN_FLIGHT = 64
 
 @dataclass(slots=True)
 class Material:
-    """Items that have their scorecards, and cases that are still to be judged."""
+    """The input of a calibration: items that have their scorecards, and cases still to be judged."""
 
     items: list[Item] = field(default_factory=list)
     contests: list[Contest] = field(default_factory=list)
@@ -24,13 +25,17 @@ class Material:
 
 
 def stored_item(stored: LabelledAnswer, weights: Weights) -> Item:
+    """Turns a stored answer and its labels into an item to calibrate on."""
     card, answer = stored.scorecard, stored.answer
-    if not card.scores:  # the panel's scores expire with the transcript, and the judges' own do not
-        names = {name for each in card.judgements for name in each.scores}
+    # The panel's scores expire with the transcript, so they are rebuilt from the judges' own, which do not.
+    if not card.scores:
+        names: set[str] = set()
+        for judgement in card.judgements:
+            names.update(judgement.scores)
         scores = {name: panel_score(scores_on(card.judgements, name), name, weights, None) for name in names}
         card = replace(card, scores=scores)
-    gold = resolve(stored.labels)
-    return Item(gold, card, length_of(answer), answer.model) if answer else Item(gold, card)
+    consensus = resolve(stored.labels)
+    return Item(consensus, card, length_of(answer), answer.model) if answer else Item(consensus, card)
 
 
 def from_file(file: LabelFile) -> tuple[Material, list[Label]]:
@@ -70,22 +75,29 @@ def add_stored(material: Material, answers: Sequence[LabelledAnswer], panel: Pan
 
 
 async def judge(material: Material, panel: Panel, advance: Callable[[], None]) -> None:
-    """Turns the unjudged cases into items and contests, in their order, so that fits can be repeated."""
+    """Turns the unjudged cases into items and contests, in their order, so that fits can be repeated.
+
+    It calls `advance` after each case. Raises UserError if the judges are unavailable.
+    """
     slots = asyncio.Semaphore(_IN_FLIGHT)
 
-    async def one(gold: Gold, case: LabelledCase) -> tuple[Item | None, Contest | None]:
+    async def judge_case(consensus: Gold, case: LabelledCase) -> tuple[Item | None, Contest | None]:
         item = contest = None
         async with slots:
-            if gold.scores or not case.other:
+            if consensus.scores or not case.other:
                 card = await panel.score(case.task, case.answer)
-                item = Item(gold, card, length_of(case.answer), case.answer.model)
-            if case.other and (preference := await panel.compare(case.task, [case.answer, case.other])):
-                contest = Contest(gold, preference.choices[0])
+                item = Item(consensus, card, length_of(case.answer), case.answer.model)
+            if case.other:
+                preference = await panel.compare(case.task, [case.answer, case.other])
+                if preference:
+                    contest = Contest(consensus, preference.choices[0])
         advance()
         return item, contest
 
     try:
-        results = await asyncio.gather(*(one(gold, case) for gold, case in material.unjudged))
+        results = await asyncio.gather(
+            *(judge_case(consensus, case) for consensus, case in material.unjudged)
+        )
     except JudgesUnavailable as error:
         raise UserError(f"judges: {error}") from None
     items = [item for item, _ in results if item]
@@ -96,11 +108,18 @@ async def judge(material: Material, panel: Panel, advance: Callable[[], None]) -
 
 
 def _abstentions(items: Sequence[Item], judges: Sequence[str]) -> list[str]:
+    """Returns a note for each judge that left some of the answers unscored."""
     cards = [item.scorecard for item in items if item.scorecard.judgements]
+    abstentions_by_judge: dict[str, list[str | None]] = defaultdict(list)
+    for card in cards:
+        for judgement in card.judgements:
+            abstentions_by_judge[judgement.judge].append(judgement.abstention)
     notes = []
     for name in judges:
-        own = [each for card in cards for each in card.judgements if each.judge == name]
-        if missing := len(cards) - sum(each.abstention is None for each in own):
-            cause = next((each.abstention for each in own if each.abstention), "unavailable.")
+        abstentions = abstentions_by_judge[name]
+        # A judgement whose abstention is None gave scores.
+        missing = len(cards) - abstentions.count(None)
+        if missing:
+            cause = next(filter(None, abstentions), "unavailable.")
             notes.append(f"Judge {name} gave no scores for {missing} of {len(cards)} answers: {cause}")
     return notes

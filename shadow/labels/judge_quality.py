@@ -12,7 +12,7 @@ from judges.calibration import Agreement, Item, agreement
 
 @dataclass(frozen=True, slots=True)
 class Corrections:
-    """Of the answers labelled in a week, the share where people are two points from the panel somewhere."""
+    """The share of a week's labelled answers where people and the panel are two points apart on any score."""
 
     week: date
     answers: int
@@ -22,18 +22,27 @@ class Corrections:
 def agreement_with_people(
     items: Sequence[Item], dimension: str, judges: Sequence[JudgeSettings]
 ) -> list[Agreement]:
+    """Measures how well the panel, and then each judge, agrees with people on one dimension."""
     models = {judge.name: [judge.model] for judge in judges}
-    spoke = sorted({each.judge for item in items for each in item.scorecard.judgements})
-    raters = {None: [judge.model for judge in judges]} | {name: models.get(name, []) for name in spoke}
-    rows = (agreement(items, dimension, judge, own) for judge, own in raters.items())
+    judge_names: set[str] = set()
+    for item in items:
+        judge_names.update(judgement.judge for judgement in item.scorecard.judgements)
+    rows = [agreement(items, dimension, None, [judge.model for judge in judges])]
+    for name in sorted(judge_names):
+        rows.append(agreement(items, dimension, name, models.get(name, [])))
     return [row for row in rows if row.count]
 
 
 def weekly_corrections(items: Mapping[str, Item], labelled_on: Mapping[str, date]) -> list[Corrections]:
+    """Returns how often people corrected the panel in each week, oldest first. Weeks begin on Monday."""
     weeks = defaultdict(list)
     for name, item in items.items():
-        judged = item.scorecard.scores
-        gaps = [abs(own - score) for key, own in item.gold.scores.items() if (score := judged.get(key))]
-        if gaps and (day := labelled_on.get(name)):
+        gaps = []
+        for dimension, labelled_score in item.gold.scores.items():
+            panel_score = item.scorecard.scores.get(dimension)
+            if panel_score:
+                gaps.append(abs(labelled_score - panel_score))
+        day = labelled_on.get(name)
+        if gaps and day:
             weeks[day - timedelta(days=day.weekday())].append(max(gaps) >= CONTROVERSY)
     return [Corrections(week, len(weeks[week]), fmean(weeks[week])) for week in sorted(weeks)]

@@ -58,35 +58,38 @@ _MESSAGES, _TASK, _ANSWER = TypeAdapter(list[_Message]), TypeAdapter(Task), Type
 
 
 def read_label_file(path: Path, dimensions: Sequence[str]) -> LabelFile:
-    """Raises UserError, naming the row and column."""
-    gold = LabelFile()
+    """Reads the labels and cases in a file. Raises UserError, naming the row and column."""
+    label_file = LabelFile()
     for count, written in enumerate(read_rows(path), start=1):
         if count > MAX_ROWS:
             raise UserError(f"{path}: it has over {MAX_ROWS:,} rows. Calibrate on a sample of them.")
         respelt = {_SPELLINGS[name]: cell for name, cell in written.cells.items() if name in _SPELLINGS}
         row = Row(path, written.line, {**respelt, **written.cells})
-        gold.unused_columns.update(row.cells.keys() - {*_COLUMNS, *_SPELLINGS, *dimensions})
+        label_file.unused_columns.update(row.cells.keys() - {*_COLUMNS, *_SPELLINGS, *dimensions})
         case = _case(row)
         item = row.text("id") or (case and hashlib.sha256(repr(case).encode()).hexdigest()[:12])
         if not item:
             raise row.error("id", "it is empty. Give a stored answer's id, or fill in input and answer.")
-        if case and gold.cases.setdefault(item, case) != case:
+        if case and label_file.cases.setdefault(item, case) != case:
             raise row.error(
                 "id", f"{item[:40]!r} has other text in an earlier row. Give each item its own id."
             )
         label = _label(row, item, dimensions)
         if label.scores or label.preferred is not None:
-            _check(row, label, gold.cases.get(item))
-            gold.labels.setdefault(item, []).append(label)
-    if not gold.labels:
+            _check(row, label, label_file.cases.get(item))
+            label_file.labels.setdefault(item, []).append(label)
+    if not label_file.labels:
         raise UserError(f"{path}: no row has a label. Give scores from 1 to 5 under {', '.join(dimensions)}.")
-    return gold
+    return label_file
 
 
 def _label(row: Row, item: str, dimensions: Sequence[str]) -> Label:
     scores = {}
     for name in dimensions:
-        if row.text(name).lower() != "unknown" and (score := row.number(name, 1, 5)) is not None:
+        if row.text(name).lower() == "unknown":
+            continue
+        score = row.number(name, 1, 5)
+        if score is not None:
             if not score.is_integer():
                 raise row.error(name, f"{score:g} is not whole. Give each labeller's own score a row.")
             scores[name] = int(score)
@@ -98,6 +101,7 @@ def _label(row: Row, item: str, dimensions: Sequence[str]) -> Label:
 
 
 def _check(row: Row, label: Label, case: LabelledCase | None) -> None:
+    """Raises UserError if the label lacks an answer, a labeller or a second answer that it needs."""
     if case is None and ":" not in label.item:
         raise row.error("id", "it names no stored answer. Write SAMPLE:production, or give input and answer.")
     if case is None and not row.text("labeller"):
@@ -107,9 +111,10 @@ def _check(row: Row, label: Label, case: LabelledCase | None) -> None:
 
 
 def _case(row: Row) -> LabelledCase | None:
+    """Reads the row's task and answers, or returns None if it has no text."""
     if isinstance(row.cells.get("task"), dict):
-        other = _record(row, "other_answer", _ANSWER) if row.cells.get("other_answer") else None
-        return LabelledCase(_record(row, "task", _TASK), _record(row, "answer", _ANSWER), other)
+        other_answer = _record(row, "other_answer", _ANSWER) if row.cells.get("other_answer") else None
+        return LabelledCase(_record(row, "task", _TASK), _record(row, "answer", _ANSWER), other_answer)
     asked, said = _text(row, "input") or _text(row, "task"), _text(row, "answer")
     if not asked and not said:
         return None
@@ -119,7 +124,7 @@ def _case(row: Row) -> LabelledCase | None:
         )
     turns: tuple[Turn, ...] = (Turn("user", asked),)
     if isinstance(row.cells.get("input"), list):
-        turns = tuple(Turn(each.role, each.content) for each in _record(row, "input", _MESSAGES))
+        turns = tuple(Turn(message.role, message.content) for message in _record(row, "input", _MESSAGES))
     other_text = _text(row, "other_answer")
     return LabelledCase(
         Task(turns), Answer(said, model=row.text("model") or None), Answer(other_text) if other_text else None

@@ -1,4 +1,4 @@
-"""The review queue. Nothing that a labeller is handed tells the side, the scores or why it was chosen."""
+"""The review queue. Nothing that a labeller is handed reveals the side, the scores or why it was chosen."""
 
 import hashlib
 from collections import defaultdict
@@ -26,27 +26,22 @@ T = TypeVar("T")
 _NEEDS_ANOTHER_LABELLER = "unsettled"
 _PER_SOURCE = 250
 _READ_AT_ONCE = 10
-# What stands in for production in a suite's run that has no baseline.
+# This answer stands in for production in a suite's run that has no baseline.
 _NOTHING = Answer()
 
 
 @dataclass(frozen=True, slots=True)
 class Blind:
+    """An answer as a labeller sees it. The ticket identifies it without revealing its side."""
+
     ticket: str
     task: Task
     answer: Answer
 
 
-def _blinded(answer: Answer) -> Answer:
-    """Only what was said and done. A model's name, a call's id or a step's origin would tell the side."""
-    calls = tuple(replace(call, id="") for call in answer.tool_calls)
-    steps = tuple(Step(replace(step.call, id=""), step.result) for step in answer.steps)
-    return Answer(answer.text, answer.outcome, calls, steps)
-
-
 @dataclass(frozen=True, slots=True)
 class Progress:
-    """Where one labeller stands. Answers are keyed by (sample, side)."""
+    """One labeller's labels, and the state of everyone's. Answers are keyed by (sample, side)."""
 
     labeller: str
     own_labels: Mapping[tuple[str, str], Label]
@@ -56,6 +51,7 @@ class Progress:
 
 
 async def read_progress(store: Store, labeller: str) -> Progress:
+    """Reads a labeller's progress. Names are matched without regard to case."""
     name = labeller.casefold()
     labels: dict[tuple[str, str], list[Label]] = defaultdict(list)
     own_labels = {}
@@ -70,7 +66,7 @@ async def read_progress(store: Store, labeller: str) -> Progress:
 
 async def next_to_label(store: Store, progress: Progress, skip: int) -> Blind | None:
     """Returns the next answer for this labeller, after passing over `skip` of them."""
-    # Whoever has been told the side of one answer to a task could infer that of the other.
+    # A labeller who has learnt the side of one answer to a task could infer that of the other.
     seen = {sample for sample, _ in progress.own_labels}
     waiting = [(sample, side) for sample, side in progress.unsettled if sample not in seen]
     turn = f"{progress.labeller}:{len(progress.own_labels)}"
@@ -78,7 +74,7 @@ async def next_to_label(store: Store, progress: Progress, skip: int) -> Blind | 
     async for batch in _queue(store, waiting[-_PER_SOURCE:], turn):
         fresh = [key for key in batch if key.sample not in seen and key not in passed]
         passed.update(batch)
-        readable = await _blind(store, fresh)
+        readable = await _read_blind(store, fresh)
         if skip < len(readable):
             return readable[skip]
         skip -= len(readable)
@@ -102,7 +98,7 @@ def _ticket(key: AnswerKey) -> str:
 
 
 async def _queue(store: Store, unsettled: list[tuple[str, str]], turn: str) -> AsyncIterator[list[AnswerKey]]:
-    """Yields a few answers at a time. Sources take a new order for each label, so order tells nothing."""
+    """Yields a few answers at a time. The sources are shuffled for each label, so order reveals nothing."""
     for source in sorted([*ReviewReason, _NEEDS_ANOTHER_LABELLER], key=lambda name: draw(turn, name)):
         if isinstance(source, ReviewReason):
             for batch in _batches(_shuffled(await answers_to_review(store, source, _PER_SOURCE))):
@@ -121,8 +117,8 @@ def _batches(items: list[T]) -> list[list[T]]:
     return [items[start : start + _READ_AT_ONCE] for start in range(0, len(items), _READ_AT_ONCE)]
 
 
-async def _blind(store: Store, keys: Sequence[AnswerKey]) -> list[Blind]:
-    """Returns those that still have their text, and an answer to score."""
+async def _read_blind(store: Store, keys: Sequence[AnswerKey]) -> list[Blind]:
+    """Reads and blinds those of the answers that still have their text, and have something to score."""
     texts = await _texts(store, keys)
     readable = []
     for key in keys:
@@ -130,6 +126,13 @@ async def _blind(store: Store, keys: Sequence[AnswerKey]) -> list[Blind]:
         if text and not text.answer.outcome.failed and text.answer != _NOTHING:
             readable.append(Blind(_ticket(key), text.task, _blinded(text.answer)))
     return readable
+
+
+def _blinded(answer: Answer) -> Answer:
+    """Keeps only what was said and done. A model's name, a call's id or a step's origin reveals the side."""
+    calls = tuple(replace(call, id="") for call in answer.tool_calls)
+    steps = tuple(Step(replace(step.call, id=""), step.result) for step in answer.steps)
+    return Answer(answer.text, answer.outcome, calls, steps)
 
 
 async def _texts(store: Store, keys: Sequence[AnswerKey]) -> dict[tuple[str, str], Transcript]:

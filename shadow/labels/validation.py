@@ -1,4 +1,4 @@
-"""What a label must be before it is stored."""
+"""Checks labels before they are stored."""
 
 from collections.abc import Iterable, Sequence
 

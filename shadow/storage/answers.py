@@ -20,7 +20,7 @@ class AnswerKey:
 
 
 class ReviewReason(StrEnum):
-    """Why an answer is worth a person's look. Each is the name of its query."""
+    """Why an answer is worth a person's review. Each value is the name of its query."""
 
     DOUBTED_BY_JUDGES = "review_doubts"
     THUMBED = "review_thumbs"
@@ -28,6 +28,7 @@ class ReviewReason(StrEnum):
 
 
 async def answers_to_review(store: Store, reason: ReviewReason, limit: int) -> list[AnswerKey]:
+    """Lists the unlabelled answers that are worth a review for this reason."""
     return await store.fetch(AnswerKey, sql(reason), since=kept_since(store), limit=limit)
 
 

@@ -1,4 +1,4 @@
-"""One candidate version against one production version, under one panel and set of margins."""
+"""Stores and reads comparisons, their records of gate events, and their means."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -15,7 +15,10 @@ from stats.store import ComparisonRow, Store
 
 @dataclass(frozen=True, slots=True)
 class Comparison:
-    """Stored whole, so that it stays readable under its own rules after the config has moved on."""
+    """One candidate version against one production version, under one panel and set of margins.
+
+    It is stored whole, so that it stays readable under its own rules after the config has changed.
+    """
 
     id: str
     candidate: str
@@ -34,7 +37,7 @@ class Comparison:
     build: str | None = None
 
     def is_of(self, candidate: CandidateSettings) -> bool:
-        """Whether it is about the candidate as that is now configured."""
+        """Returns whether this comparison is of the candidate as that is now configured."""
         same_version = (self.candidate, self.version) == (candidate.name, candidate.version)
         return same_version and self.build in (None, candidate.build)
 
@@ -50,16 +53,9 @@ class Comparison:
 _JSON = TypeAdapter(Comparison)
 
 
-async def stored_comparisons(store: Store) -> list[Comparison]:
-    """Every comparison, beginning with the one that an evaluator took up last."""
-    return [
-        _JSON.validate_json(row.definition) for row in await store.fetch(ComparisonRow, sql("comparisons"))
-    ]
-
-
 @dataclass(frozen=True, slots=True)
 class GateEvent:
-    """One line of a comparison's record."""
+    """A block, an approval or a restart in a comparison's record."""
 
     action: Literal["block", "approve", "restart"]
     at: float
@@ -79,6 +75,13 @@ class SideMeans:
     scored: bool
     cost: float | None
     latency: float | None
+
+
+async def stored_comparisons(store: Store) -> list[Comparison]:
+    """Reads every comparison, beginning with the one that an evaluator took up last."""
+    return [
+        _JSON.validate_json(row.definition) for row in await store.fetch(ComparisonRow, sql("comparisons"))
+    ]
 
 
 async def side_means(store: Store, comparison: str, limit: int) -> list[SideMeans]:

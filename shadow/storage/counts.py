@@ -11,12 +11,6 @@ from stats.store import Store
 
 
 @dataclass(frozen=True, slots=True)
-class _Count:
-    reason: str
-    count: int
-
-
-@dataclass(frozen=True, slots=True)
 class PairCount:
     """The pairs that were skipped for one reason, and their first and last capture. "" is for the scored."""
 
@@ -33,6 +27,12 @@ class SampleCount:
     reason: str
     count: int
     replayed: int
+
+
+@dataclass(frozen=True, slots=True)
+class _Count:
+    reason: str
+    count: int
 
 
 @dataclass(frozen=True, slots=True)

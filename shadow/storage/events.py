@@ -12,7 +12,10 @@ T = TypeVar("T")
 
 
 class Journal(Generic[T]):
-    """Events of one kind and shape, each about a subject. A new field in the shape needs a default."""
+    """A log of events of one kind and shape, each about a subject.
+
+    Events are stored as JSON, so a new field in the shape needs a default.
+    """
 
     def __init__(self, kind: str, shape: type[T]) -> None:
         self._kind = kind
@@ -23,12 +26,12 @@ class Journal(Generic[T]):
         await store.insert([EventRow(self._kind, subject, datetime.now(UTC), body)])
 
     async def about(self, store: Store, subject: str) -> list[T]:
-        """One subject's events, oldest first."""
+        """Reads one subject's events, oldest first."""
         rows = await store.fetch(EventRow, sql("events"), kind=self._kind, subject=subject)
         return [self._shape.validate_json(row.body) for row in rows]
 
     async def latest(self, store: Store) -> dict[str, T]:
-        """Each subject's last event, newest first."""
+        """Reads each subject's last event, newest first."""
         rows = await store.fetch(EventRow, sql("latest_events"), kind=self._kind)
         return {row.subject: self._shape.validate_json(row.body) for row in rows}
 

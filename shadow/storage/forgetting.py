@@ -8,22 +8,9 @@ from shadow.storage.queries import sql
 from shadow.storage.times import BEGINNING
 from stats.store import Store
 
-# Each has a statement `forget_TABLE`, which takes `samples`, a list of ids.
+# Each table has a statement `forget_TABLE`, which takes `samples`, a list of ids.
 _TABLES = ("transcripts", "envelopes", "tool_calls", "tool_steps")
 _BATCH = 1000
-
-
-async def delete_stored_text(store: Store, samples: Sequence[str]) -> set[str]:
-    """Returns, once the text is gone from the disk, those of the samples that had any."""
-    had_text = set()
-    for start in range(0, len(samples), _BATCH):
-        batch = list(samples[start : start + _BATCH])
-        had_text |= {answer.sample for answer in await answers_of_samples(store, batch, BEGINNING)}
-        for table in _TABLES:
-            await store.execute(sql(f"forget_{table}"), samples=batch)
-    if samples:
-        await store.purge(_TABLES)
-    return had_text
 
 
 _OUT_OF_REACH = (
@@ -37,9 +24,22 @@ _OUT_OF_REACH = (
 
 @dataclass(frozen=True, slots=True)
 class Forgotten:
-    """`samples` counts those that still had text."""
+    """The result of forgetting samples. `samples` counts those that still had text."""
 
     samples: int
     # Every sample that the key names.
     ids: tuple[str, ...] = ()
     out_of_reach: tuple[str, ...] = _OUT_OF_REACH
+
+
+async def delete_stored_text(store: Store, samples: Sequence[str]) -> set[str]:
+    """Deletes the samples' text, waits until it is gone from the disk, and returns those that had any."""
+    had_text = set()
+    for start in range(0, len(samples), _BATCH):
+        batch = list(samples[start : start + _BATCH])
+        had_text |= {answer.sample for answer in await answers_of_samples(store, batch, BEGINNING)}
+        for table in _TABLES:
+            await store.execute(sql(f"forget_{table}"), samples=batch)
+    if samples:
+        await store.purge(_TABLES)
+    return had_text

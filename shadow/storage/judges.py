@@ -21,6 +21,8 @@ class Between:
 
 @dataclass(frozen=True, slots=True)
 class JudgeWeek:
+    """One judge's answers in a week, and the shares where it had low confidence or abstained."""
+
     week: date
     judge: str
     answers: int
@@ -29,6 +31,7 @@ class JudgeWeek:
 
 
 async def judges_between(store: Store, dimension: str, since: datetime) -> list[Between]:
+    """Measures how closely each two judges agree on one dimension."""
     return await store.fetch(Between, sql("judges_between"), dimension=dimension, since=since)
 
 

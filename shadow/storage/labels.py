@@ -17,7 +17,7 @@ BATCH = 1000
 
 @dataclass(frozen=True, slots=True)
 class LabelledAnswer:
-    """Once its transcript is gone, only the judges' own scores are left in the scorecard."""
+    """A stored answer with its labels. Once its transcript is gone, only the judges' scores are left."""
 
     id: str
     task: Task | None
@@ -46,6 +46,7 @@ async def write_feedback(store: Store, key: str, *, is_up: bool) -> None:
 
 
 async def labelled_answers(store: Store) -> list[LabelledAnswer]:
+    """Reads every answer that has a label, with its text and its scorecard."""
     labels: dict[tuple[str, str], list[Label]] = defaultdict(list)
     for row in await read_label_rows(store):
         labels[row.sample, row.side].append(
@@ -55,28 +56,25 @@ async def labelled_answers(store: Store) -> list[LabelledAnswer]:
     items = iter(labels)
     while batch := list(islice(items, BATCH)):
         judged: dict[tuple[str, str], list[JudgementRow]] = defaultdict(list)
-        for each in await store.fetch(
-            JudgementRow, sql("judgements"), samples=[sample for sample, _ in batch]
-        ):
-            judged[each.sample, each.side].append(each)
+        sample_ids = [sample for sample, _ in batch]
+        for judgement in await store.fetch(JudgementRow, sql("judgements"), samples=sample_ids):
+            judged[judgement.sample, judgement.side].append(judgement)
         samples = {(rows[0].captured_at, rows[0].sample) for rows in judged.values()}
         texts = await transcripts.read(store, list(samples), {side for _, side in batch})
         for item in batch:
             task, answer, scorecard = None, None, _from_scores(judged[item])
-            if text := texts.get(item):
+            text = texts.get(item)
+            if text:
                 task, answer, scorecard = text.task, text.answer, text.scorecard
             answers.append(LabelledAnswer(":".join(item), task, answer, scorecard, tuple(labels[item])))
     return answers
 
 
 def _from_scores(rows: Sequence[JudgementRow]) -> Scorecard:
-    judgements = (
-        Judgement(
-            row.judge,
-            row.scores,
-            Confidence(row.confidence) if row.confidence else None,
-            abstention="abstained" if row.abstained else None,
-        )
-        for row in rows
-    )
+    """Rebuilds a scorecard from the judges' own rows, which outlive the transcript."""
+    judgements = []
+    for row in rows:
+        confidence = Confidence(row.confidence) if row.confidence else None
+        abstention = "abstained" if row.abstained else None
+        judgements.append(Judgement(row.judge, row.scores, confidence, abstention=abstention))
     return Scorecard(judgements=tuple(judgements), audited=any(row.audited for row in rows))

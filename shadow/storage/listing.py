@@ -13,7 +13,7 @@ from shadow.storage.queries import sql
 from shadow.storage.times import BEGINNING, END, Moment, kept_since, milliseconds
 from stats.store import Store, moment
 
-# Text has no index, so one request searches this many transcripts, and its cursor leads on.
+# Text has no index, so one request searches this many transcripts, and its cursor continues from there.
 SEARCHED = 20_000
 
 
@@ -49,6 +49,8 @@ class Key:
 
 @dataclass(frozen=True, slots=True)
 class Found:
+    """The keys on one page, the next page's cursor, and how far back a search for text reached."""
+
     keys: list[Key]
     next: str | None
     searched_to: datetime | None = None
@@ -60,13 +62,15 @@ class _Reach:
 
 
 async def find(store: Store, side: str, given: Filters) -> Found:
-    """A search for text always runs from the newest back."""
+    """Finds one page of a side's answers that pass the filters. A search for text runs newest first."""
     worst = given.order == "worst" and not given.text
     last = Key(1000, END, "")
     if given.cursor:
         rank, at, sample = given.cursor.split("-", 2)
         last = Key(int(rank), moment(int(at) / 1000), sample)
-    since, until, reach = given.since, given.until if worst else min(given.until, last.captured_at), None
+    since, until, reach = given.since, given.until, None
+    if not worst:
+        until = min(until, last.captured_at)
     if given.text:
         since = max(since, kept_since(store))
         for row in await store.fetch(

@@ -8,9 +8,14 @@ from shadow.core.metrics import THUMBS
 from shadow.storage.queries import sql
 from stats.store import Store
 
+# A thumb can come long after its answer.
+_THUMB_AGE = timedelta(days=1)
+
 
 @dataclass(frozen=True, slots=True)
 class Window:
+    """A summary of one metric over a rule's window."""
+
     count: int
     mean: float | None
     percentile: float | None
@@ -19,19 +24,17 @@ class Window:
     first: datetime
 
 
-# A thumb can come long after its answer.
-_THUMB_AGE = timedelta(days=1)
-
-
 @dataclass(frozen=True, slots=True)
 class Findings:
+    """The worst answers, as (capture time, sample), and the count of each category of issue."""
+
     worst: list[tuple[datetime, str]]
     categories: dict[str, int]
 
 
 @dataclass(frozen=True, slots=True)
 class Mean:
-    """`production` is there when `value` is a candidate's."""
+    """A metric's mean over one step of time. `production` is set when `value` is a candidate's."""
 
     at: datetime
     answers: int
@@ -72,7 +75,7 @@ async def metric_course(
 ) -> list[Mean]:
     """Averages the metric over each `step` seconds."""
     return await store.fetch(
-        Mean, sql("metric_course"), **_bound(selection), since=since, until=until, step=step
+        Mean, sql("metric_course"), **_query_parameters(selection), since=since, until=until, step=step
     )
 
 
@@ -88,10 +91,10 @@ async def worst_answers(
         query = "worst_samples"
     times = {"earliest": since - _THUMB_AGE, "since": since, "until": until}
     (findings,) = await store.fetch(
-        Findings, sql(query), **_bound(selection), **times, sign=sign, limit=limit
+        Findings, sql(query), **_query_parameters(selection), **times, sign=sign, limit=limit
     )
     return findings
 
 
-def _bound(selection: Selection) -> dict[str, object]:
+def _query_parameters(selection: Selection) -> dict[str, object]:
     return asdict(selection) | {"ignored": list(selection.ignored)}

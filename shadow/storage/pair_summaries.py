@@ -9,7 +9,7 @@ from stats.store import Store
 
 @dataclass(frozen=True, slots=True)
 class Tally:
-    """Pairs, by whether the candidate's quality was above production's."""
+    """The counts of pairs where the candidate's quality was above, equal to and below production's."""
 
     better: int
     same: int
@@ -18,6 +18,8 @@ class Tally:
 
 @dataclass(frozen=True, slots=True)
 class IssueShare:
+    """The share of each side's answers that had one category of issue."""
+
     category: str
     production: float
     candidate: float

@@ -1,7 +1,7 @@
 """Pairs and samples with their text and scores, as people are shown them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from judges import Outcome, Scorecard, Step, Task, ToolCall
@@ -20,7 +20,10 @@ _BATCH = 1000
 
 @dataclass(frozen=True, slots=True)
 class Side:
-    """Its text and scorecard are null once the transcript has expired or was forgotten."""
+    """One side's answer and numbers. Its text and scorecard are null once the transcript is gone.
+
+    A transcript is gone when it has expired or was forgotten.
+    """
 
     outcome: Outcome
     text: str | None
@@ -43,7 +46,10 @@ class Side:
 
 @dataclass(frozen=True, slots=True)
 class Pair:
-    """A sample of production alone has no candidate. A suite's run without a baseline has no production."""
+    """Both sides' answers to one sample.
+
+    A sample of production alone has no candidate. A suite's run without a baseline has no production.
+    """
 
     id: str
     captured_at: datetime
@@ -56,6 +62,8 @@ class Pair:
 
 @dataclass(frozen=True, slots=True)
 class Page:
+    """One page of a list of pairs, with the cursor of the next page."""
+
     pairs: list[Pair]
     next: str | None
     comparison: Comparison | None = None
@@ -67,7 +75,11 @@ class Page:
     def dimensions(self) -> tuple[str, ...]:
         if self.comparison:
             return self.comparison.dimensions
-        return tuple({name: 0 for pair in self.pairs if pair.production for name in pair.production.scores})
+        names: list[str] = []
+        for pair in self.pairs:
+            if pair.production:
+                names += pair.production.scores
+        return tuple(dict.fromkeys(names))
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,15 +103,17 @@ async def read_pairs_at(
     found = []
     for start in range(0, len(keys), _BATCH):
         batch = keys[start : start + _BATCH]
-        at = {
+        parameters = {
             "times": [milliseconds(key.captured_at) for key in batch],
             "samples": [key.sample for key in batch],
         }
         if comparison:
-            pairs = await store.fetch(PairRow, sql("pairs_at"), comparison=comparison.id, **at)
-            found += await _paired(store, comparison, pairs)
+            pairs = await store.fetch(PairRow, sql("pairs_at"), comparison=comparison.id, **parameters)
+            found += await _comparison_pairs(store, comparison, pairs)
         else:
-            found += await _alone(store, await store.fetch(SampleRow, sql("samples_at"), **at), dimensions)
+            found += await _production_only_pairs(
+                store, await store.fetch(SampleRow, sql("samples_at"), **parameters), dimensions
+            )
     by_id = {pair.id: pair for pair in found}
     return [by_id[key.sample] for key in keys if key.sample in by_id]
 
@@ -116,21 +130,27 @@ async def start_of_newest(store: Store, comparison: str, count: int) -> datetime
     return rows[0].at if rows else BEGINNING
 
 
-async def _paired(store: Store, comparison: Comparison, rows: Sequence[PairRow]) -> list[Pair]:
+async def _comparison_pairs(store: Store, comparison: Comparison, rows: Sequence[PairRow]) -> list[Pair]:
     texts = await transcripts.read(store, [(row.captured_at, row.sample) for row in rows], [comparison.id])
     names, pairs = comparison.dimensions, []
     for row in rows:
-        first, second = texts.get((row.sample, PRODUCTION)), texts.get((row.sample, comparison.id))
+        production_text = texts.get((row.sample, PRODUCTION))
+        candidate_text = texts.get((row.sample, comparison.id))
         production = _side(
-            row.production_outcome, row.production_metrics, row.production_issues, first, names
+            row.production_outcome, row.production_metrics, row.production_issues, production_text, names
         )
-        candidate = _side(row.candidate_outcome, row.candidate_metrics, row.candidate_issues, second, names)
-        task = next((text.task for text in (first, second) if text), None)
+        candidate = _side(
+            row.candidate_outcome, row.candidate_metrics, row.candidate_issues, candidate_text, names
+        )
+        either_text = production_text or candidate_text
+        task = either_text.task if either_text else None
         pairs.append(Pair(row.sample, row.captured_at, row.session, row.slices, task, production, candidate))
     return pairs
 
 
-async def _alone(store: Store, rows: Sequence[SampleRow], dimensions: Sequence[str]) -> list[Pair]:
+async def _production_only_pairs(
+    store: Store, rows: Sequence[SampleRow], dimensions: Sequence[str]
+) -> list[Pair]:
     texts = await transcripts.read(store, [(row.captured_at, row.id) for row in rows])
     pairs = []
     for row in rows:
@@ -152,13 +172,13 @@ def _side(
     if not outcome:
         return None
     counts = {name: int(metrics[name]) for name in ("input_tokens", "output_tokens") if name in metrics}
-    return Side(
+    side = Side(
         outcome=Outcome(outcome),
-        text=text.answer.text if text else None,
-        error=text.answer.error if text else None,
-        tool_calls=text.answer.tool_calls if text else (),
-        steps=text.answer.steps if text else (),
-        model=text.answer.model if text else None,
+        text=None,
+        error=None,
+        tool_calls=(),
+        steps=(),
+        model=None,
         input_tokens=counts.get("input_tokens"),
         output_tokens=counts.get("output_tokens"),
         cost=metrics.get("cost"),
@@ -168,6 +188,18 @@ def _side(
         quality=quality(metrics),
         metrics=metrics,
         issues=issues,
-        needs_review=text is not None and text.scorecard.needs_review,
-        scorecard=text.scorecard if text else None,
+        needs_review=False,
+        scorecard=None,
+    )
+    if text is None:
+        return side
+    return replace(
+        side,
+        text=text.answer.text,
+        error=text.answer.error,
+        tool_calls=text.answer.tool_calls,
+        steps=text.answer.steps,
+        model=text.answer.model,
+        needs_review=text.scorecard.needs_review,
+        scorecard=text.scorecard,
     )

@@ -13,6 +13,8 @@ _LEDGER = "ledger"
 
 @dataclass(frozen=True, slots=True)
 class ProxyAccount:
+    """What one proxy has reported of its samples, to be reconciled with those that arrived."""
+
     last_heard: datetime
     stopped: bool
     # The samples that it queued before a heartbeat that has come out of every partition.
@@ -28,6 +30,8 @@ class Arrivals:
 
 @dataclass(frozen=True, slots=True)
 class ProxyCounts:
+    """The counts of all the proxies together."""
+
     seen: int
     sampled: int
     queued: int
@@ -36,7 +40,9 @@ class ProxyCounts:
 
 @dataclass(frozen=True, slots=True)
 class ProxyActivity:
-    # Whether any proxy ever saw a request, and whether the last to be heard from said goodbye.
+    """When the proxies last showed signs of life."""
+
+    # Whether any proxy ever saw a request, and whether the last to be heard from shut down cleanly.
     used: bool
     stopped: bool
     last_heartbeat: datetime
@@ -69,4 +75,5 @@ async def count_arrivals(store: Store) -> Arrivals:
 
 
 async def record_expired(store: Store, total: int) -> None:
+    """Records the running total of the samples that expired in the queue."""
     await store.insert([DropRow(_LEDGER, SkipReason.EXPIRED, datetime.now(UTC), total)])

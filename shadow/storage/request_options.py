@@ -13,11 +13,15 @@ _JSON = TypeAdapter(RequestOptions)
 
 
 def options_row(options: RequestOptions, captured_at: datetime, sample: str, days: int) -> EnvelopeRow:
+    """Returns the row that stores a sample's request options for `days` days."""
     return EnvelopeRow(captured_at, sample, captured_at + timedelta(days), _JSON.dump_json(options).decode())
 
 
 async def read_options(store: Store, samples: Sequence[tuple[datetime, str]]) -> dict[str, RequestOptions]:
-    """Takes samples as (capture time, id), and answers by id. What has expired or was forgotten is absent."""
+    """Reads request options by sample id, for samples given as (capture time, id).
+
+    What has expired or was forgotten is absent.
+    """
     if not samples:
         return {}
     times, ids = zip(*samples, strict=True)

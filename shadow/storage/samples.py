@@ -23,7 +23,7 @@ class _Id:
 
 
 @dataclass(frozen=True, slots=True)
-class _Named:
+class _SampleId:
     sample: str
 
 
@@ -50,26 +50,28 @@ async def finished_samples(store: Store, ids: Sequence[str], since: datetime, un
 
 
 async def samples_of_sessions(store: Store, digests: Sequence[str]) -> set[str]:
+    """Returns the ids of the samples in the sessions whose keys have these digests."""
     return {row.id for row in await store.fetch(_Id, sql("session_samples"), sessions=list(digests))}
 
 
 async def disliked_samples(store: Store, limit: int) -> list[str]:
     """Lists the latest samples that got a thumbs down, and still have their text."""
-    rows = await store.fetch(_Named, sql("suite_thumbs"), days=store.settings.transcript_days, limit=limit)
+    rows = await store.fetch(_SampleId, sql("suite_thumbs"), days=store.settings.transcript_days, limit=limit)
     return [row.sample for row in rows]
 
 
 async def worst_regressions(store: Store, comparison: str, limit: int) -> list[str]:
     """Lists the samples whose candidate's answer is least sound beside production's."""
     days = store.settings.transcript_days
-    rows = await store.fetch(_Named, sql("suite_worst"), comparison=comparison, days=days, limit=limit)
+    rows = await store.fetch(_SampleId, sql("suite_worst"), comparison=comparison, days=days, limit=limit)
     return [row.sample for row in rows]
 
 
 async def common_in_production(store: Store, days: int, least_share: float) -> list[Common]:
+    """Lists the slice values and issues that had at least `least_share` in the last `days` days."""
     return await store.fetch(Common, sql("suite_common"), days=days, least=least_share)
 
 
 async def recent_panels(store: Store, until: datetime, samples: int) -> list[str]:
-    """Lists the panels that scored so many of the latest samples, the newest panel first."""
+    """Lists the panels that scored the latest `samples` samples, the newest panel first."""
     return [row.panel for row in await store.fetch(_Panel, sql("recent_panels"), until=until, limit=samples)]

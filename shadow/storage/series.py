@@ -18,7 +18,7 @@ from stats.store import Store
 
 @dataclass(frozen=True, slots=True)
 class SeriesReader:
-    """Reads stretches of time in order of capture, and finds conversations across reads."""
+    """A reader of stretches of time in order of capture, which links conversations across reads."""
 
     store: Store
     linker: Linker
@@ -37,6 +37,7 @@ class SeriesReader:
         return await asyncio.to_thread(self._as_pairs, await self.store.columns(sql(query), **parameters))
 
     def _as_pairs(self, columns: Sequence[Sequence[Any]]) -> Pairs:
+        # The last six columns are the keys and values of three maps. A result with no rows has no columns.
         captured_at, sessions, threads, *maps = columns or [()] * 9
         slices, production, candidate = zip(maps[::2], maps[1::2], strict=True)
         pairs = Pairs(
@@ -54,7 +55,7 @@ class SeriesReader:
 
 
 async def read_thumbs(store: Store, since: datetime, until: datetime, limit: int) -> Pairs:
-    """Reads users' thumbs as a metric of production's, in the order of their coming."""
+    """Reads users' thumbs as a metric of production's, in order of arrival."""
     columns = await store.columns(sql("thumb_columns"), since=since, until=until, limit=limit)
     times, downs, sessions = columns or ((), (), ())
     production = {THUMBS: np.array(downs, dtype=float)}
@@ -62,20 +63,21 @@ async def read_thumbs(store: Store, since: datetime, until: datetime, limit: int
 
 
 def _by_key(keys: Sequence[str], values: Sequence[str], blank: object, dtype: type) -> dict[str, np.ndarray]:
-    """A column for each key of some maps, each given as a JSON list of its keys and one of its values.
+    """Builds a column for each key of some maps, each given as JSON lists of its keys and of its values.
 
     Most maps have the same keys. Those that do are parsed as one flat list, many times faster than the
     driver would read them.
     """
-    rows_with = defaultdict(list)
-    for row, each in enumerate(keys):
-        rows_with[each].append(row)
+    rows_by_keys = defaultdict(list)
+    for row, key_list in enumerate(keys):
+        rows_by_keys[key_list].append(row)
     columns: dict[str, np.ndarray] = defaultdict(lambda: np.full(len(keys), blank, dtype))
-    for each, rows in rows_with.items():
-        if names := orjson.loads(each):
+    for key_list, rows in rows_by_keys.items():
+        names = orjson.loads(key_list)
+        if names:
             flat = orjson.loads(f"[{','.join(values[row][1:-1] for row in rows)}]")
             table: np.ndarray = np.array(flat, dtype).reshape(len(rows), len(names))
-            places = np.array(rows)
+            row_numbers = np.array(rows)
             for name, column in zip(names, table.T, strict=True):
-                columns[name][places] = column
+                columns[name][row_numbers] = column
     return dict(columns)

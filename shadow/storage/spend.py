@@ -1,4 +1,4 @@
-"""What judges and candidates have consumed, and whether that is the day's budget."""
+"""What judges and candidates have consumed, and how much of the day's budget that is."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -11,6 +11,8 @@ from stats.store import Store
 
 @dataclass(frozen=True, slots=True)
 class Spend:
+    """The calls, tokens and dollars of one judge or candidate, or of several in total."""
+
     spender: str = ""
     role: str = ""
     calls: int = 0
@@ -31,11 +33,13 @@ class Spend:
         )
 
     def share_of(self, budget: BudgetSettings) -> float | None:
-        """How much of the tightest limit this is, or None without one."""
+        """Returns the share of the budget's tightest limit that is spent, or None if it has no limit."""
         limits = ((self.dollars, budget.dollars), (self.tokens, budget.tokens), (self.calls, budget.calls))
-        return max(
-            (used / limit if limit else 1.0 for used, limit in limits if limit is not None), default=None
-        )
+        shares = []
+        for used, limit in limits:
+            if limit is not None:
+                shares.append(used / limit if limit else 1.0)
+        return max(shares, default=None)
 
 
 def total(spends: Iterable[Spend]) -> Spend:
@@ -43,9 +47,13 @@ def total(spends: Iterable[Spend]) -> Spend:
 
 
 def today() -> datetime:
+    """Returns the start of the current day in UTC, when the budget was last reset."""
     return datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
 
 
 async def spend_since(store: Store, since: datetime, *, except_boot: str = "") -> list[Spend]:
-    """By judge and candidate, to the minute."""
+    """Reads what each judge and candidate has spent since a time, to the minute.
+
+    `except_boot` is the boot id of an evaluator to leave out.
+    """
     return await store.fetch(Spend, sql("spend_since"), since=since, except_boot=except_boot)

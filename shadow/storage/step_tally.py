@@ -12,7 +12,7 @@ _MANY_STAND_INS = 0.2
 
 @dataclass(frozen=True, slots=True)
 class Steps:
-    """The stand-ins are among the diverged."""
+    """A candidate's tool calls, counted by how they were answered. `diverged` includes the stand-ins."""
 
     reused: int
     rerun: int
@@ -26,7 +26,7 @@ class Steps:
 
 @dataclass(frozen=True, slots=True)
 class StepTally(Steps):
-    """Over a comparison's pairs."""
+    """The steps of all of a comparison's pairs."""
 
     pairs: int
     pairs_with_stand_ins: int
@@ -34,10 +34,12 @@ class StepTally(Steps):
 
     @property
     def steps(self) -> Steps | None:
+        """Returns the counts of steps alone, or None if neither side called a tool."""
         used = self.total or self.production_steps
         return Steps(self.reused, self.rerun, self.diverged, self.stand_ins) if used else None
 
     def warnings(self) -> Iterator[str]:
+        """Yields the reasons, if any, why these steps make the verdict less trustworthy."""
         if self.pairs_with_stand_ins > _MANY_STAND_INS * self.pairs:
             yield (
                 f"{self.pairs_with_stand_ins / self.pairs:.0%} of pairs rest on a stand-in. The candidate "

@@ -8,13 +8,14 @@ from pydantic import AfterValidator
 from stats.store import Store, moment
 
 BEGINNING = moment(0)
-
-
 END = datetime(2200, 1, 1, tzinfo=UTC)
 
 
 def _storable(at: datetime) -> datetime:
-    return min(max(at if at.tzinfo else at.replace(tzinfo=UTC), BEGINNING), END).astimezone(UTC)
+    """Converts a time to UTC, and clamps it to what the store can hold. A time with no zone is in UTC."""
+    if not at.tzinfo:
+        at = at.replace(tzinfo=UTC)
+    return min(max(at, BEGINNING), END).astimezone(UTC)
 
 
 Moment = Annotated[datetime, AfterValidator(_storable)]
@@ -25,5 +26,5 @@ def milliseconds(at: datetime) -> int:
 
 
 def kept_since(store: Store) -> datetime:
-    """The capture time of the oldest transcripts that may still be read."""
+    """Returns the capture time of the oldest transcripts that may still be read."""
     return datetime.now(UTC) - timedelta(days=store.settings.transcript_days)

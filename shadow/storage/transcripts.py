@@ -15,18 +15,21 @@ _TASK, _ANSWER, _SCORECARD = TypeAdapter(Task), TypeAdapter(Answer), TypeAdapter
 
 @dataclass(frozen=True, slots=True)
 class Transcript:
-    """One side's redacted answer to a task, and what was made of it."""
+    """One side's redacted answer to a task, with its scorecard."""
 
     task: Task
     answer: Answer
     scorecard: Scorecard
 
     def rows(self, captured_at: datetime, sample: str, side: str) -> list[Row]:
+        """Returns the transcript's row and one row for each judgement. Only production's holds the task."""
         task = _TASK.dump_json(self.task).decode() if side == PRODUCTION else ""
         answer, scorecard = _ANSWER.dump_json(self.answer), _SCORECARD.dump_json(self.scorecard)
-        return [
-            TranscriptRow(captured_at, sample, side, task, answer.decode(), scorecard.decode()),
-            *(
+        rows: list[Row] = [
+            TranscriptRow(captured_at, sample, side, task, answer.decode(), scorecard.decode())
+        ]
+        for position, judgement in enumerate(self.scorecard.judgements):
+            rows.append(
                 JudgementRow(
                     captured_at,
                     sample,
@@ -38,17 +41,16 @@ class Transcript:
                     abstained=judgement.abstention is not None,
                     audited=self.scorecard.audited,
                 )
-                for position, judgement in enumerate(self.scorecard.judgements)
-            ),
-        ]
+            )
+        return rows
 
 
 async def read(
     store: Store, samples: Sequence[tuple[datetime, str]], sides: Collection[str] = ()
 ) -> dict[tuple[str, str], Transcript]:
-    """Production's and `sides`' transcripts by (sample, side), for samples given as (capture time, id).
+    """Reads the transcripts of production and of `sides`, by (sample, side).
 
-    What has expired or was forgotten is absent.
+    Samples are given as (capture time, id). What has expired or was forgotten is absent.
     """
     if not samples:
         return {}

@@ -13,6 +13,8 @@ _FEWEST_STEPS = 3
 
 @dataclass(frozen=True, slots=True)
 class Quality:
+    """The mean and percentiles of production's quality over one step of time."""
+
     at: datetime
     answers: int
     mean: float
@@ -24,6 +26,8 @@ class Quality:
 
 @dataclass(frozen=True, slots=True)
 class IssueWeek:
+    """One week's count of answers, and of each category of issue."""
+
     week: date
     answers: int
     issues: dict[str, int]

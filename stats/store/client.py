@@ -27,10 +27,15 @@ T = TypeVar("T")
 
 _THREADS = 4
 _STALL_SECONDS = 5
+# Each row shape's validator is built once and kept here.
+_readers: dict[type, Callable[[object], Any]] = {}
 
 
 class Store:
-    """Every method raises StoreError when the engine is away or refuses. Values are bound, never spliced."""
+    """A connection to ClickHouse, embedded or on a server. Values are bound, never spliced into SQL.
+
+    Every async method raises StoreError when the engine is unreachable or rejects the call.
+    """
 
     def __init__(
         self, settings: StoreSettings, connect: Callable[[], Client], disk: Disk | None = None
@@ -60,20 +65,21 @@ class Store:
         return await self._call(lambda client: client.query(query, parameters).result_columns)
 
     async def execute(self, statement: str, /, **parameters: object) -> None:
+        """Runs a statement that changes the store and returns no rows."""
         await self._call(lambda client: client.command(statement, parameters), writing=True)
 
     async def insert(self, rows: Iterable[Row]) -> None:
-        """Write rows in the order given, with one insert for each run of rows of one table."""
+        """Writes rows in the order given, with one insert for each run of rows of one table."""
         for table, run in groupby(rows, key=lambda row: row.table):
             await self._insert(table, list(run))
 
     async def check(self) -> str:
-        """Connect, migrate, and name the engine."""
+        """Connects, migrates, and returns the engine's name and version."""
         version = await self._call(lambda client: client.command("SELECT version()"))
         return f"ClickHouse {version}" + ("" if self.settings.url else ", embedded")
 
     async def apply_retention(self) -> None:
-        """Have the engine delete transcripts past their age. It does so lazily, so queries filter too."""
+        """Has the engine delete transcripts past their age. It does so lazily, so queries filter too."""
         rule = f"TTL toDateTime(captured_at) + toIntervalDay({self.settings.transcript_days})"
 
         def apply(client: Client) -> None:
@@ -91,13 +97,14 @@ class Store:
             await self._call(partial(remove_old_parts, tables=tables), writing=True)
 
     def close(self) -> None:
+        """Cancels the queued calls, blocks until the running ones end, and closes the connections."""
         self._threads.shutdown(cancel_futures=True)
         for client in self._clients.values():
             client.close()
 
     async def _insert(self, table: str, rows: Sequence[Row]) -> None:
         def write(client: Client) -> None:
-            names = [each.name for each in fields(rows[0])]
+            names = [column.name for column in fields(rows[0])]
             if table not in self._layouts:
                 self._layouts[table] = client.create_insert_context(table, names).column_types
             columns = [[getattr(row, name) for row in rows] for name in names]
@@ -142,9 +149,6 @@ async def open_store(settings: StoreSettings, data_dir: Path) -> AsyncIterator[S
             yield store
         finally:
             await asyncio.to_thread(store.close)
-
-
-_readers: dict[type, Callable[[object], Any]] = {}
 
 
 def _reader(shape: type[T]) -> Callable[[object], T]:

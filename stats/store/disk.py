@@ -20,10 +20,12 @@ from clickhouse_connect.driver.exceptions import ClickHouseError
 _RESERVE_MIB = 16
 _RELOAD_SECONDS = 60
 _PURGE_SECONDS = 60
-_SIGNS = ("Code: 243.", "Code: 246.")  # NOT_ENOUGH_SPACE and CORRUPTED_DATA
+_FULL_DISK_ERRORS = ("Code: 243.", "Code: 246.")  # NOT_ENOUGH_SPACE and CORRUPTED_DATA
 
 
 class Disk:
+    """A guard on the free space in the embedded store's folder."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._lock = threading.Lock()
@@ -32,13 +34,16 @@ class Disk:
 
     @contextmanager
     def watched(self, client: Client, *, writing: bool) -> Iterator[None]:
-        """Raises OSError unless a write had room both before and after, so that its sender repeats it."""
+        """Checks the free space around a call, and reloads the tables if the disk has been full.
+
+        Raises OSError unless a write had room both before and after, so that its sender repeats it.
+        """
         self._check(client, writing)
         try:
             yield
         except ClickHouseError as error:
-            # The disk may have filled, and even been cleared again, since it was last looked at.
-            self._was_full |= any(sign in str(error) for sign in _SIGNS)
+            # The disk may have filled, and even been cleared again, since it was last checked.
+            self._was_full |= any(code in str(error) for code in _FULL_DISK_ERRORS)
             raise
         if writing:
             self._check(client, writing)
@@ -56,12 +61,14 @@ class Disk:
 
 def remove_old_parts(client: Client, tables: Sequence[str]) -> None:
     """Waits until the engine has removed every part that a merge or a deletion has replaced."""
-    left = "SELECT count() FROM system.parts WHERE table IN {tables:Array(String)} AND _state != 'Active'"
+    count_old_parts = (
+        "SELECT count() FROM system.parts WHERE table IN {tables:Array(String)} AND _state != 'Active'"
+    )
     for table in tables:
         client.command(f"ALTER TABLE {table} MODIFY SETTING old_parts_lifetime = 0")
     try:
         deadline = time.monotonic() + _PURGE_SECONDS
-        while client.command(left, {"tables": list(tables)}):
+        while client.command(count_old_parts, {"tables": list(tables)}):
             for table in tables:
                 # Dropping a partition, even one that is not there, starts the clean-up at once.
                 client.command(f"ALTER TABLE {table} DROP PARTITION ID 'none'")
@@ -74,7 +81,7 @@ def remove_old_parts(client: Client, tables: Sequence[str]) -> None:
 
 
 def _reload_tables(client: Client) -> None:
-    """One that is left detached by an error is attached by the next try."""
+    """Detaches and attaches every table. One that an error leaves detached is attached by the next try."""
     tables = client.query(
         "SELECT name FROM system.tables WHERE database = currentDatabase() UNION ALL "
         "SELECT table FROM system.detached_tables WHERE database = currentDatabase()"

@@ -1,4 +1,4 @@
-"""Connections to the two engines."""
+"""Connects to ClickHouse, either embedded or on a server."""
 
 import fcntl
 import os
@@ -30,7 +30,10 @@ class StoreBusy(StoreError):
 
 @contextmanager
 def connector(settings: StoreSettings, data_dir: Path) -> Iterator[Callable[[], Client]]:
-    """A way to make clients. For the embedded engine this holds the directory, or raises StoreBusy."""
+    """Yields a function that makes clients.
+
+    For the embedded engine it locks the data directory, and raises StoreBusy if another process has the lock.
+    """
     if settings.url:
         yield partial(_server_client, settings.url, settings)
         return

@@ -13,11 +13,15 @@ ENGINE = ReplacingMergeTree ORDER BY number
 
 
 def migrate(client: Client) -> None:
-    """Apply what is missing. Each statement can be repeated, so a crash or a race does no harm."""
+    """Applies the missing migrations. Raises StoreError if a later release has migrated the database.
+
+    Each statement can be repeated, so a crash or a race does no harm.
+    """
     known = {int(file.name[:4]): file for file in files("stats.store").joinpath("migrations").iterdir()}
     client.command(_RECORD)
     applied = {number for (number,) in client.query("SELECT number FROM migrations").result_rows}
-    if newer := applied - known.keys():
+    newer = applied - known.keys()
+    if newer:
         raise StoreError(
             f"store: a later release of Shadow applied migration {max(newer)}. Upgrade this one."
         )

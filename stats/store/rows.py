@@ -1,4 +1,4 @@
-"""One record for each table. A test holds their fields to the migrations' columns."""
+"""One record for each table. A test checks that their fields match the migrations' columns."""
 
 from collections.abc import Mapping
 from dataclasses import Field, dataclass, field
@@ -9,20 +9,18 @@ from typing import Any, ClassVar, Protocol
 PRODUCTION = "production"
 
 
-def moment(seconds: float) -> datetime:
-    return datetime.fromtimestamp(seconds, UTC)
-
-
 class Row(Protocol):
+    """A dataclass whose fields are the columns of `table`."""
+
     __dataclass_fields__: ClassVar[dict[str, Field[Any]]]
     table: ClassVar[str]
 
 
 @dataclass(frozen=True, slots=True)
 class SampleRow:
-    """The ledger's entry for a sample that reached an evaluator, with production's numbers.
+    """A sample that reached an evaluator, with production's numbers.
 
-    A sample that no candidate could answer is `dropped`, and still has them.
+    A sample that no candidate could answer is `dropped`, and still has those numbers.
     """
 
     table: ClassVar[str] = "samples"
@@ -105,6 +103,8 @@ class JudgementRow:
 
 @dataclass(frozen=True, slots=True)
 class ComparisonRow:
+    """A comparison that an evaluator took up. `definition` holds it as JSON."""
+
     table: ClassVar[str] = "comparisons"
 
     id: str
@@ -189,6 +189,8 @@ class FeedbackRow:
 
 @dataclass(frozen=True, slots=True)
 class LabelRow:
+    """One person's scores for one side's answer to a sample."""
+
     table: ClassVar[str] = "labels"
 
     sample: str
@@ -228,7 +230,10 @@ class ToolStepRow:
 
 @dataclass(frozen=True, slots=True)
 class RecorderRow:
-    """A process's heartbeats on one partition of the tool calls' queue, while its count of losses stood."""
+    """A run of one process's heartbeats on one partition of the tool calls' queue.
+
+    The process's count of losses, `lost`, did not change during the run.
+    """
 
     table: ClassVar[str] = "recorders"
 
@@ -256,3 +261,8 @@ class EnvelopeRow:
     expires_at: datetime
     envelope: str
     format: int = 1
+
+
+def moment(seconds: float) -> datetime:
+    """Converts a Unix time to a datetime in UTC."""
+    return datetime.fromtimestamp(seconds, UTC)

@@ -6,4 +6,5 @@ from importlib.resources import files
 
 @cache
 def sql(name: str) -> str:
+    """Returns the statement in the file `NAME.sql`."""
     return files(__name__).joinpath(f"{name}.sql").read_text().rstrip()
