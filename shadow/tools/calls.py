@@ -1,6 +1,6 @@
-"""Reads a request to a tool server as a call, and rebuilds the request where all of it is understood.
+"""Reads a request to a tool server as a call, and rebuilds the request if all of it is understood.
 
-Only a rebuilt request is ever forwarded. So a server cannot read more into it than we did.
+Only a rebuilt request is ever forwarded, so the server cannot find a meaning in it that Shadow missed.
 """
 
 import hashlib
@@ -33,10 +33,11 @@ _FORWARDED = re.compile(
     r"accept(-language)?|authorization|cookie|(x-)?api-key|user-agent|trace(parent|state)"
     r"|mcp-(session-id|protocol-version|method|name|param-.+)"
 )
-# A header's, query key's or field's name, once reduced to its letters.
+# Matches a header, query key or field that overrides the HTTP method, once its name is reduced to letters.
 _OVERRIDE = re.compile(r"x?(http)?method(override)?")
 _VERB = re.compile(r"(?i)\b(post|put|patch|delete|merge|purge)\b")
-# What some server reads as more than one plain segment, perhaps after decoding it again.
+# Matches a path segment that some server reads as more than one plain segment, perhaps after decoding it
+# a second time.
 _AMBIGUOUS = re.compile(r"[/\\;:%?#\x00-\x1f\x7f\ufffd\uff0e\uff0f\uff3c]|^[.\s]*$")
 _FORM, _JSON = "application/x-www-form-urlencoded", "application/json"
 _MAX_DEPTH = 64
@@ -44,43 +45,56 @@ _MAX_DEPTH = 64
 
 @dataclass(frozen=True, slots=True)
 class Call:
-    """`name` is an MCP tool's, or a method and path: as declared, or else as it was sent."""
+    """One request to a tool server, read as a name and arguments.
+
+    For MCP, `name` is the tool's name. Otherwise it is an HTTP method and a path: the declared route if one
+    matches, or else the path as it was sent.
+    """
 
     name: str
     arguments: JsonValue
+    # The request that may be forwarded, or None if part of the original was not understood.
     rebuilt: Request | None
-    # Set for MCP alone: the method, the request's id, and the ties in its `_meta`.
+    # Only an MCP call has these: its method, its request id, and Shadow's baggage from its `_meta`.
     method: str = ""
     id: JsonValue = None
     ties: dict[str, str] = field(default_factory=dict)
 
     @property
     def is_step(self) -> bool:
+        """Whether this runs a tool, unlike MCP's other methods, such as `initialize`."""
         return self.method in ("", TOOLS_CALL)
 
 
 def read(request: Request, settings: ToolSettings) -> Call:
+    """Read a request as an MCP call or a plain HTTP call, and rebuild it if all of it is understood."""
     path, _, query_text = request.target.partition("?")
     query = parse_qsl(query_text, keep_blank_values=True)
     body, encoded, content_type = _body(request)
-    overrides = [
+    override_headers = [
         (name, value)
         for name, value in request.headers
-        if name.lower() != "mcp-method" and _overrides(name, value)
+        if name.lower() != "mcp-method" and _overrides_method(name, value)
     ]
     mcp = path == settings.mcp_path
+    parameters_sent: list[tuple[str, JsonValue]] = list(query)
+    if not mcp:
+        parameters_sent.extend(fields(body).items())
     understood = not (
         encoded is None
-        or overrides
+        or override_headers
         or bodies.header(request.headers, "upgrade").lower() not in ("", "h2c")
-        or any(_overrides(*each) for each in (*query, *(() if mcp else fields(body).items())))
+        or any(_overrides_method(name, value) for name, value in parameters_sent)
     )
 
     def rebuild(path: str, body: bytes | None) -> Request | None:
         if body is None or not understood:
             return None
-        headers = _forwarded(request.headers, settings) + ((("Content-Type", content_type),) if body else ())
-        return Request(request.method, f"{path}?{urlencode(query)}" if query else path, headers, body)
+        headers = _forwarded(request.headers, settings)
+        if body:
+            headers += (("Content-Type", content_type),)
+        target = f"{path}?{urlencode(query)}" if query else path
+        return Request(request.method, target, headers, body)
 
     if mcp and request.method == "DELETE" and bodies.header(request.headers, "mcp-session-id"):
         return Call("", None, rebuild(path, b""), "session/end")
@@ -91,29 +105,39 @@ def read(request: Request, settings: ToolSettings) -> Call:
         name, arguments = string(params.get("name")), params.get("arguments") or {}
         return Call(name, arguments, rebuilt, method, message.get("id"), baggage.read_mcp(message))
 
-    name, parameters, plain_path = _route(request.method, path, settings)
-    arguments = _merged(path=parameters, query=_grouped(query), body=body, headers=_grouped(overrides))
+    name, path_values, plain_path = _route(request.method, path, settings)
+    arguments = _merged(
+        path=path_values, query=_grouped(query), body=body, headers=_grouped(override_headers)
+    )
     return Call(name, arguments, rebuild(plain_path, encoded) if plain_path and not mcp else None)
 
 
 def identity(name: str, arguments: JsonValue, settings: ToolSettings) -> str:
-    """The same for calls that match: as canonical JSON, without the fields to ignore."""
+    """Return a digest that matching calls share: that of their canonical JSON, less ignored fields."""
     declared = settings.calls.get(name)
-    ignored = {*settings.ignore, *(declared.ignore if declared else ())}
+    ignored = set(settings.ignore)
+    if declared:
+        ignored.update(declared.ignore)
 
     def canonical(value: JsonValue) -> JsonValue:
         if isinstance(value, dict):
             return {key: canonical(item) for key, item in value.items() if key not in ignored}
         if isinstance(value, list):
             return list(map(canonical, value))
-        return int(value) if isinstance(value, float) and value.is_integer() else value
+        if isinstance(value, float) and value.is_integer():
+            return int(value)
+        return value
 
     text = json.dumps([settings.name, name, canonical(arguments)], sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()
 
 
 def _mcp_message(message: Object, headers: Headers) -> bytes | None:
-    """With only the keys that we read: some servers take `Name` for `name`, and some route by headers."""
+    """Encode an MCP message again with only the keys that Shadow reads, or return None if it is unsafe.
+
+    Other keys are dropped because some servers take `Name` for `name`. The headers must agree with the body
+    because some servers route by them.
+    """
     method, params = message["method"], fields(message.get("params"))
     if method == TOOLS_CALL:
         name = string(params.get("name"))
@@ -129,41 +153,61 @@ def _mcp_message(message: Object, headers: Headers) -> bytes | None:
 
 
 def _route(method: str, path: str, settings: ToolSettings) -> tuple[str, _Object, str | None]:
-    """The tool's name, the values in its path, and the path in our spelling if it can mean nothing else."""
+    """Match a path to a declared route.
+
+    Return the tool's name, the values of the route's placeholders, and the path written again from the route.
+    That path is None if no route matches, or if a server might read one of the values differently.
+    """
     segments = [unquote(segment) for segment in path.split("/")]
-    routes = {
-        name: name.partition(" ")[2].split("/") for name in settings.calls if name.startswith(f"{method} /")
-    }
-    # A write comes first, in any spelling: beside GET /jobs/{id}, GET /jobs/PURGE.json is no read.
-    for name in sorted(routes, key=lambda name: (settings.calls[name].effect == "read", name.count("{"))):
-        if len(routes[name]) != len(segments):
+    routes = [name for name in settings.calls if name.startswith(f"{method} /")]
+    # Writes are tried first, and in any spelling. If GET /jobs/purge is declared as a write, then
+    # GET /jobs/PURGE.json must not pass for the read GET /jobs/{id}.
+    routes.sort(key=lambda name: (settings.calls[name].effect == "read", name.count("{")))
+    for name in routes:
+        parts = name.partition(" ")[2].split("/")
+        if len(parts) != len(segments):
             continue
-        pairs = list(zip(routes[name], segments, strict=True))
-        values = {part[1:-1]: segment for part, segment in pairs if part.startswith("{")}
-        literals = [(part, segment) for part, segment in pairs if not part.startswith("{")]
+        values: dict[str, str] = {}
+        literals = []
+        for part, segment in zip(parts, segments, strict=True):
+            if part.startswith("{"):
+                values[part[1:-1]] = segment
+            else:
+                literals.append((part, segment))
         if all(part == segment for part, segment in literals) and all(values.values()):
-            plain = "/".join(quote(segment, safe="@") if part[:1] == "{" else part for part, segment in pairs)
-            return name, dict(values), None if any(map(_AMBIGUOUS.search, values.values())) else plain
-        if settings.calls[name].effect == "write" and all(_stem(a) == _stem(b) for a, b in literals):
+            plain_path = _filled_route(parts, segments)
+            is_ambiguous = any(map(_AMBIGUOUS.search, values.values()))
+            return name, dict(values), None if is_ambiguous else plain_path
+        is_write = settings.calls[name].effect == "write"
+        if is_write and all(_stem(part) == _stem(segment) for part, segment in literals):
             break
     return f"{method} {path}", {}, None
 
 
+def _filled_route(parts: list[str], segments: list[str]) -> str:
+    """Join a route's parts into a path, with the quoted segment in place of each placeholder."""
+    filled = []
+    for part, segment in zip(parts, segments, strict=True):
+        filled.append(quote(segment, safe="@") if part.startswith("{") else part)
+    return "/".join(filled)
+
+
 def _stem(segment: str) -> str:
+    """Reduce a segment to what a lenient server compares: no extension, padding or case."""
     return segment.partition(".")[0].strip().casefold()
 
 
 def _body(request: Request) -> tuple[JsonValue, bytes | None, str]:
-    """Its value, and for JSON or a form, that value written anew, with its type."""
+    """Return the body's value, that value encoded again, and the content type of that encoding.
+
+    The encoding is None unless the body is empty, JSON or a form.
+    """
     try:
         raw = bodies.decompress(request.headers, request.body)
         text = raw.decode()
     except (ValueError, Skip):
-        return (
-            f"[{len(request.body)} bytes, sha256 {hashlib.sha256(request.body).hexdigest()[:16]}]",
-            None,
-            "",
-        )
+        digest = hashlib.sha256(request.body).hexdigest()[:16]
+        return f"[{len(request.body)} bytes, sha256 {digest}]", None, ""
     if not text:
         return {}, b"", ""
     content_type = bodies.header(request.headers, "content-type").partition(";")[0].strip().lower()
@@ -171,36 +215,44 @@ def _body(request: Request) -> tuple[JsonValue, bytes | None, str]:
         form = parse_qsl(text, keep_blank_values=True)
         return _grouped(form), urlencode(form).encode(), _FORM
     try:
-        # orjson refuses what JSON does not allow, such as NaN, and json shows us repeated keys.
+        # Only orjson rejects what JSON forbids, like NaN, and only json shows repeated keys.
         orjson.loads(raw)
-        value: JsonValue = json.loads(text, object_pairs_hook=_distinct)
+        value: JsonValue = json.loads(text, object_pairs_hook=_object_without_repeats)
         _check_depth(value, _MAX_DEPTH)
     except (ValueError, RecursionError):
         return text, None, ""
     return value, json.dumps(value).encode(), _JSON
 
 
-def _distinct(pairs: list[tuple[str, JsonValue]]) -> _Object:
-    if len(found := dict(pairs)) < len(pairs):
+def _object_without_repeats(pairs: list[tuple[str, JsonValue]]) -> _Object:
+    by_key = dict(pairs)
+    if len(by_key) < len(pairs):
         raise ValueError("a key repeats")
-    return found
+    return by_key
 
 
-def _check_depth(value: JsonValue, left: int) -> None:
-    if not left:
+def _check_depth(value: JsonValue, levels_left: int) -> None:
+    if not levels_left:
         raise ValueError("nested too deeply")
-    for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
-        _check_depth(item, left - 1)
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list):
+        for item in value:
+            _check_depth(item, levels_left - 1)
 
 
-def _overrides(name: str, value: JsonValue) -> bool:
-    """A bare `method` is also an ordinary word, so there it takes a verb."""
+def _overrides_method(name: str, value: JsonValue) -> bool:
+    """Say whether a header, query parameter or field may override the HTTP method.
+
+    `method` is also an ordinary word, so under that exact name the value must hold an HTTP verb.
+    """
     if name == "method":
         return bool(_VERB.search(str(value)))
     return bool(_OVERRIDE.fullmatch(re.sub(r"\[.*|[^a-z]", "", name.lower())))
 
 
 def _forwarded(headers: Headers, settings: ToolSettings) -> Headers:
+    """Return the headers that may be forwarded, with one that marks the request as Shadow's."""
     listed = {name.lower() for name in settings.forward_headers}
     kept = [
         (name, value)
@@ -211,18 +263,21 @@ def _forwarded(headers: Headers, settings: ToolSettings) -> Headers:
 
 
 def _grouped(pairs: Iterable[tuple[str, str]]) -> _Object:
+    """Turn name and value pairs into an object, in which a repeated name has a list of its values."""
     values: dict[str, list[JsonValue]] = {}
     for name, value in pairs:
         values.setdefault(name, []).append(value)
-    return {name: each[0] if len(each) == 1 else each for name, each in values.items()}
+    return {name: group[0] if len(group) == 1 else group for name, group in values.items()}
 
 
 def _merged(**parts: JsonValue) -> _Object:
-    """One flat object, unless two parts share a name."""
+    """Merge a request's parts into one flat object, or keep them apart if two have a key in common."""
     given = {place: part for place, part in parts.items() if part != {}}
-    items = [
-        item
-        for place, part in given.items()
-        for item in (part if isinstance(part, dict) else {place: part}).items()
-    ]
-    return dict(items) if len(dict(items)) == len(items) else given
+    items: list[tuple[str, JsonValue]] = []
+    for place, part in given.items():
+        if isinstance(part, dict):
+            items.extend(part.items())
+        else:
+            items.append((place, part))
+    flat = dict(items)
+    return flat if len(flat) == len(items) else given

@@ -1,4 +1,4 @@
-"""The tools that an MCP server itself calls read-only."""
+"""Asks an MCP server which of its tools it marks as read-only."""
 
 import asyncio
 import json
@@ -16,6 +16,8 @@ _MAX_PAGES = 50
 
 
 class Hints:
+    """A short-lived cache of the tools that one MCP server marks with `readOnlyHint`."""
+
     def __init__(self, send: Callable[[Request], Awaitable[Response]]) -> None:
         self._send = send
         self._read_only: frozenset[str] = frozenset()
@@ -23,7 +25,11 @@ class Hints:
         self._asking = asyncio.Lock()
 
     async def read_only(self, call: Request) -> frozenset[str]:
-        """Asks in the session and with the credentials of this rebuilt call. Without an answer, none is."""
+        """Return the names of the read-only tools, asking the server if the cache is stale.
+
+        `call` is a rebuilt request, whose session and credentials are used to ask. If the server does not
+        answer, no tool counts as read-only, and the next call asks again.
+        """
         async with self._asking:
             if time.monotonic() >= self._stale_at:
                 found = await self._list(call)
@@ -32,6 +38,7 @@ class Hints:
         return self._read_only
 
     async def _list(self, call: Request) -> frozenset[str] | None:
+        """Page through `tools/list` for the read-only tools' names. Return None if any page fails."""
         headers = tuple(
             (name, value)
             for name, value in call.headers
@@ -45,7 +52,10 @@ class Hints:
             message = {"jsonrpc": "2.0", "id": "shadow-hints", "method": "tools/list", "params": params}
             response = await self._send(replace(call, headers=headers, body=json.dumps(message).encode()))
             reply = results.from_response(response, mcp=True)
-            if not (page := fields(reply.outcome.get("result")) if reply and reply.outcome else None):
+            if not reply or not reply.outcome:
+                return None
+            page = fields(reply.outcome.get("result"))
+            if not page:
                 return None
             for tool in objects(page.get("tools")):
                 if fields(tool.get("annotations")).get("readOnlyHint") is True:

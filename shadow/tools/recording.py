@@ -1,4 +1,4 @@
-"""What production's tools answered in one sample, and which of it a candidate's call is given."""
+"""Holds production's tool calls for one sample, and chooses the one that answers a candidate's call."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -12,19 +12,19 @@ from shadow.formats import values
 from shadow.tools import calls, results
 from shadow.tools.results import ToolResult
 
-# The client signs in or opens a session, and calls again. The tool has not run.
+# After these statuses the tool has not run: an MCP client signs in or opens a session, and calls again.
 _TURNED_AWAY = (HTTPStatus.UNAUTHORIZED, HTTPStatus.NOT_FOUND)
 
 
 @dataclass(frozen=True, slots=True)
 class RecordedStep:
-    """One of production's calls. Without a `server` it counts as made to each."""
+    """One of production's calls, with its result. If `server` is None, it matches on any tool server."""
 
     call: ToolCall
     result: ToolResult
     server: str | None = None
     latency: float = 0.0
-    # False for a request that may have done more than its name says.
+    # This is False for a request that may have done more than its name says.
     understood: bool = True
 
     @property
@@ -36,7 +36,7 @@ Recording = Sequence[RecordedStep]
 
 
 def from_messages(messages: Iterable[RecordedCall], tools: Mapping[str, ToolSettings]) -> Recording | None:
-    """None where a call was lost."""
+    """Build a recording from the calls that the proxy recorded, or return None if one was lost."""
     entries = []
     for message in sorted(messages, key=lambda message: message.captured_at):
         if message.request is None or message.response is None or message.server not in tools:
@@ -45,27 +45,30 @@ def from_messages(messages: Iterable[RecordedCall], tools: Mapping[str, ToolSett
         mcp, response = bool(call.method), message.response
         if call.is_step and not (mcp and response.status in _TURNED_AWAY):
             result = results.from_response(response, mcp=mcp) or no_answer(mcp=mcp)
-            made = ToolCall(call.name, call.arguments)
+            tool_call = ToolCall(call.name, call.arguments)
             entries.append(
-                RecordedStep(made, result, message.server, response.latency, call.rebuilt is not None)
+                RecordedStep(tool_call, result, message.server, response.latency, call.rebuilt is not None)
             )
     return entries
 
 
 def from_steps(steps: Iterable[Step]) -> Recording:
-    """The recording that a stored answer still holds."""
-    return [
-        RecordedStep(step.call, results.from_text(step.result, mcp=not re.match(r"[A-Z]+ /", step.call.name)))
-        for step in steps
-    ]
+    """Rebuild a recording from the steps of a stored answer."""
+    entries = []
+    for step in steps:
+        # A plain HTTP call is named by its method and path, like "GET /orders".
+        mcp = not re.match(r"[A-Z]+ /", step.call.name)
+        entries.append(RecordedStep(step.call, results.from_text(step.result, mcp=mcp)))
+    return entries
 
 
 def shown(call: ToolCall) -> ToolCall:
-    """Fit for judges and the store, with a placeholder for each embedded file."""
+    """Return the call as judges and the store see it, with a placeholder for each embedded file."""
     return ToolCall(values.string(call.name), values.storable(call.arguments))
 
 
 def no_answer(*, mcp: bool) -> ToolResult:
+    """Make the error result for a call that the tool server did not answer."""
     return results.failure(HTTPStatus.BAD_GATEWAY, "The tool server gave no answer.", mcp=mcp)
 
 
@@ -76,24 +79,29 @@ def choose(
     settings: ToolSettings,
     declared: Callable[[str], CallSettings],
 ) -> tuple[Origin, RecordedStep | None]:
-    """How a call counts after `repeats` like it, and production's matching call, if there is one."""
+    """Return where a candidate's call gets its result, and production's matching call if there is one.
+
+    `repeats` is the number of times that the candidate has already made the same call.
+    """
 
     def reads(name: str, understood: bool) -> bool:
         return understood and declared(name).effect == "read"
 
-    here = [entry for entry in recording if entry.server in (None, settings.name)]
+    on_this_server = [entry for entry in recording if entry.server in (None, settings.name)]
     wanted = calls.identity(call.name, call.arguments, settings)
     matches = [
         position
-        for position, entry in enumerate(here)
+        for position, entry in enumerate(on_this_server)
         if entry.call.name == call.name
         and calls.identity(call.name, entry.call.arguments, settings) == wanted
     ]
     is_read = reads(call.name, call.rebuilt is not None)
-    # A write is given out as often as production made it, so that a second refund shows.
+    # A write's result is reused only as often as production made it, so that a second refund diverges.
     if not matches or (not is_read and repeats >= len(matches)):
         return Origin.DIVERGED, None
     position = matches[min(repeats, len(matches) - 1)]
-    written_since = not all(reads(each.call.name, each.understood) for each in here[position + 1 :])
-    fresh = is_read and declared(call.name).idempotency != "strong" and not written_since
-    return Origin.RERUN if fresh else Origin.REUSED, here[position]
+    written_since = not all(
+        reads(later.call.name, later.understood) for later in on_this_server[position + 1 :]
+    )
+    can_rerun = is_read and declared(call.name).idempotency != "strong" and not written_since
+    return Origin.RERUN if can_rerun else Origin.REUSED, on_this_server[position]

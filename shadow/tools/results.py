@@ -1,4 +1,4 @@
-"""A tool's result: read from the wire, shown as a step's text, and made again from that text."""
+"""Reads a tool's result from a response, shows it as a step's text, and rebuilds it from that text."""
 
 import json
 import re
@@ -18,7 +18,10 @@ _STATUS = re.compile(r"HTTP ([2-5]\d\d): ")
 
 @dataclass(frozen=True, slots=True)
 class ToolResult:
-    """`body` is decoded. An MCP reply has `outcome` instead: its `result` or `error`, under that key."""
+    """What a tool answered.
+
+    `body` is decompressed. An MCP reply has `outcome` in its place: an object with its `result` or `error`.
+    """
 
     status: int
     headers: Headers = ()
@@ -27,47 +30,57 @@ class ToolResult:
 
     @property
     def text(self) -> str:
-        """As plain as it can be while `from_text` still gives the same result."""
+        """The plainest text from which `from_text` still gives the same result."""
         if self.outcome is not None:
             return string(_mcp_text(self.outcome))
         try:
             text = string(self.body.decode())
         except UnicodeDecodeError:
             text = f"[binary: {len(self.body)} bytes]"
-        return text if self.status == 200 and not _STATUS.match(text) else f"HTTP {self.status}: {text}"
+        if self.status == 200 and not _STATUS.match(text):
+            return text
+        return f"HTTP {self.status}: {text}"
 
 
 def from_response(response: Response, *, mcp: bool) -> ToolResult | None:
-    """None where no whole result came."""
+    """Read the result in a tool server's response, or return None if no complete result came."""
     headers = tuple((name, value) for name, value in response.headers if name.lower() not in _NOT_KEPT)
     try:
         body = bodies.decompress(response.headers, response.body)
         events = bodies.events(headers, body) if mcp else []
     except (bodies.Malformed, Skip):
         return None
-    for message in [bodies.parse(bodies.decode(body))] if events is None else [each.data for each in events]:
-        if outcome := {key: value for key, value in fields(message).items() if key in ("result", "error")}:
+    messages = [bodies.parse(bodies.decode(body))] if events is None else [event.data for event in events]
+    for message in messages:
+        outcome = {key: value for key, value in fields(message).items() if key in ("result", "error")}
+        if outcome:
             return ToolResult(response.status, outcome=outcome)
-    whole = response.ending is Ending.COMPLETE and not (mcp and response.status == HTTPStatus.OK)
-    return ToolResult(response.status, headers, body) if whole else None
+    lacks_outcome = mcp and response.status == HTTPStatus.OK
+    if response.ending is not Ending.COMPLETE or lacks_outcome:
+        return None
+    return ToolResult(response.status, headers, body)
 
 
 def from_text(text: str, *, mcp: bool) -> ToolResult:
-    status = _STATUS.match(text)
-    if mcp and not status:
+    """Rebuild a result from the text that `ToolResult.text` gave for it."""
+    prefix = _STATUS.match(text)
+    if prefix:
+        status, body = int(prefix[1]), text[prefix.end() :]
+    elif mcp:
         return ToolResult(200, outcome=_mcp_outcome(text))
-    body = text[status.end() :] if status else text
-    kind = "text/plain; charset=utf-8" if bodies.parse(body) == body else "application/json"
-    return ToolResult(
-        int(status[1]) if status else 200, (("Content-Type", kind),), body.encode(errors="replace")
-    )
+    else:
+        status, body = 200, text
+    content_type = "text/plain; charset=utf-8" if bodies.parse(body) == body else "application/json"
+    return ToolResult(status, (("Content-Type", content_type),), body.encode(errors="replace"))
 
 
 def stand_in(value: JsonValue, *, mcp: bool) -> ToolResult:
+    """Make a result from a value that is given in place of the tool's own answer."""
     return from_text(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False), mcp=mcp)
 
 
 def failure(status: HTTPStatus, message: str, *, mcp: bool) -> ToolResult:
+    """Make an error result: a tool error for MCP, and otherwise a JSON body with this status."""
     if mcp:
         return ToolResult(
             200, outcome={"result": {"content": [{"type": "text", "text": message}], "isError": True}}
@@ -76,32 +89,36 @@ def failure(status: HTTPStatus, message: str, *, mcp: bool) -> ToolResult:
 
 
 def _mcp_text(outcome: Object) -> str:
+    """Show an outcome as its only text part if that loses nothing, and otherwise as JSON."""
     result = fields(outcome.get("result"))
     parts = objects(result.get("content"))
     if len(parts) == 1 and parts[0].get("type") == "text" and not result.get("isError"):
         text = string(parts[0].get("text"))
-        again = fields(_mcp_outcome(text).get("result"))
-        if not _STATUS.match(text) and result.get("structuredContent") in (
-            None,
-            again.get("structuredContent"),
-        ):
+        rebuilt = fields(_mcp_outcome(text).get("result"))
+        keeps_structure = result.get("structuredContent") in (None, rebuilt.get("structuredContent"))
+        if keeps_structure and not _STATUS.match(text):
             return text
     if "error" in outcome:
         return json.dumps({"jsonrpc": "2.0", **outcome})
     shown = {key: value for key, value in result.items() if key != "_meta"}
-    content = [
-        part if "data" not in part else {"type": "text", "text": f"[{part.get('type')}]"} for part in parts
-    ]
+    content: list[Object] = []
+    for part in parts:
+        if "data" in part:
+            # Binary data, such as an image, is shown by its type alone.
+            content.append({"type": "text", "text": f"[{part.get('type')}]"})
+        else:
+            content.append(part)
     return json.dumps({**shown, "content": content})
 
 
 def _mcp_outcome(text: str) -> Object:
+    """Rebuild an outcome from the text that `_mcp_text` gave for it."""
     value = bodies.parse(text)
     match value:
         case {"jsonrpc": "2.0", "error": error}:
             return {"error": error}
         case {"content": [] | [{"type": str()}, *_]}:
             return {"result": value}
-    # Servers wrap a value that is no object in this way.
+    # Structured content must be an object, so MCP servers wrap any other value under `result`.
     structured: JsonValue = value if isinstance(value, dict) else {"result": text}
     return {"result": {"content": [{"type": "text", "text": text}], "structuredContent": structured}}
