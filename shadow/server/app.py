@@ -1,4 +1,4 @@
-"""The web application: every route, behind the guard."""
+"""Builds the web application from every route, with access checks, error pages and security headers."""
 
 import structlog
 from aiohttp import web
@@ -45,7 +45,7 @@ _API = (
     suites,
     forget,
 )
-ENDPOINTS = [each for module in _API for each in module.endpoints]
+ENDPOINTS = [endpoint for module in _API for endpoint in module.endpoints]
 
 _STATUSES = {InvalidInput: 400, NotFound: 404, Conflict: 409, Unavailable: 503}
 _MAX_BODY = 4 * 2**20
@@ -55,7 +55,7 @@ _HEADERS = {
         "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
     ),
     "X-Content-Type-Options": "nosniff",
-    # With no referrer at all, browsers send "Origin: null", and a form of our own would look foreign.
+    # With no referrer at all, browsers send "Origin: null", and our own forms would seem cross-site.
     "Referrer-Policy": "same-origin",
     "Cross-Origin-Opener-Policy": "same-origin",
     "Cross-Origin-Resource-Policy": "same-origin",
@@ -68,12 +68,14 @@ def build_app(backend: Backend, guard: Guard) -> web.Application:
     app[BACKEND], app[GUARD] = backend, guard
     app.on_response_prepare.append(_add_headers)
     app.add_routes([*probes.routes, *flagger.routes, *pages.routes, *signin.routes])
-    app.add_routes([web.get("/api/v1/openapi.json", _describe), *(each.route() for each in ENDPOINTS)])
+    app.add_routes(
+        [web.get("/api/v1/openapi.json", _serve_openapi), *(endpoint.route() for endpoint in ENDPOINTS)]
+    )
     return app
 
 
 @requires(Access.READ)
-async def _describe(request: web.Request) -> web.StreamResponse:
+async def _serve_openapi(request: web.Request) -> web.StreamResponse:
     return json_response(openapi.document(ENDPOINTS))
 
 
@@ -84,11 +86,11 @@ async def _add_headers(request: web.Request, response: web.StreamResponse) -> No
 
 @web.middleware
 async def _explain_errors(request: web.Request, handler: Handler) -> web.StreamResponse:
-    """Gives each error its HTTP status: as a page to a person's browser, and as JSON to everything else."""
+    """Turn an error into a response with its HTTP status: a page for a browser, and otherwise JSON."""
     try:
         return await handler(request)
-    except Denied as refusal:
-        status, message = refusal.status, str(refusal)
+    except Denied as denial:
+        status, message = denial.status, str(denial)
     except (InvalidInput, NotFound, Conflict, Unavailable) as error:
         status, message = _STATUSES[type(error)], str(error)
     except web.HTTPNotFound:

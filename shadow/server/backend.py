@@ -1,4 +1,4 @@
-"""What every route and loop of the server works with."""
+"""The state that the server's routes and background loops share."""
 
 from aiohttp import web
 
@@ -10,6 +10,8 @@ from stats.store import Store
 
 
 class Backend:
+    """The store, the gates and the alert service, with the current config and its panel."""
+
     def __init__(self, config: Config, store: Store) -> None:
         self.store = store
         self.gates = Gates(store, config)
@@ -17,7 +19,10 @@ class Backend:
         self.reload(config)
 
     def reload(self, config: Config) -> None:
-        """Raises UserError, and changes nothing, if the config's rubric, graders or rules cannot be used."""
+        """Switch to a new config.
+
+        Raises UserError, and changes nothing, if its rubric, graders or rules cannot be used.
+        """
         panel = config.build_panel()
         rules.check(config.alerts.rules, panel.rubric.names)
         self.panel, self.alerts.dimensions = panel, panel.dimensions

@@ -1,4 +1,7 @@
-"""Flagger's webhooks. It reads only the status, and it cannot set headers, so its token comes in the body."""
+"""Answers Flagger's webhooks.
+
+Flagger reads only the response's status. It cannot set headers, so its token comes in the body.
+"""
 
 from aiohttp import web
 
@@ -28,6 +31,7 @@ class _Call(Input):
 @routes.post("/hooks/flagger/{candidate}/{hook:promote|rollback}")
 @requires(Access.OPEN)
 async def hook(request: web.Request) -> web.StreamResponse:
+    """Answer 200 if the verdict calls for the hook's action, and otherwise 409."""
     call = await read_input(_Call, request)
     metadata = call.metadata or _Metadata()
     request.app[GUARD].check_token(request, metadata.token, Access.READ)

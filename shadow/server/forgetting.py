@@ -15,13 +15,18 @@ from stats.store import Store
 
 @dataclass(frozen=True, slots=True)
 class Deleted:
+    """What a deletion found under its key."""
+
     # The ids of the samples that the key names, and how many of those still had text.
     samples: list[str]
     had_text: int
 
 
 async def delete_text(store: Store, data_dir: Path, salt: Salt, key: str) -> Deleted:
-    """Returns once the text is gone. The key itself enters no statement that the engine keeps on disk."""
+    """Delete the text of the session or sample that `key` names, and return once it is gone.
+
+    The key itself appears in no statement that the database keeps on disk.
+    """
     # Sessions that were stored before there was a salt have the plain digest.
     sessions = [digest(key), salt.session(digest(key))]
     found = await samples_of_sessions(store, sessions)
@@ -34,6 +39,7 @@ async def delete_text(store: Store, data_dir: Path, salt: Salt, key: str) -> Del
 
 
 async def _trials_drafted_from(store: Store, samples: Collection[str]) -> list[str]:
+    """Return the sample ids of the suite trials whose tasks were drafted from these samples."""
     trials = []
     for summary in (await RUNS.latest(store)).values():
         for task in tasks_from(summary.run, samples):

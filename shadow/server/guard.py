@@ -1,4 +1,4 @@
-"""Who may call what: hosts, tokens, sign-in and cross-site requests."""
+"""Controls access to the server: checks the host, the token or sign-in, and the request's origin."""
 
 import hmac
 import ipaddress
@@ -20,23 +20,25 @@ from shadow.server.denial import Denied
 from shadow.server.guesses import GuessLimit
 from shadow.server.passes import COOKIE, Passes
 
-H = TypeVar("H", bound=Handler)
+HandlerT = TypeVar("HandlerT", bound=Handler)
 
 SIGNED_IN = web.RequestKey("signed_in", bool)
 
 
 class Access(Enum):
+    """What a route requires of its caller. Each value is the wording for messages."""
+
     OPEN = "no token"
-    # Verdicts, status and metrics, and never a transcript.
+    # The read-only token gives verdicts, status and metrics, and never a transcript.
     READ = "the read-only token"
     FEEDBACK = "the feedback token"
     FULL = "the main token"
 
 
-def requires(access: Access) -> Callable[[H], H]:
-    """Marks a handler. One without a mark needs the main token."""
+def requires(access: Access) -> Callable[[HandlerT], HandlerT]:
+    """Mark a handler with the access that it needs. An unmarked handler needs the main token."""
 
-    def mark(handler: H) -> H:
+    def mark(handler: HandlerT) -> HandlerT:
         handler.access = access  # type: ignore[attr-defined]
         return handler
 
@@ -44,6 +46,11 @@ def requires(access: Access) -> Callable[[H], H]:
 
 
 class Guard:
+    """Decides whether a request may reach its handler.
+
+    Without a main token, no route needs a token. `local` says that the server listens only on loopback.
+    """
+
     def __init__(
         self, tokens: Mapping[Access, str], *, local: bool = True, public_host: str | None = None
     ) -> None:
@@ -55,12 +62,16 @@ class Guard:
 
     @classmethod
     def from_settings(cls, settings: ServerSettings) -> Self:
+        """Build a guard with the tokens in the environment variables that the settings name.
+
+        Raises UserError if the main token is missing while another is set or other machines can connect.
+        """
         variables = {
             Access.FULL: settings.token_env,
             Access.READ: settings.read_token_env,
             Access.FEEDBACK: settings.feedback_token_env,
         }
-        tokens = {access: token for access, name in variables.items() if (token := os.environ.get(name))}
+        tokens = {access: os.environ[name] for access, name in variables.items() if os.environ.get(name)}
         if tokens and Access.FULL not in tokens:
             raise UserError(
                 f"{variables[next(iter(tokens))]} is set, but without {settings.token_env} anyone may do "
@@ -76,16 +87,18 @@ class Guard:
 
     @property
     def locked(self) -> bool:
+        """Whether a main token is set, so that routes need a token."""
         return Access.FULL in self._tokens
 
     @web.middleware
     async def middleware(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        """Pass a request to its handler, or raise Denied for its host, its origin or its credentials."""
         self._check_host(request)
         if request.method not in ("GET", "HEAD") and _is_cross_site(request):
             raise Denied(403, "This request came from another site.")
         needed = getattr(request.match_info.handler, "access", Access.FULL)
         cookie, store = request.cookies.get(COOKIE, ""), request.app[BACKEND].store
-        # What is open to all must not depend on the store.
+        # Checking a pass may read the store. Open routes skip that, so that they work while it is down.
         if needed is not Access.OPEN and self.passes and await self.passes.admits(cookie, store):
             request[SIGNED_IN] = True
         else:
@@ -95,22 +108,31 @@ class Guard:
         return await handler(request)
 
     def check_token(self, request: web.Request, token: str, needed: Access, *, by_hand: bool = False) -> None:
-        """Raises Denied unless the token gives this access. Every wrong token typed `by_hand` counts."""
+        """Raise Denied unless the token gives the needed access.
+
+        A repeated wrong token counts once towards the limit on guesses, but every time if typed `by_hand`.
+        """
         if needed is Access.OPEN or not self.locked:
             return
         if token:
             self._guesses.check(request.remote)
         given = token.encode(errors="replace")
-        held = {access for access, own in self._tokens.items() if hmac.compare_digest(given, own.encode())}
-        if token and not held:
+        granted = {
+            access for access, secret in self._tokens.items() if hmac.compare_digest(given, secret.encode())
+        }
+        if token and not granted:
             self._guesses.note(request.remote, object() if by_hand else hash(token))
-        if not held & {needed, Access.FULL}:
+        if not granted & {needed, Access.FULL}:
             raise Denied(
-                403 if held else 401, f"This needs {needed.value}, as `Authorization: Bearer TOKEN`."
+                403 if granted else 401, f"This needs {needed.value}, as `Authorization: Bearer TOKEN`."
             )
 
     def _check_host(self, request: web.Request) -> None:
-        """A web page can point its own name at 127.0.0.1, but it cannot change the Host that it sends."""
+        """Raise Denied if a server on loopback is addressed by an unknown name.
+
+        This stops DNS rebinding: a web page can point its own name at 127.0.0.1, but it cannot change the
+        Host that it sends.
+        """
         host = ""
         with suppress(ValueError):
             host = urlsplit(f"//{request.host}").hostname or ""
@@ -131,7 +153,10 @@ def _is_loopback(host: str) -> bool:
 
 
 def _is_cross_site(request: web.Request) -> bool:
-    """Browsers say where a request comes from. What says nothing is a program, which holds no cookie."""
+    """Say whether a browser sent the request from another site.
+
+    Browsers say where a request comes from. A request that does not say is a program's, which has no cookie.
+    """
     if site := request.headers.get("Sec-Fetch-Site"):
         return site not in ("same-origin", "none")
     origin = request.headers.get("Origin")

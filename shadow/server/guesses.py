@@ -17,13 +17,14 @@ class GuessLimit:
         self._guesses: dict[str | None, set[Hashable]] = {}
 
     def check(self, address: str | None) -> None:
-        """Raises Denied if this address has used up its guesses. Then even the right token is refused."""
+        """Raise Denied if this address has used up its guesses, even if it now has the right token."""
         if time.monotonic() >= self._window_ends:
             self._guesses = {}
         if len(self._guesses.get(address, ())) >= MOST_GUESSES or len(self._guesses) >= _MOST_ADDRESSES:
             raise Denied(429, "Too many wrong tokens. Wait a minute, then try again.")
 
     def note(self, address: str | None, guess: Hashable) -> None:
+        """Count a wrong guess. The first one starts the window, which all addresses share."""
         if not self._guesses:
             self._window_ends = time.monotonic() + WINDOW_SECONDS
         self._guesses.setdefault(address, set()).add(guess)

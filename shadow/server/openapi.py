@@ -1,4 +1,4 @@
-"""The OpenAPI document, which follows from the routes' own types."""
+"""Builds the OpenAPI document from the routes' types and docstrings."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -12,30 +12,35 @@ from pydantic.json_schema import JsonSchemaValue
 from shadow.server.endpoints import Endpoint
 
 
+# The body of every error response.
 @dataclass(frozen=True, slots=True)
 class Problem:
     error: str
 
 
 def document(endpoints: Sequence[Endpoint]) -> dict[str, Any]:
-    shapes = dict.fromkeys([Problem, *(each.output for each in endpoints)])
-    shapes |= dict.fromkeys(each.input for each in endpoints if each.input)
+    """Return the OpenAPI 3.1 document that describes these routes."""
+    shapes = dict.fromkeys([Problem, *(endpoint.output for endpoint in endpoints)])
+    shapes |= dict.fromkeys(endpoint.input for endpoint in endpoints if endpoint.input)
     references, definitions = TypeAdapter.json_schemas(
         [(shape, "validation", TypeAdapter(shape)) for shape in shapes],
         ref_template="#/components/schemas/{model}",
     )
     schemas = definitions["$defs"]
     paths: dict[str, dict[str, object]] = defaultdict(dict)
-    for each in endpoints:
-        name = references[each.input, "validation"]["$ref"].rpartition("/")[2] if each.input else None
-        paths[each.path][each.method.lower()] = {
-            "operationId": each.function.__name__,
-            "summary": each.summary,
-            "description": f"Needs {each.access.value}, where the server has tokens.",
-            **(_inputs(each, schemas[name]) if name else {}),
+    for endpoint in endpoints:
+        inputs: dict[str, object] = {}
+        if endpoint.input:
+            schema_name = references[endpoint.input, "validation"]["$ref"].rpartition("/")[2]
+            inputs = _inputs(endpoint, schemas[schema_name])
+        paths[endpoint.path][endpoint.method.lower()] = {
+            "operationId": endpoint.function.__name__,
+            "summary": endpoint.summary,
+            "description": f"Needs {endpoint.access.value}, where the server has tokens.",
+            **inputs,
             "responses": {
-                "200": {"description": "Done.", **_json(references[each.output, "validation"])},
-                "default": {"description": "Refused.", **_json(references[Problem, "validation"])},
+                "200": {"description": "Done.", **_json_content(references[endpoint.output, "validation"])},
+                "default": {"description": "Refused.", **_json_content(references[Problem, "validation"])},
             },
         }
     return {
@@ -51,24 +56,27 @@ def document(endpoints: Sequence[Endpoint]) -> dict[str, Any]:
 
 
 def _inputs(endpoint: Endpoint, shape: JsonSchemaValue) -> dict[str, object]:
-    """A field is in the path if the path names it, and otherwise in a GET's query or a POST's body."""
+    """Describe a route's parameters and body.
+
+    A field is in the path if the path names it, and otherwise in a GET's query or a POST's body.
+    """
     fields = shape["properties"]
-    rest = {name: field for name, field in fields.items() if f"{{{name}}}" not in endpoint.path}
-    required = [name for name in shape.get("required", []) if name in rest]
+    outside_path = {name: field for name, field in fields.items() if f"{{{name}}}" not in endpoint.path}
+    required = [name for name in shape.get("required", []) if name in outside_path]
     parameters = [
         {"name": name, "in": "path", "required": True, "schema": field}
         for name, field in fields.items()
-        if name not in rest
+        if name not in outside_path
     ]
     if endpoint.method == "POST":
-        body = _json({"type": "object", "properties": rest, "required": required})
+        body = _json_content({"type": "object", "properties": outside_path, "required": required})
         return {"parameters": parameters, "requestBody": body}
     parameters += [
         {"name": name, "in": "query", "required": name in required, "schema": field}
-        for name, field in rest.items()
+        for name, field in outside_path.items()
     ]
     return {"parameters": parameters}
 
 
-def _json(schema: JsonSchemaValue) -> dict[str, object]:
+def _json_content(schema: JsonSchemaValue) -> dict[str, object]:
     return {"content": {"application/json": {"schema": schema}}}

@@ -1,4 +1,4 @@
-"""Liveness, readiness, and the whole pipeline's Prometheus metrics as the store knows them."""
+"""Serves liveness, readiness, and the whole pipeline's Prometheus metrics as the store knows them."""
 
 import time
 from typing import get_args
@@ -31,6 +31,7 @@ async def alive(request: web.Request) -> web.StreamResponse:
 @routes.get("/readyz")
 @requires(Access.OPEN)
 async def ready(request: web.Request) -> web.StreamResponse:
+    """Answer 200 if the store answers. Otherwise its StoreError becomes a 503."""
     await request.app[BACKEND].store.check()
     return web.Response(text="ok\n")
 
@@ -40,41 +41,43 @@ async def ready(request: web.Request) -> web.StreamResponse:
 async def metrics(request: web.Request) -> web.StreamResponse:
     registry = CollectorRegistry()
     backend = request.app[BACKEND]
-    _ledger(registry, await status.read(backend.store, backend.config))
-    await _verdicts(registry, backend)
-    await _alerts(registry, backend)
+    _add_ledger_metrics(registry, await status.read(backend.store, backend.config))
+    await _add_verdict_metrics(registry, backend)
+    await _add_alert_metrics(registry, backend)
     body = generate_latest(registry) + generate_latest(REGISTRY)
     return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 
 
-def _ledger(registry: CollectorRegistry, now: status.Status) -> None:
+def _add_ledger_metrics(registry: CollectorRegistry, ledger: status.Status) -> None:
     def gauge(name: str, meaning: str, value: float | None) -> None:
         Gauge(f"shadow_{name}", meaning, registry=registry).set(float("nan") if value is None else value)
 
     stages = Counter("shadow_ledger_samples", "Samples that passed a stage.", ["stage"], registry=registry)
     for stage in status.Stages.__slots__:
-        stages.labels(stage).inc(getattr(now.stages, stage))
+        stages.labels(stage).inc(getattr(ledger.stages, stage))
     dropped = Counter("shadow_ledger_dropped", "Samples dropped anywhere.", ["reason"], registry=registry)
-    for reason, count in now.dropped.items():
+    for reason, count in ledger.dropped.items():
         dropped.labels(reason).inc(count)
     gauge(
-        "backlog_seconds", "Age of the newest message that every partition has finished.", now.backlog_seconds
+        "backlog_seconds",
+        "Age of the newest message that every partition has finished.",
+        ledger.backlog_seconds,
     )
     gauge(
         "watermark_age_seconds",
         "Age of the watermark.",
-        time.time() - now.watermark.timestamp() if now.watermark else None,
+        time.time() - ledger.watermark.timestamp() if ledger.watermark else None,
     )
-    gauge("proxies", "Proxy processes that are sending heartbeats.", now.proxies)
+    gauge("proxies", "Proxy processes that are sending heartbeats.", ledger.proxies)
     gauge(
         "spend_dollars",
         "Spent on judges and candidates today.",
-        sum(each.dollars for each in now.spend_today),
+        sum(spend.dollars for spend in ledger.spend_today),
     )
-    gauge("budget_used_ratio", "Share of the tightest daily limit that is spent.", now.budget_used)
+    gauge("budget_used_ratio", "Share of the tightest daily limit that is spent.", ledger.budget_used)
 
 
-async def _verdicts(registry: CollectorRegistry, backend: Backend) -> None:
+async def _add_verdict_metrics(registry: CollectorRegistry, backend: Backend) -> None:
     verdicts = Gauge(
         "shadow_verdict", "1 for the current verdict.", ["candidate", "verdict"], registry=registry
     )
@@ -86,8 +89,8 @@ async def _verdicts(registry: CollectorRegistry, backend: Backend) -> None:
             verdicts.labels(name, decision).set(report.verdict is decision)
 
 
-async def _alerts(registry: CollectorRegistry, backend: Backend) -> None:
-    severities = [each.severity for each in await backend.alerts.incidents() if each.open]
+async def _add_alert_metrics(registry: CollectorRegistry, backend: Backend) -> None:
+    severities = [incident.severity for incident in await backend.alerts.incidents() if incident.open]
     incidents = Gauge(
         "shadow_incidents_open", "Incidents that are not resolved.", ["severity"], registry=registry
     )

@@ -1,4 +1,4 @@
-"""Incidents, test pages, and the baselines that production is held to."""
+"""Routes for incidents, test pages, and the baselines that production is compared with."""
 
 from typing import Annotated
 
@@ -56,11 +56,11 @@ async def list_incidents(backend: Backend, given: Listing) -> Incidents:
     """Incidents, newest first. Pass `next` as `cursor` for the older ones."""
     incidents = await backend.alerts.incidents()
     if given.cursor:
-        ids = [each.id for each in incidents]
+        ids = [incident.id for incident in incidents]
         if given.cursor not in ids:
             raise InvalidInput("cursor: not one that this route gave. Pass `next` as it came.")
         incidents = incidents[ids.index(given.cursor) + 1 :]
-    incidents = [each for each in incidents if each.open or not given.open]
+    incidents = [incident for incident in incidents if incident.open or not given.open]
     page = incidents[: given.limit]
     return Incidents(page, page[-1].id if len(incidents) > len(page) else None)
 
@@ -93,8 +93,9 @@ async def send_test_page(backend: Backend, given: Testing) -> Tested:
 @endpoints.get("/baseline")
 async def show_baseline(backend: Backend, given: Drop) -> Baselines:
     """Each metric's warm-up or pinned mean, and the delay for a drop in `metric`, or else in any score."""
-    baselines = await backend.alerts.baselines({given.metric or "score": given.drop} if given.drop else {})
-    watched = [each.metric for each in baselines.metrics]
+    drops = {given.metric or "score": given.drop} if given.drop else {}
+    baselines = await backend.alerts.baselines(drops)
+    watched = [baseline.metric for baseline in baselines.metrics]
     if given.metric and given.metric not in watched:
         raise NotFound(f"metric: {given.metric} is not watched. Watched: {', '.join(watched) or 'none yet'}.")
     return baselines

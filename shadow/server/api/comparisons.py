@@ -1,4 +1,4 @@
-"""One comparison with its evidence."""
+"""The route for one comparison with its evidence."""
 
 from shadow.core.inputs import Input
 from shadow.reports.comparison_view import (

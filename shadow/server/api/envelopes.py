@@ -1,4 +1,4 @@
-"""What `shadow replay` needs beside the pairs."""
+"""The route for requests' paths and options, which `shadow replay` needs beside the pairs."""
 
 from pydantic import Field
 

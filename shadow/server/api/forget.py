@@ -1,4 +1,4 @@
-"""Deletes the text of a session or a sample."""
+"""The route that deletes the text of a session or a sample."""
 
 from pydantic import Field
 

@@ -1,4 +1,4 @@
-"""What an incident's page shows: a metric around its change, and the examples with their text."""
+"""The route for an incident's page: a metric around its change, and the examples with their text."""
 
 from dataclasses import dataclass
 
@@ -38,7 +38,7 @@ async def read_incident_evidence(backend: Backend, given: Chosen) -> IncidentVie
     if signal.kind == "pipeline":
         return IncidentView(incident, signal, [], [], scripted=False)
     comparison = await backend.gates.by_id(incident.comparison) if incident.comparison else None
-    keys = [Key(0, each.captured_at, each.sample) for each in incident.examples]
+    keys = [Key(0, example.captured_at, example.sample) for example in incident.examples]
     examples = await read_pairs_at(backend.store, comparison, keys, backend.panel.dimensions)
     course = await course_around(backend.store, incident, signal, backend.config.drift)
     return IncidentView(incident, signal, course, examples, await backend.gates.is_scripted(comparison))

@@ -1,4 +1,4 @@
-"""How far the judges can be trusted: against people, against each other, and week by week."""
+"""The route for the judges' agreement with people and with each other, and their weekly rates and cost."""
 
 import asyncio
 from dataclasses import dataclass
@@ -24,10 +24,10 @@ class Chosen(Weeks):
 class Judges:
     scripted: bool
     dimensions: tuple[str, ...]
-    # The one that `agreement` and `between` are about.
+    # The dimension that `agreement` and `between` are about.
     dimension: str
     labelled: int
-    # With people: the panel first, then each judge.
+    # Agreement with people's labels: the panel's first, then each judge's.
     agreement: list[Agreement]
     between: list[Between]
     weeks: list[JudgeWeek]
@@ -38,9 +38,9 @@ class Judges:
 @endpoints.get("/judges")
 async def read_judges(backend: Backend, given: Chosen) -> Judges:
     """The judges' agreement with people and each other on one dimension, their weekly rates and cost."""
-    store, names, since = backend.store, backend.panel.rubric.names, given.since
-    dimension = given.dimension if given.dimension and given.dimension in names else names[0]
-    answers, rows, between, weeks, spend = await asyncio.gather(
+    store, dimensions, since = backend.store, backend.panel.rubric.names, given.since
+    dimension = given.dimension if given.dimension and given.dimension in dimensions else dimensions[0]
+    answers, label_rows, between, weeks, spend = await asyncio.gather(
         labelled_answers(store),
         read_label_rows(store),
         judges_between(store, dimension, since),
@@ -48,12 +48,14 @@ async def read_judges(backend: Backend, given: Chosen) -> Judges:
         spend_since(store, since),
     )
     items = {
-        each.id: stored_item(each, backend.panel.weights) for each in answers if each.scorecard.judgements
+        answer.id: stored_item(answer, backend.panel.weights)
+        for answer in answers
+        if answer.scorecard.judgements
     }
-    days = {f"{row.sample}:{row.side}": row.at.date() for row in rows if row.at >= since}
+    label_dates = {f"{row.sample}:{row.side}": row.at.date() for row in label_rows if row.at >= since}
     return Judges(
         await backend.gates.is_scripted(),
-        names,
+        dimensions,
         dimension,
         len(items),
         await asyncio.to_thread(
@@ -61,6 +63,6 @@ async def read_judges(backend: Backend, given: Chosen) -> Judges:
         ),
         between,
         weeks,
-        weekly_corrections(items, days),
-        [each for each in spend if each.role == "judge"],
+        weekly_corrections(items, label_dates),
+        [entry for entry in spend if entry.role == "judge"],
     )

@@ -1,4 +1,4 @@
-"""What people say about answers: reviewers' labels and users' thumbs."""
+"""Routes for what people say about answers: reviewers' labels and users' thumbs."""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal, Self

@@ -1,4 +1,4 @@
-"""What the first page shows."""
+"""The route for what the dashboard's first page shows."""
 
 import asyncio
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from shadow.storage.comparisons import Comparison, stored_comparisons
 
 endpoints = Endpoints()
 
-_EARLIER = 10
+_MAX_EARLIER = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,21 +33,23 @@ class Overview:
 @endpoints.get("/overview")
 async def read_overview(backend: Backend) -> Overview:
     """Every candidate's verdict, the open incidents (gravest first), the ledger and the day's spend."""
-    config, names = backend.config, await backend.gates.current()
+    config, current = backend.config, await backend.gates.current()
     reports, ledger, stored = await asyncio.gather(
-        asyncio.gather(*map(backend.gates.report, names)),
+        asyncio.gather(*map(backend.gates.report, current)),
         status.read(backend.store, config),
         stored_comparisons(backend.store),
     )
-    earlier = [each for each in stored if each.suite is None and each not in names.values()]
-    incidents = [each for each in await backend.alerts.incidents() if each.open]
-    incidents.sort(key=lambda each: get_args(Severity).index(each.severity), reverse=True)
+    earlier = [
+        comparison for comparison in stored if comparison.suite is None and comparison not in current.values()
+    ]
+    incidents = [incident for incident in await backend.alerts.incidents() if incident.open]
+    incidents.sort(key=lambda incident: get_args(Severity).index(incident.severity), reverse=True)
     return Overview(
         list(reports),
         incidents,
         ledger,
         config.budget,
-        earlier[:_EARLIER],
+        earlier[:_MAX_EARLIER],
         config.proxy.listen,
         await backend.gates.is_scripted(),
     )

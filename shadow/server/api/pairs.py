@@ -1,4 +1,4 @@
-"""Pairs and samples with their text: filtered lists, and one in full."""
+"""Routes for pairs and samples with their text: filtered lists, and one in full."""
 
 from dataclasses import dataclass
 
@@ -76,12 +76,14 @@ async def read_sample(backend: Backend, given: One) -> Detail:
 
 
 async def page(backend: Backend, comparison: Comparison | None, filters: Filters) -> Page:
+    """Return one page of a comparison's pairs, or of production's samples if `comparison` is None."""
     found = await find(backend.store, comparison.id if comparison else PRODUCTION, filters)
     pairs = await read_pairs_at(backend.store, comparison, found.keys, backend.panel.dimensions)
     return Page(pairs, found.next, comparison, await backend.gates.is_scripted(comparison), found.searched_to)
 
 
 async def _detail(backend: Backend, comparison: Comparison | None, sample: str) -> Detail:
+    """Return a sample's pair in this comparison, or else production's answer alone. Raises NotFound."""
     sides = await sides_of_sample(backend.store, sample)
     captured_at = sides.pop(comparison.id if comparison else PRODUCTION, None)
     if captured_at is None:
@@ -89,5 +91,5 @@ async def _detail(backend: Backend, comparison: Comparison | None, sample: str) 
     (pair,) = await read_pairs_at(
         backend.store, comparison, [Key(0, captured_at, sample)], backend.panel.dimensions
     )
-    others = [each for each in await stored_comparisons(backend.store) if each.id in sides]
+    others = [stored for stored in await stored_comparisons(backend.store) if stored.id in sides]
     return Detail(pair, comparison, await backend.gates.is_scripted(comparison), others)

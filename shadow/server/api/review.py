@@ -1,4 +1,4 @@
-"""The review queue: an answer to label blind, and afterwards its side and its scores."""
+"""Routes for the review queue, which reveals an answer's side and scores only once it is labelled."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -31,12 +31,14 @@ Name = Annotated[str, Field(min_length=1, max_length=200)]
 Ticket = Annotated[str, Field(pattern=r"^[0-6]?\d{1,12}-[0-9a-f]{32}$")]
 
 
+# A person's request for the next answer to label.
 class Asking(Input):
     by: Name
     skip: int = Field(0, ge=0, le=1000, description="How many answers to pass over.")
     last: Ticket | None = Field(None, description="A ticket that this person has labelled, to reveal.")
 
 
+# A person's scores for the answer that a ticket stands for.
 class Scored(Input):
     by: Name
     ticket: Ticket
@@ -44,10 +46,11 @@ class Scored(Input):
     should_refuse: bool = False
 
 
+# What a person learns after labelling: the answer's side, and the judges' scores beside their own.
 @dataclass(frozen=True, slots=True)
 class Revealed:
     sample: str
-    # None for production's answer.
+    # The comparison is None for production's answer.
     comparison: str | None
     given: Mapping[str, int]
     judged: Mapping[str, float | None]
@@ -58,7 +61,7 @@ class Revealed:
 class Review:
     item: Blind | None
     dimensions: tuple[Dimension, ...]
-    # Answers that this person has labelled, that anyone has, and that need no further labeller.
+    # These count the answers that this person has labelled, that anyone has, and that need no more labels.
     yours: int
     labelled: int
     settled: int
@@ -73,7 +76,8 @@ async def read_review(backend: Backend, given: Asking) -> Review:
     last = None
     if given.last and (found := await redeem(backend.store, given.last)):
         key, text = found
-        if label := progress.own_labels.get((key.sample, key.side)):
+        label = progress.own_labels.get((key.sample, key.side))
+        if label:
             last = await _reveal(backend, key, text, label.scores)
     settled = progress.labelled - len(progress.unsettled)
     dimensions = backend.panel.rubric.dimensions
@@ -84,7 +88,8 @@ async def read_review(backend: Backend, given: Asking) -> Review:
 async def add_review(backend: Backend, given: Scored) -> Revealed:
     """Label the answer behind a ticket, and learn its side and what the judges gave it."""
     require_dimensions("scores", given.scores, backend.panel.rubric.names)
-    if not (found := await redeem(backend.store, given.ticket)):
+    found = await redeem(backend.store, given.ticket)
+    if not found:
         raise NotFound("ticket: that answer has expired or was forgotten. Ask for the next one.")
     item, text = found
     label = Label(f"{item.sample}:{item.side}", given.by, given.scores, given.should_refuse)

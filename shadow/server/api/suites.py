@@ -1,4 +1,4 @@
-"""Suites' runs, and tasks drafted from live traffic."""
+"""Routes for the runs of suites, and for tasks drafted from live traffic."""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -22,6 +22,7 @@ from stats.store import PRODUCTION
 endpoints = Endpoints()
 
 MAX_DRAFTS = 500
+# A slice or an issue category is common if it has this share of production over this many days.
 _COMMON_SHARE, _COMMON_DAYS = 0.05, 30
 
 Count = Annotated[int, Field(ge=0, le=MAX_DRAFTS)]
@@ -43,11 +44,13 @@ class Trials(RunId):
     trials: list[StoredTrial]
 
 
+# A finished run, with the gate's settings that its verdict used.
 class Finished(Input):
     summary: Summary
     gate: GateSettings
 
 
+# Where in live traffic to draft tasks from.
 class Sources(Input):
     pairs: list[str] = Field(default=[], max_length=MAX_DRAFTS)
     incident: str | None = None
@@ -71,15 +74,16 @@ class Download:
 async def list_runs(backend: Backend, given: Listing) -> list[Summary]:
     """Runs of suites, newest first."""
     runs = (await RUNS.latest(backend.store)).values()
-    return [each for each in runs if given.suite in (None, each.run.suite)][: given.limit]
+    return [summary for summary in runs if given.suite in (None, summary.run.suite)][: given.limit]
 
 
 @endpoints.get("/suite-runs/{id}")
 async def read_run(backend: Backend, given: RunId) -> Summary:
     """A run's verdict, pass rates and settings. Its trials are the pairs of the comparison with its id."""
-    if found := await RUNS.about(backend.store, given.id):
-        return found[-1]
-    raise NotFound(f"No run has the id {given.id}.")
+    summaries = await RUNS.about(backend.store, given.id)
+    if not summaries:
+        raise NotFound(f"No run has the id {given.id}.")
+    return summaries[-1]
 
 
 @endpoints.post("/suite-runs/{id}/trials")
@@ -106,10 +110,9 @@ async def draft_tasks(backend: Backend, given: Sources) -> Drafts:
     sides = (comparison.id, PRODUCTION) if comparison else ()
     chosen = [Chosen(sample, "a pair", sides) for sample in given.pairs]
     if given.incident:
-        examples = (await backend.alerts.incident(given.incident)).examples
-        chosen += (
-            Chosen(each.sample, f"an example of incident {given.incident}", (each.side,)) for each in examples
-        )
+        incident = await backend.alerts.incident(given.incident)
+        for example in incident.examples:
+            chosen.append(Chosen(example.sample, f"an example of incident {given.incident}", (example.side,)))
     chosen += await choose_failures(
         store, comparison.id if comparison else None, given.thumbs_down, given.worst
     )
@@ -120,9 +123,10 @@ async def draft_tasks(backend: Backend, given: Sources) -> Drafts:
 async def download_task(backend: Backend, given: OnePair) -> Download:
     """A suite file that holds the task drafted from one live sample."""
     sides = (given.comparison, PRODUCTION) if given.comparison else ()
-    if tasks := (await drafts.draft(backend.store, [Chosen(given.sample, "a pair", sides)])).tasks:
-        return Download(f"{tasks[0].id}.yaml", files.as_yaml(tasks))
-    raise NotFound(f"{given.sample}: no live sample with this id still has its text.")
+    drafted = await drafts.draft(backend.store, [Chosen(given.sample, "a pair", sides)])
+    if not drafted.tasks:
+        raise NotFound(f"{given.sample}: no live sample with this id still has its text.")
+    return Download(f"{drafted.tasks[0].id}.yaml", files.as_yaml(drafted.tasks))
 
 
 @endpoints.get("/suite-coverage", Access.READ)

@@ -1,4 +1,4 @@
-"""Production over the weeks, and every version's cost against its quality."""
+"""The route for production's trends over the weeks, and every version's cost against its quality."""
 
 import asyncio
 from dataclasses import dataclass
@@ -58,16 +58,22 @@ async def read_trends(backend: Backend, given: Weeks) -> Trends:
         thumbs_by_score(store, since),
         stored_comparisons(store),
     )
-    panels = {each.panel for each in versions}
-    any_scripted = await backend.gates.is_scripted() or any(
-        each.scripted for each in stored if each.panel in panels
-    )
+    panels = {version.panel for version in versions}
+    scripted_before = any(comparison.scripted for comparison in stored if comparison.panel in panels)
+    any_scripted = await backend.gates.is_scripted() or scripted_before
     return Trends(any_scripted, step, quality, await _baseline(backend), versions, issues, thumbs)
 
 
 async def _baseline(backend: Backend) -> float | None:
-    """Quality is the mean of the dimensions, or else `success` on their scale, and so is its baseline."""
-    means = {each.metric: each.mean for each in (await backend.alerts.baselines()).metrics}
-    if pinned := [mean for name in backend.panel.rubric.names if (mean := means.get(name)) is not None]:
+    """Return the baseline of quality, or None if none is pinned.
+
+    Like quality itself, it is the mean of the rubric's dimensions, or else `success` put on their scale.
+    """
+    baselines = await backend.alerts.baselines()
+    means = {baseline.metric: baseline.mean for baseline in baselines.metrics if baseline.mean is not None}
+    pinned = [means[name] for name in backend.panel.rubric.names if name in means]
+    if pinned:
         return fmean(pinned)
-    return None if (success := means.get("success")) is None else success_as_quality(success)
+    if "success" in means:
+        return success_as_quality(means["success"])
+    return None

@@ -1,4 +1,4 @@
-"""The ledger, the comparisons and their verdicts."""
+"""Routes for the pipeline's status, the comparisons and their verdicts."""
 
 from pydantic import Field
 
@@ -19,6 +19,7 @@ class Candidate(Input):
     version: str | None = None
 
 
+# An approval or a restart, with who asks for it and why.
 class Signed(Candidate):
     by: str = Field(min_length=1, max_length=200)
     reason: str = Field(min_length=1, max_length=2000)
@@ -52,7 +53,8 @@ async def read_numbers(backend: Backend, given: Candidate) -> Numbers:
     comparison = await backend.gates.comparison(given.name)
     if comparison is None:
         return Numbers()
-    return Numbers.of((await backend.gates.assess(comparison)).evidence.pairs)
+    assessment = await backend.gates.assess(comparison)
+    return Numbers.of(assessment.evidence.pairs)
 
 
 @endpoints.post("/candidates/{name}/approve")
@@ -76,7 +78,9 @@ async def list_comparisons(backend: Backend) -> list[Comparison]:
 @endpoints.get("/comparisons/{id}/gate", Access.READ)
 async def read_comparison_gate(backend: Backend, given: ById) -> Report:
     """Any comparison's verdict, under the margins that it ran with."""
-    return (await backend.gates.assess(await backend.gates.of_live_traffic(given.id))).report
+    comparison = await backend.gates.of_live_traffic(given.id)
+    assessment = await backend.gates.assess(comparison)
+    return assessment.report
 
 
 @endpoints.get("/versions", Access.READ)

@@ -1,4 +1,7 @@
-"""Each page is a JSON route's record in a template. Each form posts to a JSON route's function."""
+"""The dashboard's pages and forms.
+
+Each page renders what a JSON route's function returns, and each form calls such a function.
+"""
 
 from collections.abc import Awaitable, Callable
 from http import HTTPStatus
@@ -22,11 +25,12 @@ from shadow.server.api import (
     verdicts,
 )
 from shadow.server.backend import BACKEND
-from shadow.server.endpoints import I, parse
+from shadow.server.endpoints import InputT, parse
 from shadow.server.guard import SIGNED_IN, Access, requires
 
 routes = web.RouteTableDef()
 
+# Each path has a template, and the function whose result the template gets as `view`.
 _PAGES: dict[str, tuple[str, Callable[..., Awaitable[Any]]]] = {
     "/": ("overview.html", overview.read_overview),
     "/comparisons/{id}": ("comparison.html", comparisons.read_comparison),
@@ -41,17 +45,18 @@ _PAGES: dict[str, tuple[str, Callable[..., Awaitable[Any]]]] = {
     "/suites": ("suites.html", suites.list_runs),
     "/suites/{id}": ("suite.html", suites.read_run),
 }
-_STATIC = {"style.css": "text/css", "keys.js": "text/javascript", "icon.svg": "image/svg+xml"}
-# Remembers what a person signs with. It proves nothing.
-_NAME = "shadow_name"
+_STATIC_TYPES = {"style.css": "text/css", "keys.js": "text/javascript", "icon.svg": "image/svg+xml"}
+# This cookie remembers the name that a person last typed into a form. It is no proof of who they are.
+_NAME_COOKIE = "shadow_name"
 
 
 def show(request: web.Request, template: str, status: int = 200, **values: object) -> web.Response:
+    """Render a template as a response, with the values that every page needs added to `values`."""
     html = render(
         template,
         path=request.path,
         query={name: value for name, value in request.query.items() if value},
-        me=unquote(request.cookies.get(_NAME, "")),
+        me=unquote(request.cookies.get(_NAME_COOKIE, "")),
         signed_in=request.get(SIGNED_IN, False),
         **values,
     )
@@ -61,19 +66,24 @@ def show(request: web.Request, template: str, status: int = 200, **values: objec
 
 
 def problem(request: web.Request, status: int, message: str) -> web.Response:
+    """Render the page that explains an error."""
     return show(request, "problem.html", status, heading=HTTPStatus(status).phrase, message=message)
 
 
-async def read_form(shape: type[I], request: web.Request, **more: object) -> I:
-    """An empty field is one that was not given."""
+async def read_form(shape: type[InputT], request: web.Request, **more: object) -> InputT:
+    """Validate the query, the posted form, the path's fields and `more` as `shape`.
+
+    An empty field counts as not given. Raises InvalidInput.
+    """
     fields = {**request.query, **await _posted(request), **request.match_info}
     return parse(shape, {name: value for name, value in fields.items() if value != ""} | more)
 
 
 def see(location: str, by: str | None = None) -> web.Response:
+    """Redirect with 303 See Other, and remember the name `by` for the person's next form."""
     response = web.Response(status=303, headers={"Location": location})
     if by:
-        response.set_cookie(_NAME, quote(by), max_age=365 * 86_400, httponly=True, samesite="Lax")
+        response.set_cookie(_NAME_COOKIE, quote(by), max_age=365 * 86_400, httponly=True, samesite="Lax")
     return response
 
 
@@ -85,6 +95,7 @@ async def _posted(request: web.Request) -> dict[str, object]:
 
 
 def _add_page(path: str, template: str, function: Callable[..., Awaitable[Any]]) -> None:
+    """Register a GET route that calls `function` and renders its result in `template`."""
     shape = get_type_hints(function).get("given")
 
     @routes.get(path)
@@ -108,6 +119,7 @@ async def download_task(request: web.Request) -> web.StreamResponse:
 
 @routes.get("/review")
 async def next_to_review(request: web.Request) -> web.StreamResponse:
+    """Show the next answer to label, or first ask for the person's name."""
     if not request.query.get("by", "").strip():
         return show(request, "reviewer.html")
     given = await read_form(review.Asking, request)
@@ -118,6 +130,7 @@ async def next_to_review(request: web.Request) -> web.StreamResponse:
 
 @routes.post("/review")
 async def label(request: web.Request) -> web.StreamResponse:
+    """Store a person's scores, and redirect to the next answer."""
     form = await _posted(request)
     scores = {name.removeprefix("score."): form[name] for name in form if name.startswith("score.")}
     given = await read_form(review.Scored, request, scores=scores)
@@ -127,6 +140,7 @@ async def label(request: web.Request) -> web.StreamResponse:
 
 @routes.post("/comparisons/{id}/approve")
 async def approve(request: web.Request) -> web.StreamResponse:
+    """Approve the comparison that the person was shown, unless a newer one has replaced it."""
     backend = request.app[BACKEND]
     comparison = await backend.gates.by_id(request.match_info["id"])
     given = await read_form(verdicts.Signed, request, name=comparison.candidate, version=comparison.version)
@@ -139,21 +153,23 @@ async def approve(request: web.Request) -> web.StreamResponse:
 @routes.post("/incidents/{id}/acknowledge")
 async def acknowledge(request: web.Request) -> web.StreamResponse:
     given = await read_form(alerts.Acknowledging, request)
-    return see((await alerts.acknowledge_incident(request.app[BACKEND], given)).path, given.by)
+    incident = await alerts.acknowledge_incident(request.app[BACKEND], given)
+    return see(incident.path, given.by)
 
 
 @routes.post("/incidents/{id}/silence")
 async def silence(request: web.Request) -> web.StreamResponse:
     given = await read_form(alerts.Silencing, request)
-    return see((await alerts.silence_incident(request.app[BACKEND], given)).path, given.by)
+    incident = await alerts.silence_incident(request.app[BACKEND], given)
+    return see(incident.path, given.by)
 
 
 @routes.get("/static/{name}")
 @requires(Access.OPEN)
 async def static_file(request: web.Request) -> web.StreamResponse:
     name = request.match_info["name"]
-    if name not in _STATIC:
+    if name not in _STATIC_TYPES:
         raise web.HTTPNotFound
     return web.Response(
-        text=static(name), content_type=_STATIC[name], headers={"Cache-Control": "max-age=300"}
+        text=static(name), content_type=_STATIC_TYPES[name], headers={"Cache-Control": "max-age=300"}
     )
