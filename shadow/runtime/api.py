@@ -1,4 +1,4 @@
-"""The server's routes as typed calls."""
+"""A typed client for the server's JSON routes."""
 
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import asdict, dataclass
@@ -22,12 +22,16 @@ from shadow.storage.pairs import Page, Pair
 if TYPE_CHECKING:
     from shadow.reports.comparison_view import ComparisonView
 
-T = TypeVar("T")
+ShapeT = TypeVar("ShapeT")
 
 
 @dataclass(frozen=True, slots=True)
 class Api:
-    """A call that the server refuses raises UserError in the server's words, or Unavailable if it is away."""
+    """A client of one server.
+
+    A call that the server rejects raises UserError with the server's message. It raises Unavailable if the
+    server cannot be reached or answers with a 5xx status.
+    """
 
     session: aiohttp.ClientSession
     url: str
@@ -36,7 +40,7 @@ class Api:
         return await self.get(Status, "/status")
 
     async def candidate_name(self, name: str | None) -> str:
-        """Returns the name that was given, or else that of the only candidate."""
+        """Return the name that was given, or else that of the only candidate."""
         if name is not None:
             return name
         names = list(await self.get(dict[str, Any], "/candidates"))
@@ -59,14 +63,16 @@ class Api:
         by: str,
         reason: str,
     ) -> Report:
+        """Approve or restart a candidate's comparison, recording who did it and why."""
         path = await self._candidate_path(candidate, action)
         return await self.post(Report, path, version=version, by=by, reason=reason)
 
     async def numbers(self, candidate: str | None) -> Numbers:
+        """Return the pairs that a candidate's verdict rests on, as columns of numbers."""
         return await self.get(Numbers, await self._candidate_path(candidate, "numbers"))
 
     async def current_comparison(self, candidate: str | None) -> str:
-        """Returns the id of the candidate's current comparison."""
+        """Return the id of the candidate's current comparison."""
         report = await self.verdict(candidate)
         if report.comparison is None:
             raise UserError(f"{report.candidate}: {report.reasons[0]}")
@@ -81,7 +87,7 @@ class Api:
     async def pages(
         self, comparison: str | None, size: int, since: str | None = None, until: str | None = None
     ) -> AsyncIterator[Page]:
-        """Yields a comparison's pairs, or else production's samples, from the newest back."""
+        """Yield a comparison's pairs, or else production's samples, from the newest back."""
         path = _path("comparisons", comparison, "pairs") if comparison else "/samples"
         cursor = None
         while True:
@@ -92,6 +98,7 @@ class Api:
                 return
 
     async def request_options(self, pairs: Sequence[Pair]) -> dict[str, RequestOptions]:
+        """Return the redacted path and options of each pair's request, by sample id."""
         keys = [(pair.captured_at.isoformat(), pair.id) for pair in pairs]
         return await self.post(dict[str, RequestOptions], "/envelopes", samples=keys)
 
@@ -99,7 +106,7 @@ class Api:
         return await self.get(list[LabelledAnswer], "/labels")
 
     async def add_labels(self, labels: Sequence[Label]) -> None:
-        """Stores labels. A person's later label of an answer replaces their earlier one."""
+        """Store labels. A person's later label of an answer replaces their earlier one."""
         for start in range(0, len(labels), BATCH):
             await self.post(object, "/labels", labels=list(map(asdict, labels[start : start + BATCH])))
 
@@ -130,12 +137,13 @@ class Api:
     async def replace_baselines(self, by: str, reason: str) -> Baselines:
         return await self.post(Baselines, "/baseline/replace", by=by, reason=reason)
 
-    async def get(self, shape: type[T], path: str, /, **query: str | int | float | None) -> T:
-        """Calls a path under /api/v1, and reads its answer as `shape`."""
+    async def get(self, shape: type[ShapeT], path: str, /, **query: str | int | float | None) -> ShapeT:
+        """Call a path under /api/v1, and read its answer as `shape`."""
         given = {name: str(value) for name, value in query.items() if value is not None}
         return TypeAdapter(shape).validate_json(await self._call("GET", path, params=given))
 
-    async def post(self, shape: type[T], path: str, /, **body: object) -> T:
+    async def post(self, shape: type[ShapeT], path: str, /, **body: object) -> ShapeT:
+        """Post `body` as JSON to a path under /api/v1, and read its answer as `shape`."""
         return TypeAdapter(shape).validate_json(await self._call("POST", path, json=body))
 
     async def _candidate_path(self, name: str | None, action: str) -> str:
@@ -146,8 +154,8 @@ class Api:
             async with self.session.request(method, f"{self.url}/api/v1{path}", **options) as response:
                 if response.ok:
                     return await response.read()
-                explained = response.content_type == "application/json"
-                message = (await response.json()).get("error") if explained else None
+                is_json = response.content_type == "application/json"
+                message = (await response.json()).get("error") if is_json else None
         except (aiohttp.ClientError, TimeoutError) as error:
             raise Unavailable(f"server {self.url}: {error or 'it timed out'}.") from None
         if response.status >= 500:

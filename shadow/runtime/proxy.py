@@ -1,4 +1,4 @@
-"""The proxy's processes: listeners, workers, signals and the admin port."""
+"""Runs the proxy's processes: its listeners, workers, signals and admin port."""
 
 import asyncio
 import gc
@@ -26,7 +26,7 @@ from shadow.core.sockets import bind
 
 log = structlog.get_logger()
 
-_TICK = 0.1
+_TICK_SECONDS = 0.1
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
@@ -40,13 +40,13 @@ def run_proxy(load: Callable[[], Config]) -> None:
 
 
 class _Proxy:
-    """What every worker starts from. Workers are forked, and so share the sockets and the counts."""
+    """The state that every worker starts from. Workers are forked, so they share sockets and counters."""
 
     def __init__(self, load: Callable[[], Config]) -> None:
         self._load = load
         self.config = self._read_config()
         self._stopping = self._reload_wanted = False
-        self._supervisor: int | None = None
+        self._supervisor_pid: int | None = None
         for number in (*_STOP_SIGNALS, signal.SIGHUP):
             signal.signal(number, self._note_signal)
         _raise_file_limit()
@@ -67,7 +67,7 @@ class _Proxy:
             production=self.config.production.url,
             rate=self.config.sampling.rate,
         )
-        # Spares the collector from walking every imported module while requests wait.
+        # Freezing spares the garbage collector from walking every imported module while requests wait.
         gc.freeze()
 
     def _note_signal(self, number: int, _: object) -> None:
@@ -85,6 +85,7 @@ class _Proxy:
         return config
 
     def _reload(self) -> None:
+        """Load the config again, keeping the last good one on an error. Some changes need a restart."""
         self._reload_wanted = False
         try:
             config = self._read_config()
@@ -104,7 +105,7 @@ class _Proxy:
 
     def supervise(self) -> None:
         """Keep the workers alive, and pass signals on to them."""
-        self._supervisor = os.getpid()
+        self._supervisor_pid = os.getpid()
         workers = [self._fork(index) for index in range(self.config.proxy.workers)]
         while not self._stopping:
             if self._reload_wanted:
@@ -116,7 +117,7 @@ class _Proxy:
                 if not worker.is_alive() and not self._stopping:
                     log.error("worker died; starting another", exit_status=worker.exitcode)
                     workers[index] = self._fork(index)
-            time.sleep(2 * _TICK)
+            time.sleep(2 * _TICK_SECONDS)
         for listener in (self._traffic, *self._tools.values()):
             listener.close()
         for worker in workers:
@@ -130,16 +131,19 @@ class _Proxy:
         return worker
 
     def work(self, index: int) -> None:
+        """Serve as the worker with this index, and block until it is stopped."""
         uvloop.run(self._serve(index))
 
     async def _serve(self, index: int) -> None:
         config = self.config
         async with AsyncExitStack() as queues:
             queue = await queues.enter_async_context(open_queue(config.queue, config.data_dir))
-            counters, recorder, totals = self._totals.counters(index), None, [self._totals]
+            counters = self._totals.counters(index)
+            recorder = None
+            totals = [self._totals]
             if self._tools:
-                calls = await queues.enter_async_context(open_tool_queue(config.queue, config.data_dir))
-                recorder = Recorder(calls, self._call_totals.counters(index))
+                call_queue = await queues.enter_async_context(open_tool_queue(config.queue, config.data_dir))
+                recorder = Recorder(call_queue, self._call_totals.counters(index))
                 recorder.configure(config.tools, config.proxy, config.sampling)
                 await recorder.start(self._tools)
                 totals.append(self._call_totals)
@@ -158,14 +162,14 @@ class _Proxy:
             await admin.setup()
             await web.SockSite(admin, self._admin).start()
             # A worker whose supervisor was killed must not keep the port from its successor.
-            while not self._stopping and self._supervisor in (None, os.getppid()):
+            while not self._stopping and self._supervisor_pid in (None, os.getppid()):
                 if self._reload_wanted:
                     await asyncio.to_thread(self._reload)
                     sidecar.configure(self.config.production, self.config.proxy, self.config.sampling)
                     if recorder:
                         recorder.configure(self.config.tools, self.config.proxy, self.config.sampling)
                 sidecar.publish_gauges()
-                await asyncio.sleep(_TICK)
+                await asyncio.sleep(_TICK_SECONDS)
             log.info("proxy draining", open_requests=sidecar.relay.open_requests)
             await sidecar.stop()
             await admin.cleanup()
@@ -176,11 +180,9 @@ def _admin_app(sidecar: Sidecar, totals: list[Totals]) -> web.Application:
         return web.Response(text="ok\n")
 
     async def readyz(_: web.Request) -> web.Response:
-        return (
-            web.Response(status=503, text="draining\n")
-            if sidecar.relay.draining
-            else web.Response(text="ok\n")
-        )
+        if sidecar.relay.draining:
+            return web.Response(status=503, text="draining\n")
+        return web.Response(text="ok\n")
 
     async def metrics(_: web.Request) -> web.Response:
         sidecar.publish_gauges()
@@ -193,12 +195,15 @@ def _admin_app(sidecar: Sidecar, totals: list[Totals]) -> web.Application:
 
 
 def _fixed_at_start(config: Config) -> tuple[object, ...]:
+    """Return the settings that a reload cannot change."""
     proxy, tools = config.proxy, [(tool.name, tool.record_listen) for tool in config.tools]
     return proxy.listen, proxy.admin_listen, proxy.workers, config.data_dir, config.queue, tools
 
 
 def _raise_file_limit() -> None:
-    """A stream takes two descriptors, and the usual soft limit is 1,024."""
+    """Raise the limit on open files, since a stream takes two and the usual soft limit is 1,024."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    # A negative hard limit means that there is none.
+    wanted = max(soft, 65536) if hard < 0 else hard
     with suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 65536) if hard < 0 else hard, hard))
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

@@ -32,7 +32,11 @@ _STOP_SECONDS = 10
 
 
 def run(load: Callable[[], Config], *, evaluate: bool, serve: bool) -> None:
-    """Until SIGTERM or SIGINT. SIGHUP calls `load` again, and keeps the last good config."""
+    """Run the evaluator, the server or both until SIGTERM or SIGINT.
+
+    SIGHUP calls `load` again, and keeps the last good config if that fails. Raises UserError if the services
+    cannot start.
+    """
     disable_created_metrics()  # type: ignore[no-untyped-call]
     uvloop.run(_run(load, evaluate, serve))
 
@@ -61,12 +65,16 @@ async def _run(load: Callable[[], Config], evaluate: bool, serve: bool) -> None:
             queue = await stack.enter_async_context(open_queue(config.queue, config.data_dir))
             gateway = await stack.enter_async_context(open_gateway(config, store)) if config.tools else None
             evaluator = Worker(config, queue, store, gateway)
-            if address := config.evaluator.admin_listen:
+            address = config.evaluator.admin_listen
+            if address:
                 await stack.enter_async_context(listening(_admin_app(), address, "evaluator.admin_listen"))
 
         async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(loops.run(backend))] if backend else []
-            tasks += [group.create_task(evaluator.run())] if evaluator else []
+            tasks = []
+            if backend:
+                tasks.append(group.create_task(loops.run(backend)))
+            if evaluator:
+                tasks.append(group.create_task(evaluator.run()))
             while await signals.get() == signal.SIGHUP:
                 await _reload(load, backend, evaluator)
             for task in tasks:
@@ -75,13 +83,20 @@ async def _run(load: Callable[[], Config], evaluate: bool, serve: bool) -> None:
 
 
 async def _await_end(cancelled: list[asyncio.Task[None]]) -> None:
-    """Before Python 3.12 a library's `wait_for` can swallow a cancellation, so it may need repeating."""
-    while (await asyncio.wait(cancelled, timeout=_STOP_SECONDS))[1]:
+    """Wait for cancelled tasks to end, and cancel every task again while any of them lingers.
+
+    Before Python 3.12 a library's `wait_for` can swallow a cancellation.
+    """
+    while True:
+        _, pending = await asyncio.wait(cancelled, timeout=_STOP_SECONDS)
+        if not pending:
+            return
         for task in asyncio.all_tasks() - {asyncio.current_task()}:
             task.cancel()
 
 
 async def _open_store(stack: AsyncExitStack, config: Config) -> Store:
+    """Open the store, waiting up to _BUSY_SECONDS while another process has it. Raises UserError."""
     deadline = time.monotonic() + _BUSY_SECONDS
     while True:
         try:

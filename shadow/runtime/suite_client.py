@@ -1,4 +1,4 @@
-"""What the suite commands ask of the server: to store a run, tasks from live traffic, and past runs."""
+"""Calls the server for the suite commands: to store a run, draft tasks and read past runs."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -21,13 +21,16 @@ _BATCH_BYTES = 3 * 2**20
 
 
 async def upload(config: Config, run: Run, baseline: Run | None, summary: Summary) -> None:
-    """The summary goes last, so a run is listed only once it is whole. Raises UserError."""
-    at, path = run.header.started_at.isoformat(), f"/suite-runs/{run.header.id}"
+    """Store a run on the server. Raises UserError.
+
+    The summary is sent last, so a run is listed only once all its trials are stored.
+    """
+    started_at, path = run.header.started_at.isoformat(), f"/suite-runs/{run.header.id}"
     async with connect(config) as api:
         for batch in _batches(_trials(run, baseline)):
-            await api.post(dict[str, Any], f"{path}/trials", started_at=at, trials=batch)
-        whole = to_jsonable_python({"summary": summary, "gate": config.gate})
-        await api.post(dict[str, Any], "/suite-runs", **whole)
+            await api.post(dict[str, Any], f"{path}/trials", started_at=started_at, trials=batch)
+        finished = to_jsonable_python({"summary": summary, "gate": config.gate})
+        await api.post(dict[str, Any], "/suite-runs", **finished)
 
 
 async def draft_tasks(
@@ -38,6 +41,7 @@ async def draft_tasks(
     worst: int,
     candidate: str | None,
 ) -> Drafts:
+    """Have the server draft tasks from pairs, an incident, thumbs down or the worst regressions."""
     async with connect(config) as api:
         if worst:
             candidate = await api.candidate_name(candidate)
@@ -46,7 +50,7 @@ async def draft_tasks(
 
 
 async def read_history(config: Config, suite: str) -> tuple[list[Past], list[Common]]:
-    """Returns the suite's stored runs, and what is common in production."""
+    """Return the suite's stored runs, and what is common in production."""
     async with connect(config) as api:
         summaries = await api.get(list[Summary], "/suite-runs", suite=suite)
         common = await api.get(list[Common], "/suite-coverage")
@@ -54,24 +58,29 @@ async def read_history(config: Config, suite: str) -> tuple[list[Past], list[Com
 
 
 def _trials(run: Run, baseline: Run | None) -> Iterator[StoredTrial]:
+    """Yield each trial as it is stored, with a baseline trial of the same task if there is one."""
     shared = shared_tasks(run, baseline) if baseline else {}
-    for each in run.trials:
-        planned, earlier = run.header.tasks[each.task_id], shared.get(each.task_id)
+    for trial in run.trials:
+        planned, baseline_trials = run.header.tasks[trial.task_id], shared.get(trial.task_id)
         yield StoredTrial(
-            run.header.sample(each.task_id, each.trial),
-            {"task": each.task_id, "kind": planned.kind, "purpose": planned.purpose},
-            each.transcript,
-            earlier[each.trial % len(earlier)].transcript if earlier else None,
+            run.header.sample(trial.task_id, trial.trial),
+            {"task": trial.task_id, "kind": planned.kind, "purpose": planned.purpose},
+            trial.transcript,
+            baseline_trials[trial.trial % len(baseline_trials)].transcript if baseline_trials else None,
         )
 
 
 def _batches(trials: Iterator[StoredTrial]) -> Iterator[list[JsonValue]]:
+    """Group trials into batches that fit one request, shortening any trial that is too large by itself."""
     batch: list[JsonValue] = []
     room = _BATCH_BYTES
     for trial in trials:
         value, longest = to_jsonable_python(trial), _BATCH_BYTES
-        while (size := len(json.dumps(value)) + 2) > _BATCH_BYTES and longest > 100:
-            value = _shortened(value, longest := longest // 2)
+        size = _size_in_batch(value)
+        while size > _BATCH_BYTES and longest > 100:
+            longest //= 2
+            value = _shortened(value, longest)
+            size = _size_in_batch(value)
         if batch and size > room:
             yield batch
             batch, room = [], _BATCH_BYTES
@@ -80,10 +89,16 @@ def _batches(trials: Iterator[StoredTrial]) -> Iterator[list[JsonValue]]:
     yield batch
 
 
+def _size_in_batch(value: JsonValue) -> int:
+    return len(json.dumps(value)) + len(", ")
+
+
 def _shortened(value: JsonValue, longest: int) -> JsonValue:
+    """Cut every string in a value to `longest` characters, and mark where it was cut."""
     if isinstance(value, dict):
-        return {name: _shortened(each, longest) for name, each in value.items()}
+        return {name: _shortened(item, longest) for name, item in value.items()}
     if isinstance(value, list):
-        return [_shortened(each, longest) for each in value]
-    too_long = isinstance(value, str) and len(value) > longest
-    return f"{str(value)[:longest]} [... the run's file has the rest]" if too_long else value
+        return [_shortened(item, longest) for item in value]
+    if isinstance(value, str) and len(value) > longest:
+        return f"{value[:longest]} [... the run's file has the rest]"
+    return value

@@ -1,4 +1,4 @@
-"""Keeps the two processes of `shadow run` alive. Neither's crash touches the other."""
+"""Keeps the two processes of `shadow run` alive. A crash of one does not affect the other."""
 
 import asyncio
 import signal
@@ -10,6 +10,7 @@ import structlog
 
 log = structlog.get_logger()
 
+# A command exits with this status after a UserError, such as a bad config.
 _BAD_USAGE = 2
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 15.0
 _NOT_EVALUATING = (
@@ -26,11 +27,14 @@ class Child:
         self._process: asyncio.subprocess.Process | None = None
 
     async def keep_alive(self, *, may_give_up: bool) -> None:
-        """Returns only if it `may_give_up` and its first start is refused. The child prints why."""
+        """Run the command, and restart it whenever it ends, with a longer pause after each quick failure.
+
+        Returns only if `may_give_up` is set and the first start exits with _BAD_USAGE. The child prints why.
+        """
         pause = _FIRST_PAUSE
         while True:
             is_first_start, began = self._process is None, time.monotonic()
-            # -P: a folder of the user's named like one of our packages must not stand in for it.
+            # -P keeps a user's folder from being imported in place of our package of the same name.
             self._process = await asyncio.create_subprocess_exec(
                 sys.executable, "-P", "-m", "shadow", *self._arguments
             )
@@ -45,18 +49,20 @@ class Child:
             log.error("restarting", command=" ".join(self._arguments), status=status)
 
     def signal(self, number: int) -> None:
+        """Send a signal to the process, if it is running."""
         if self._process:
             with suppress(ProcessLookupError):
                 self._process.send_signal(number)
 
     async def stop(self) -> None:
+        """Send SIGTERM, and wait for the process to end."""
         self.signal(signal.SIGTERM)
         if self._process:
             await self._process.wait()
 
 
 async def supervise(proxy: Child, services: Child) -> int:
-    """Runs until SIGTERM or SIGINT, passing SIGHUP on, and returns the exit status.
+    """Run both children until SIGTERM or SIGINT, passing SIGHUP on, and return the exit status.
 
     A proxy that cannot start ends the run. Nothing that goes wrong with the services stops the proxy.
     """
