@@ -34,6 +34,7 @@ _Version = Annotated[
 
 
 def build(only: str | None = None) -> typer.Typer:
+    """Build the Typer application. If `only` names a command, no other command is imported."""
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
     @app.callback()
@@ -42,7 +43,8 @@ def build(only: str | None = None) -> typer.Typer:
         logs.configure()
 
     panels = {name: panel for panel, names in _COMMANDS.items() for name in names}
-    for name in [only] if only in panels else panels:
+    wanted = [only] if only in panels else list(panels)
+    for name in wanted:
         identifier = name.replace("-", "_")
         module = import_module(f"shadow.cli.{identifier}")
         if hasattr(module, "app"):
@@ -53,6 +55,7 @@ def build(only: str | None = None) -> typer.Typer:
 
 
 def main() -> None:
+    """Run the command line. A UserError prints its message and exits with status 2."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -1,4 +1,4 @@
-"""`shadow alerts`"""
+"""`shadow alerts`: list, acknowledge and silence incidents, and send a test page."""
 
 import getpass
 from collections.abc import Awaitable, Callable
@@ -58,13 +58,13 @@ def list_incidents(only_open: OnlyOpen = False, as_json: AsJson = False, config:
 @app.command()
 def show(incident: Id, as_json: AsJson = False, config: ConfigPath = None) -> None:
     """Show what moved, with links to the worst examples."""
-    _show(lambda api: api.incident(_id(incident)), as_json, config)
+    _show(lambda api: api.incident(_parse_id(incident)), as_json, config)
 
 
 @app.command("ack")
 def acknowledge(incident: Id, by: By = None, as_json: AsJson = False, config: ConfigPath = None) -> None:
     """Say that you are on it."""
-    _show(lambda api: api.acknowledge(_id(incident), by or getpass.getuser()), as_json, config)
+    _show(lambda api: api.acknowledge(_parse_id(incident), by or getpass.getuser()), as_json, config)
 
 
 @app.command()
@@ -76,7 +76,7 @@ def silence(
     config: ConfigPath = None,
 ) -> None:
     """Page about neither an incident nor its return for a while."""
-    _show(lambda api: api.silence(_id(incident), by or getpass.getuser(), duration), as_json, config)
+    _show(lambda api: api.silence(_parse_id(incident), by or getpass.getuser(), duration), as_json, config)
 
 
 @app.command("test")
@@ -92,17 +92,19 @@ def send_test_page(
         print_json(answer)
     else:
         for receiver, failure in answer.failures.items():
-            out.print(f"{receiver}: {f'failed: {failure}' if failure else 'delivered'}.")
+            outcome = f"failed: {failure}" if failure else "delivered"
+            out.print(f"{receiver}: {outcome}.")
     raise typer.Exit(1 if any(answer.failures.values()) else 0)
 
 
-def _id(incident: str) -> str:
+def _parse_id(incident: str) -> str:
     if not incident.strip().isalnum():
         raise UserError(f"{incident!r} is not an incident's id. `shadow alerts` lists them.")
     return incident.strip().lower()
 
 
 def _show(call: "Callable[[Api], Awaitable[Incident]]", as_json: bool, config: Path | None) -> None:
+    """Make a call that returns an incident, and print the incident."""
     from shadow.alerts.payloads import Notification
 
     settings = load(config)
@@ -112,10 +114,11 @@ def _show(call: "Callable[[Api], Awaitable[Incident]]", as_json: bool, config: P
         return
     page = Notification(incident, settings.server.url)
     lines = [page.headline, *page.text.split("\n")]
-    if acknowledged := incident.acknowledged:
+    acknowledged, silenced = incident.acknowledged, incident.silenced
+    if acknowledged:
         lines.append(f"{acknowledged.by} acknowledged it at {acknowledged.at:%Y-%m-%d %H:%M} UTC.")
-    if silenced := incident.silenced:
+    if silenced:
         lines.append(f"{silenced.by} silenced it until {silenced.until:%Y-%m-%d %H:%M} UTC.")
     for line in lines:
-        # A slice's name comes from a request.
+        # A line may hold a slice's name, which comes from a request and so must be escaped.
         out.print(one_line(line), soft_wrap=True)

@@ -1,4 +1,4 @@
-"""`shadow baseline`"""
+"""`shadow baseline`: show or replace the baselines that drift is measured from."""
 
 import getpass
 from typing import Annotated
@@ -43,23 +43,27 @@ def baseline(
         return
     if baselines.metrics:
         table = Table("metric", "baseline", "a change of", "pages after about", box=None)
-        for each in baselines.metrics:
-            table.add_row(*_row(each, baselines.warm_up_units))
+        for metric_baseline in baselines.metrics:
+            table.add_row(*_row(metric_baseline, baselines.warm_up_units))
         out.print(table)
         out.print(f"\nThat allows {baselines.false_pages_per_month:g} false pages a month.")
     else:
         out.print(f"The warm-up has none of its {baselines.warm_up_units:,} units yet.")
-    for line in baselines.record:
-        who = f"{line.by} replaced the baseline" if line.by else "A warm-up began"
-        out.print(f"{line.at:%Y-%m-%d %H:%M} UTC  {who}: {line.reason}")
+    for entry in baselines.record:
+        who = f"{entry.by} replaced the baseline" if entry.by else "A warm-up began"
+        out.print(f"{entry.at:%Y-%m-%d %H:%M} UTC  {who}: {entry.reason}")
 
 
-def _row(each: MetricBaseline, needed: int) -> tuple[str, str, str, str]:
+def _row(baseline: MetricBaseline, warm_up_units: int) -> tuple[str, str, str, str]:
+    """Return a metric's cells: its name, its baseline, a change, and how soon that change would page."""
     from stats import counted, duration
 
-    scale = scale_of(each.metric)
-    standing = f"warming up: {each.units:,} of {needed:,}" if each.mean is None else scale.show(each.mean)
-    delay = "never: too small a change" if each.pinned else "not known yet"
-    if each.delay_units and each.delay_seconds:
-        delay = f"{counted(each.delay_units, 'unit')}, or {duration(each.delay_seconds)}"
-    return each.metric, standing, scale.show_change(scale.worsening * each.drop), delay
+    scale = scale_of(baseline.metric)
+    if baseline.mean is None:
+        standing = f"warming up: {baseline.units:,} of {warm_up_units:,}"
+    else:
+        standing = scale.show(baseline.mean)
+    delay = "never: too small a change" if baseline.pinned else "not known yet"
+    if baseline.delay_units and baseline.delay_seconds:
+        delay = f"{counted(baseline.delay_units, 'unit')}, or {duration(baseline.delay_seconds)}"
+    return baseline.metric, standing, scale.show_change(scale.worsening * baseline.drop), delay

@@ -1,3 +1,5 @@
+"""`shadow check`: test the config, the connections and the judges."""
+
 import asyncio
 
 import typer
@@ -20,7 +22,7 @@ def check(as_json: AsJson = False, config: ConfigPath = None) -> None:
     if as_json:
         print_json(checks)
     else:
-        for each in checks:
-            mark = Text("ok    ", "green") if each.ok else Text("failed", "bold red")
-            out.print(mark, f"{each.name}: {each.detail}", soft_wrap=True)
-    raise typer.Exit(0 if all(each.ok for each in checks) else 1)
+        for result in checks:
+            mark = Text("ok    ", "green") if result.ok else Text("failed", "bold red")
+            out.print(mark, f"{result.name}: {result.detail}", soft_wrap=True)
+    raise typer.Exit(0 if all(result.ok for result in checks) else 1)

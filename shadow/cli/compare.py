@@ -1,3 +1,5 @@
+"""`shadow compare`: give the verdict on a file of recorded pairs."""
+
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -28,7 +30,7 @@ def compare(
     from shadow.reports.terminal import exit_status, print_verdict
 
     settings = with_judges(load(config), judge)
-    settings = settings.model_copy(update={"gate": _gate(settings.gate, margin or [])})
+    settings = settings.model_copy(update={"gate": _with_margins(settings.gate, margin or [])})
     with Progress(console=err, transient=True, disable=not err.is_terminal) as progress:
         verdict = compare_file(file, settings, progress)
     if as_json:
@@ -38,7 +40,8 @@ def compare(
     raise typer.Exit(exit_status(verdict))
 
 
-def _gate(gate: "GateSettings", margins: list[str]) -> "GateSettings":
+def _with_margins(gate: "GateSettings", margins: list[str]) -> "GateSettings":
+    """Return the gate's settings with each METRIC=VALUE applied. Raises UserError for a bad one."""
     from pydantic import ValidationError
 
     from shadow.core.file_rows import column_name

@@ -1,4 +1,4 @@
-"""`shadow dead-letters`"""
+"""`shadow dead-letters`: list and resend the messages that the evaluator set aside."""
 
 from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
@@ -20,7 +20,7 @@ app = typer.Typer(help="List and resend messages that the evaluator set aside.",
 @app.command("list")
 def list_letters(config: ConfigPath = None, as_json: AsJson = False) -> None:
     """Show each dead letter and why it was set aside."""
-    letters = _ask(config, lambda queue: queue.dead_letters())
+    letters = _ask_queue(config, lambda queue: queue.dead_letters())
     if as_json:
         print_json({"dead_letters": letters})
     elif not letters:
@@ -46,18 +46,25 @@ def resend(
     """Put dead letters back on the queue, once their cause is fixed."""
 
     async def move(queue: Queue) -> list[DeadLetter]:
-        if ids and (unknown := set(ids) - {letter.id for letter in await queue.dead_letters()}):
-            raise UserError(f"{min(unknown)}: no such dead letter. `shadow dead-letters list` shows the ids.")
+        if ids:
+            unknown = set(ids) - {letter.id for letter in await queue.dead_letters()}
+            if unknown:
+                raise UserError(
+                    f"{min(unknown)}: no such dead letter. `shadow dead-letters list` shows the ids."
+                )
         return await queue.resend(ids or None)
 
-    letters = _ask(config, move)
+    letters = _ask_queue(config, move)
     if as_json:
         print_json({"resent": letters})
     else:
         out.print(f"Dead letters resent: {len(letters)}.")
 
 
-def _ask(path: Path | None, question: Callable[[Queue], Awaitable[list[DeadLetter]]]) -> list[DeadLetter]:
+def _ask_queue(
+    path: Path | None, question: Callable[[Queue], Awaitable[list[DeadLetter]]]
+) -> list[DeadLetter]:
+    """Open the queue of the config at `path`, and call `question` on it. Raises UserError if it is away."""
     import asyncio
 
     from shadow.config import load

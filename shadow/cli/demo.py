@@ -1,3 +1,5 @@
+"""`shadow demo`: run scripted agents through the whole pipeline."""
+
 import asyncio
 from typing import Annotated
 

@@ -1,3 +1,5 @@
+"""`shadow evaluate`: run the evaluator without the server."""
+
 from shadow.cli.options import ConfigPath
 
 

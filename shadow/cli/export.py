@@ -1,4 +1,4 @@
-"""`shadow export`: stored pairs as JSON Lines or CSV."""
+"""`shadow export`: write stored pairs as JSON Lines or CSV."""
 
 import sys
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ Output = Annotated[
     Path | None, typer.Option("--output", "-o", metavar="FILE", help="Where to write.", show_default="stdout")
 ]
 
-_PAGE = 500
+_PAGE_SIZE = 500
 
 
 def export(
@@ -50,7 +50,7 @@ def export(
 
     async def write_all(api: Api) -> int:
         chosen = None if production else comparison or await api.current_comparison(name)
-        pages = api.pages(chosen, _PAGE, since, until)
+        pages = api.pages(chosen, _PAGE_SIZE, since, until)
         first = await anext(pages)
         if first.scripted:
             err.print(SCRIPTED_WARNING)
@@ -64,11 +64,14 @@ def export(
                 count += len(page.pairs)
         return count
 
-    err.print(f"Exported {ask_server(settings, write_all):,} {'samples' if production else 'pairs'}.")
+    exported = ask_server(settings, write_all)
+    noun = "samples" if production else "pairs"
+    err.print(f"Exported {exported:,} {noun}.")
 
 
 @contextmanager
 def writing(path: Path | None, encoding: str = "utf-8") -> Iterator[TextIO]:
+    """Yield a private file to write, or stdout if `path` is None. Raises UserError if writing fails."""
     if path is None:
         yield sys.stdout
         return

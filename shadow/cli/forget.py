@@ -19,16 +19,16 @@ def forget(
     from stats import counted
 
     settings = load(config)
-    done = ask_server(settings, lambda api: api.forget(key))
+    forgotten = ask_server(settings, lambda api: api.forget(key))
     # The server may be on another machine, and suites keep their runs on the one that made them.
-    forget_in_files(settings.data_dir, done.ids)
+    forget_in_files(settings.data_dir, forgotten.ids)
     if as_json:
-        print_json(done)
+        print_json(forgotten)
         return
-    if done.samples:
-        out.print(f"Deleted the text of {counted(done.samples, 'sample')}.")
+    if forgotten.samples:
+        out.print(f"Deleted the text of {counted(forgotten.samples, 'sample')}.")
     else:
         out.print("No text is stored under that key: it was never sampled, has expired, or is misspelt.")
     out.print("\nWhat this cannot reach:")
-    for sentence in done.out_of_reach:
+    for sentence in forgotten.out_of_reach:
         out.print(f"- {sentence}", soft_wrap=True)

@@ -1,3 +1,5 @@
+"""`shadow gate`: give, await or approve a verdict, or restart a comparison."""
+
 import asyncio
 import time
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -38,12 +40,12 @@ def gate(
         raise UserError("--approve and --restart: choose one.")
     if approve and not (by and reason):
         raise UserError("--approve goes on record. Add --by NAME and --reason TEXT.")
-    settings, patience = load(config), _seconds(wait)
+    settings, wait_seconds = load(config), _seconds(wait)
     if approve or restart:
         action: Literal["approve", "restart"] = "approve" if approve else "restart"
         who, why = by or getpass.getuser(), reason or "no reason given"
         ask_server(settings, lambda api: api.put_on_record(name, action, version, who, why))
-    report = asyncio.run(_await_decision(settings, name, version, patience))
+    report = asyncio.run(_await_decision(settings, name, version, wait_seconds))
     if as_json:
         print_json(report)
     else:
@@ -53,25 +55,29 @@ def gate(
 
 
 async def _await_decision(
-    config: "Config", name: str | None, version: str | None, patience: float
+    config: "Config", name: str | None, version: str | None, wait_seconds: float
 ) -> "Report":
+    """Poll until the verdict is no longer `collecting` or the time is up, and return the last report.
+
+    Raises Unavailable only if the server is still away when the time is up.
+    """
     from shadow.core.errors import Unavailable
     from shadow.runtime.client import connect
 
-    deadline = time.monotonic() + patience
+    deadline = time.monotonic() + wait_seconds
     with err.status("Asking for the verdict") as progress:
         while True:
-            left = deadline - time.monotonic()
+            seconds_left = deadline - time.monotonic()
             try:
                 async with connect(config) as api:
                     report = await api.verdict(name, version)
-                if report.verdict != "collecting" or left <= 0:
+                if report.verdict != "collecting" or seconds_left <= 0:
                     return report
-                progress.update(f"Collecting: {report.pairs:,} pairs, {left:,.0f} s left")
+                progress.update(f"Collecting: {report.pairs:,} pairs, {seconds_left:,.0f} s left")
             except Unavailable:
-                if left <= 0:
+                if seconds_left <= 0:
                     raise
-            await asyncio.sleep(min(_POLL_SECONDS, left))
+            await asyncio.sleep(min(_POLL_SECONDS, seconds_left))
 
 
 def _seconds(duration: str | None) -> float:

@@ -1,3 +1,5 @@
+"""`shadow init`: write a starter config."""
+
 from importlib.resources import files
 from pathlib import Path
 

@@ -1,3 +1,5 @@
+"""`shadow plan`: estimate the samples, time and cost that a verdict needs."""
+
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -83,6 +85,7 @@ def plan(
 
 
 def _pilot(config: "Config", stored: bool, candidate: str | None, file: Path | None) -> "Pairs | None":
+    """Return the pairs to measure the variance on, from a file or the store, or None to assume it."""
     if file and (stored or candidate):
         raise UserError("--pilot and --stored: choose one.")
     if file:
@@ -101,6 +104,7 @@ def _pilot(config: "Config", stored: bool, candidate: str | None, file: Path | N
 
 
 def _rows(plan: "Plan", days: float) -> Iterator[tuple[str, str]]:
+    """Yield the label and the value of each row of the plan's table."""
     from stats import duration
 
     yield "Unpaired, one look", f"{plan.unpaired_per_arm:,} units a side"

@@ -1,4 +1,4 @@
-"""`shadow proxy`"""
+"""`shadow proxy`: run the proxy alone."""
 
 from shadow.cli.options import ConfigPath
 

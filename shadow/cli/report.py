@@ -1,4 +1,4 @@
-"""`shadow report`: a verdict and its evidence, to hand to someone."""
+"""`shadow report`: write a verdict and its evidence as a file to share."""
 
 import time
 from dataclasses import replace

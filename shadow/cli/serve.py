@@ -1,3 +1,5 @@
+"""`shadow serve`: run the server without the evaluator."""
+
 from shadow.cli.options import ConfigPath
 
 

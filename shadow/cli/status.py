@@ -1,3 +1,5 @@
+"""`shadow status`: show how many samples have reached each stage."""
+
 from dataclasses import asdict
 
 from shadow.cli.options import AsJson, ConfigPath, ask_server

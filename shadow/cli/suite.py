@@ -1,3 +1,5 @@
+"""`shadow suite`: run, score, add to and audit suites of tasks."""
+
 import asyncio
 import signal
 from pathlib import Path
@@ -53,29 +55,29 @@ def run(
     from stats import Verdict
 
     settings, suite = offline.moved(load(config), listen or ()), files.load(file)
-    chosen = {"trials": trials or suite.trials, "concurrency": concurrency or suite.concurrency}
+    overrides = {"trials": trials or suite.trials, "concurrency": concurrency or suite.concurrency}
     runner = Runner(
-        suite.model_copy(update=chosen), file, settings, Choices(tag or (), agent, version, fresh)
+        suite.model_copy(update=overrides), file, settings, Choices(tag or (), agent, version, fresh)
     )
-    earlier = runs.read(baseline) if baseline else None
-    done, path = asyncio.run(_with_progress(runner))
-    summary = summarise(done, earlier, settings.gate)
+    baseline_run = runs.read(baseline) if baseline else None
+    finished, path = asyncio.run(_with_progress(runner))
+    summary = summarise(finished, baseline_run, settings.gate)
     if as_json:
         print_json(summary)
     else:
-        print_run(done, summary)
+        print_run(finished, summary)
     err.print(f"\nThe run is in {path}", soft_wrap=True)
     if store:
         try:
-            asyncio.run(upload(settings, done, earlier, summary))
+            asyncio.run(upload(settings, finished, baseline_run, summary))
         except UserError as error:
             err.print(f"It was not stored: {error}")
     if keep:
         _write(keep, path.read_text("utf-8"))
     if junit:
-        _write(junit, suite_files.junit(done, summary))
+        _write(junit, suite_files.junit(finished, summary))
     if markdown:
-        _write(markdown, suite_files.markdown(done, summary))
+        _write(markdown, suite_files.markdown(finished, summary))
     raise typer.Exit(exit_status(Verdict(summary.verdict)))
 
 
@@ -124,9 +126,9 @@ def add(
     if not (pair or incident or thumbs_down or worst):
         raise UserError("suite add: nothing was chosen. Give --pair, --incident, --thumbs-down or --worst.")
     settings = load(config)
-    held = files.load(file).tasks if file.exists() else ()
+    existing_tasks = files.load(file).tasks if file.exists() else ()
     drafts = asyncio.run(draft_tasks(settings, pair or [], incident, thumbs_down, worst, candidate))
-    result = add_drafts(file, held, drafts)
+    result = add_drafts(file, existing_tasks, drafts)
     if as_json:
         print_json(result)
     else:
@@ -158,14 +160,17 @@ def audit(
     from shadow.suites.summary import tally
 
     settings, suite = load(config), files.load(file)
-    past: list[auditing.Past] = [(each.header, tally(each)) for each in map(runs.read, run or ())]
+    from_files: list[auditing.Past] = []
+    for path in run or ():
+        past_run = runs.read(path)
+        from_files.append((past_run.header, tally(past_run)))
     try:
-        kept, common = asyncio.run(read_history(settings, suite.name))
+        stored, common = asyncio.run(read_history(settings, suite.name))
     except Unavailable as error:
-        kept, common = [], []
+        stored, common = [], []
         err.print(f"Neither stored runs nor production's traffic were read: {error}")
-    distinct = {each[0].id: each for each in (*past, *kept)}
-    result = asyncio.run(auditing.audit(suite, file, settings, list(distinct.values()), common))
+    runs_by_id = {header.id: (header, results) for header, results in (*from_files, *stored)}
+    result = asyncio.run(auditing.audit(suite, file, settings, list(runs_by_id.values()), common))
     if as_json:
         print_json(result)
     else:
@@ -173,12 +178,13 @@ def audit(
 
 
 async def _with_progress(runner: "Runner") -> tuple["Run", Path]:
+    """Run a suite with a progress bar, and return the run and its file. An interruption exits with 130."""
     from rich.progress import MofNCompleteColumn, Progress
 
-    # Cancelling ends each trial's commands and runs its tear-down, as Ctrl-C does.
-    this = asyncio.current_task()
-    assert this
-    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, this.cancel)
+    # SIGTERM cancels the run, which ends each trial's commands and runs its tear-down, as Ctrl-C does.
+    main_task = asyncio.current_task()
+    assert main_task
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, main_task.cancel)
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     with Progress(*columns, console=err, transient=True, disable=not err.is_terminal) as progress:
 
