@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from shadow.storage.comparisons import GateEvent
 from shadow.storage.step_tally import Steps
 from stats import Verdict

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from shadow.config import model
+from shadow import config
 from shadow.core.errors import UserError
 from shadow.demo.agents import agent_app
 from shadow.demo.judge import judge_app
@@ -47,7 +47,7 @@ def test_help_imports_nothing_heavy():
 def test_a_mistake_in_the_config_is_named(tmp_path, text, message):
     (tmp_path / "c.toml").write_text(text)
     with pytest.raises(UserError) as error:
-        model.load(tmp_path / "c.toml")
+        config.load(tmp_path / "c.toml")
     assert message in str(error.value)
     assert "hunter2" not in str(error.value)
 
@@ -57,13 +57,13 @@ def test_the_environment_overrides_one_key_and_leaves_the_rest(tmp_path, monkeyp
         b"\xef\xbb\xbf[sampling]\r\nrate = 0.1\r\nsession_header = 'X-User'\r\n"
     )
     monkeypatch.setenv("SHADOW_SAMPLING__RATE", "0.5")
-    sampling = model.load(tmp_path / "c.toml").sampling
+    sampling = config.load(tmp_path / "c.toml").sampling
     assert (sampling.rate, sampling.session_header) == (0.5, "X-User")
 
 
 def test_init_writes_a_config_that_loads_and_overwrites_nothing(shadow):
     assert shadow.command("init", "--config", "new.toml").returncode == 0
-    assert model.load(shadow.folder / "new.toml").candidates[0].name == "v2"
+    assert config.load(shadow.folder / "new.toml").candidates[0].name == "v2"
     assert "shadow.toml" in one_line(shadow.command("init"))
 
 
