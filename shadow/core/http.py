@@ -28,7 +28,9 @@ class _Clock:
 
 
 async def _restart_clock(session: aiohttp.ClientSession, context: SimpleNamespace, event: object) -> None:
-    context.trace_request_ctx["clock"].restart()
+    # Only requests that `exchange` sends carry a clock.
+    if context.trace_request_ctx:
+        context.trace_request_ctx["clock"].restart()
 
 
 def open_session() -> aiohttp.ClientSession:
