@@ -189,6 +189,10 @@ class _Tap:
 
     def drop(self, reason: Drop) -> None:
         """A call that names its sample spoils that one alone. A bare count spoils all that were open."""
+        if self._undecided:
+            # An MCP message that was never read may be a sample's call, and `admit` has not counted it.
+            self._recorder.counters.count("seen")
+            self._recorder.counters.count("sampled")
         if self._sample:
             self._send(None, None)
         else:

@@ -155,6 +155,16 @@ async def test_a_call_too_large_to_keep_is_served_and_names_its_sample(rig):
     assert [(call.sample, call.request) for call in await rig.recorded()] == [(ID, None)]
 
 
+@pytest.mark.parametrize(("headers", "queued"), [(TIED, 1), (None, 0)], ids=["tied by header", "no header"])
+async def test_an_mcp_message_dropped_before_it_is_read_is_accounted_for(rig, headers, queued):
+    await rig.start(max_sample_size=1000)
+    message = json.dumps({"method": "tools/call", "params": {"arguments": {"note": "x" * 2000}}})
+    assert await rig.call("/mcp", headers, message) == "done"
+    assert len(await rig.recorded()) == queued
+    counts = [rig.totals[name] for name in ("seen", "sampled", "queued", "too_large", "untied")]
+    assert counts == [1, 1, queued, 1 - queued, 0]
+
+
 async def test_production_is_served_while_the_queue_is_frozen_and_the_loss_is_told(rig):
     await rig.start(buffer_size=5000)
     rig.calls.state = "frozen"
