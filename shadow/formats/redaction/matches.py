@@ -28,7 +28,14 @@ _NAMES_ANOTHER_NUMBER = re.compile(
     (?: [\W_] | number|num|no|id|code|is|was|号|是 ){0,8} \Z""",
     re.IGNORECASE | re.VERBOSE | re.ASCII,
 )
-
+# In "the card for my order is" and "for reference:", the last noun does not name the number that follows.
+_ASIDE = re.compile(
+    r"""\b (?: (?:for|on|with|in) [ ] (?:my|your|our|his|her|their|the|this|that) [ ] [a-z]+
+        | for [ ] (?:future[ ])? ref(?:erence)? )
+    (?: [ ](?:is|was) | [ ]?[:,] ) \W{0,4} \Z""",
+    re.IGNORECASE | re.VERBOSE | re.ASCII,
+)
+_CUE_REACH = 48
 
 _SIX_DIGITS = re.compile(r"[0-9](?:[ ()./-]{0,3}+[0-9]){5,}+")
 # How far a value reaches beyond its digits: an IBAN's letters, say, or a bracket and a plus sign.
@@ -53,14 +60,15 @@ def _long_numbers(text: str) -> list[tuple[int, int]]:
     return [number.span() for number in _SIX_DIGITS.finditer(text)]
 
 
-def follows(cue: re.Pattern[str], text: str, start: int, within: int = 48) -> bool:
+def follows(cue: re.Pattern[str], text: str, start: int, within: int = _CUE_REACH) -> bool:
     """Whether `cue` is found in the few characters before `start`."""
     return cue.search(text, max(0, start - within), start) is not None
 
 
 def is_named_as_something_else(text: str, start: int) -> bool:
     """Whether the words before a number call it an order, a version or the like."""
-    return follows(_NAMES_ANOTHER_NUMBER, text, start)
+    aside = _ASIDE.search(text, max(0, start - _CUE_REACH), start)
+    return follows(_NAMES_ANOTHER_NUMBER, text, aside.start() if aside else start)
 
 
 def digits_of(text: str) -> str:

@@ -159,7 +159,7 @@ async def test_graders_read_raw_answers_and_what_they_store_is_redacted(live):
         "type": "json_schema",
         "json_schema": {"properties": {"note": {"maxLength": 3}}},
     }
-    valid = '{"reference": 4111111111111111}'
+    valid = '{"paid_with": 4111111111111111}'
     agents = {"twin": lambda question: valid, "saboteur": lambda question: f'{{"note": "{card}"}}'}
     await live.start(
         agents, graders=[forbids | {"zero_tolerance": True}, is_json], gate={"margins": {"hard_fail": 0.05}}
