@@ -28,7 +28,9 @@ PLACES = (
     "api_key",
     "client_secret",
 )
-SECRETS = {place: f"planted{number}-{place}-7f3a9c" for number, place in enumerate(PLACES)}
+# Every secret begins with this. It is no word, so the judges' rubric cannot hold it.
+MARK = "xqplanted"
+SECRETS = {place: f"{MARK}{number}-{place}-7f3a9c" for number, place in enumerate(PLACES)}
 EMAIL = "ada.lovelace@example.com"
 
 
@@ -110,7 +112,7 @@ def test_no_planted_secret_reaches_the_queue_the_store_the_log_a_judge_or_a_cand
     assert "Really?" in places["store"]
     assert (len(to_candidate), len(to_judge)) == (3, 6)
     for name, text in {"queue": queued, **places}.items():
-        assert "planted" not in text, name
+        assert MARK not in text, name
         assert digest(EMAIL) not in text, name
     assert [name for name, text in places.items() if EMAIL in text] == []
     assert {stat.S_IMODE(folder.stat().st_mode) for folder in (data, data / "store")} == {0o700}
