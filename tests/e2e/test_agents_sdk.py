@@ -12,7 +12,8 @@ from openai import AsyncOpenAI
 
 from tests.waiting import eventually
 
-RUNS = 280
+# A run is one unit, and the default margin on cost takes 472 units of a twin to pass.
+RUNS = 500
 GRADER = {"name": "right", "type": "pattern", "pattern": "Friday"}
 
 
