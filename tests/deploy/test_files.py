@@ -13,7 +13,7 @@ from packaging.utils import canonicalize_name
 from sampler.queue.kafka import KafkaQueue
 from sampler.settings import split_listen
 from shadow.config import load
-from shadow.gate.evidence import CHOSEN_SKIPS
+from shadow.core.skips import CHOSEN_SKIPS
 from tests.absent import ROOT
 from tests.deploy.files import DEPLOY, SECRETS, compose, kustomize, pod, read, rules, run, targets
 

@@ -15,7 +15,8 @@ from judges.panel import Panel
 from judges.settings import JudgeSettings, PanelSettings
 from judges.transcript import Answer, Step, ToolCall
 from sampler.messages import Request
-from shadow.candidates.http import Candidate
+from shadow.candidates.case import Case
+from shadow.candidates.http import HttpCandidate
 from shadow.config.candidates import CandidateSettings
 from shadow.config.redaction import RedactionSettings
 from shadow.demo.agents import KINDS, agent_app
@@ -56,12 +57,14 @@ def refund_due(body):
 async def converse(url, bodies, headers=()):
     """Each task with its answer, priced and redacted as the evaluator would."""
     reader, redactor, exchanges = Reader(), Redactor(RedactionSettings()), []
-    async with Candidate(CandidateSettings(name="agent", url=url)) as agent:
-        for request in map(request_of, bodies):
-            task, answer = reader.task(request), reader.answer(request, await agent.send(request, headers))
+    settings = CandidateSettings(name="agent", url=url)
+    async with HttpCandidate(settings, reader, Prices(PRICES)) as agent:
+        for number, body in enumerate(bodies):
+            request = replace(request_of(body), headers=headers)
+            task = reader.task(request)
+            answer = await agent.ask(Case(str(number), task, None, request), settings.timeout)
             redaction = redactor.begin()
-            priced = replace(answer, cost=Prices(PRICES).cost(answer, task))
-            exchanges.append((redaction.task(task), redaction.answer(priced)))
+            exchanges.append((redaction.task(task), redaction.answer(answer)))
     return exchanges
 
 
