@@ -99,7 +99,9 @@ def _pilot(config: "Config", stored: bool, candidate: str | None, file: Path | N
         rows, _ = as_rows(recorded)
         return as_pairs(rows, config.gate)
     if stored or candidate:
-        return ask_server(config, lambda api: api.numbers(candidate)).as_pairs()
+        from shadow.gate.batch import numbers_as_pairs
+
+        return numbers_as_pairs(ask_server(config, lambda api: api.numbers(candidate)))
     return None
 
 

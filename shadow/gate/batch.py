@@ -10,7 +10,7 @@ import numpy as np
 
 from shadow.core.metrics import is_tested
 from shadow.core.skips import Cause, cause_of, with_skips
-from shadow.gate.report import SCRIPTED_WARNING
+from shadow.gate.report import SCRIPTED_WARNING, Numbers
 from stats import Circumstances, GateSettings, Linker, Pairs, Verdict, decide
 from stats.store import PairRow
 
@@ -56,6 +56,15 @@ def as_pairs(rows: Sequence[PairRow], settings: GateSettings, dimensions: Sequen
         _columns([row.slices for row in kept], "", object),
     )
     return Linker(settings).linked(pairs, np.array([row.thread for row in kept], dtype=object))
+
+
+def numbers_as_pairs(numbers: Numbers) -> Pairs:
+    """Turns the columns that the server sent back into those that the statistics read."""
+    production = {name: np.array(values, dtype=float) for name, values in numbers.production.items()}
+    candidate = {name: np.array(values, dtype=float) for name, values in numbers.candidate.items()}
+    return Pairs(
+        np.array(numbers.captured_at), np.array(numbers.sessions, dtype=object), production, candidate
+    )
 
 
 def with_warnings(verdict: Verdict, warnings: Sequence[str], *, scripted: bool) -> Verdict:

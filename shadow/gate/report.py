@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from shadow.storage.comparisons import GateEvent
 from shadow.storage.step_tally import Steps
 from stats import Verdict
@@ -52,12 +50,3 @@ class Numbers:
         production = {name: column.tolist() for name, column in pairs.production.items()}
         candidate = {name: column.tolist() for name, column in pairs.candidate.items()}
         return cls(pairs.captured_at.tolist(), pairs.sessions.tolist(), production, candidate)
-
-    def as_pairs(self) -> "Pairs":
-        # Commands that only show a verdict import this module, and should not wait for numpy.
-
-        from stats import Pairs
-
-        production = {name: np.array(values, dtype=float) for name, values in self.production.items()}
-        candidate = {name: np.array(values, dtype=float) for name, values in self.candidate.items()}
-        return Pairs(np.array(self.captured_at), np.array(self.sessions, dtype=object), production, candidate)

@@ -12,7 +12,7 @@ from shadow.gate.report import SCRIPTED_WARNING
 from shadow.reports import charts, differences
 from shadow.reports.escaping import markdown_text
 from shadow.reports.suite_tables import of_run
-from shadow.reports.verdict_view import VerdictView
+from shadow.reports.verdict_view import VerdictView, with_holds
 from shadow.storage.spend import total
 from stats import reasons, scale_of
 
@@ -94,6 +94,7 @@ _templates.globals.update(
     link=link,
     SCRIPTED_WARNING=SCRIPTED_WARNING,
     VerdictView=VerdictView,
+    with_holds=with_holds,
     static=static,
     total=total,
     outcomes=list(Outcome),

@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 from judges import ToolCall
 from shadow.reports import suite_tables
 from shadow.reports.escaping import markdown_text, printable
+from shadow.reports.verdict_view import with_holds
 from shadow.suites.conversation import SAY
 from shadow.suites.runs import Run, Trial
 from shadow.suites.summary import Summary
@@ -51,7 +52,8 @@ def markdown(run: Run, summary: Summary) -> str:
     """Writes the verdict, the run's tables, each trial that did not pass, and the settings."""
     header = run.header
     blocks = [f"# {markdown_text(f'{header.suite} on {header.label}')}: {summary.verdict}"]
-    blocks.append("\n".join(f"- {markdown_text(line)}" for line in (*summary.reasons, *summary.warnings)))
+    sentences = [*map(str, with_holds(summary.reasons, summary.holds)), *summary.warnings]
+    blocks.append("\n".join(f"- {markdown_text(sentence)}" for sentence in sentences))
     blocks += map(_table, suite_tables.of_run(summary))
     for trial in _in_order(run):
         if not trial.passed:

@@ -10,6 +10,7 @@ from rich.text import Text
 from shadow.reports import suite_tables
 from shadow.reports.console import out
 from shadow.reports.escaping import printable
+from shadow.reports.verdict_view import with_holds
 from shadow.suites.audit import Audit, Share
 from shadow.suites.runs import Run
 from shadow.suites.summary import Summary
@@ -25,7 +26,7 @@ def print_run(run: Run, summary: Summary) -> None:
     out.print(Text.assemble(title, (summary.verdict, _COLOURS.get(summary.verdict, "yellow")), style="bold"))
     out.print(_size(summary))
     out.print()
-    _print_list("-", summary.reasons)
+    _print_list("-", map(str, with_holds(summary.reasons, summary.holds)))
     _print_list("!", summary.warnings)
     for rows in suite_tables.of_run(summary):
         _print_table(rows)

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from shadow.reports.console import out
 from shadow.reports.escaping import one_line
-from shadow.reports.verdict_view import Reason, VerdictView
+from shadow.reports.verdict_view import VerdictView
 from shadow.storage.step_tally import Steps
 from stats import Decision, Finding, Verdict, counted, duration, moment, scale_of
 
@@ -29,7 +29,7 @@ def print_verdict(name: str, verdict: Verdict, steps: Steps | None = None) -> No
     covered = f" over {duration(span.end - span.start)} to {moment(span.end)}" if span else ""
     out.print(f"{counted(verdict.pairs, 'pair')}, {counted(verdict.units, 'unit')}{covered}")
     view = VerdictView(verdict)
-    _print_list("-", map(_with_code, view.reasons))
+    _print_list("-", map(str, view.reasons))
     _print_list("!", verdict.warnings)
     for table in (_metrics(verdict), _slices(verdict)):
         if table.row_count:
@@ -45,10 +45,6 @@ def print_verdict(name: str, verdict: Verdict, steps: Steps | None = None) -> No
         out.print(f"Win rate against production: {verdict.win_rate:.0%}.", style="dim")
     for note in view.small_print:
         out.print(note, style="dim")
-
-
-def _with_code(reason: Reason) -> str:
-    return f"[{reason.hold}] {reason.text}" if reason.hold else reason.text
 
 
 def _coloured(word: str) -> Text:

@@ -1,10 +1,10 @@
 """A verdict in the words and figures that the terminal, the pages and Markdown all show."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from shadow.gate.report import SCRIPTED_WARNING
-from stats import Decision, State, Verdict, scale_of
+from stats import Decision, Hold, State, Verdict, scale_of
 
 _UNDECIDED = "undecided"
 _ON_MISSING_SCORES = ("one_sided", "unscored")
@@ -17,6 +17,15 @@ class Reason:
     text: str
     hold: str = ""
 
+    def __str__(self) -> str:
+        return f"[{self.hold}] {self.text}" if self.hold else self.text
+
+
+def with_holds(reasons: Sequence[str], holds: Sequence[Hold]) -> list[Reason]:
+    """Lists every reason and every hold, once."""
+    codes = {hold.message: hold.code for hold in holds}
+    return [Reason(sentence, codes.get(sentence, "")) for sentence in dict.fromkeys([*reasons, *codes])]
+
 
 @dataclass(frozen=True, slots=True)
 class VerdictView:
@@ -26,10 +35,7 @@ class VerdictView:
 
     @property
     def reasons(self) -> list[Reason]:
-        """Lists every reason and every hold, once."""
-        codes = {hold.message: hold.code for hold in self.verdict.holds}
-        sentences = dict.fromkeys([*self.verdict.reasons, *codes])
-        return [Reason(sentence, codes.get(sentence, "")) for sentence in sentences]
+        return with_holds(self.verdict.reasons, self.verdict.holds)
 
     @property
     def brief_reasons(self) -> list[Reason]:

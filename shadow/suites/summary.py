@@ -13,6 +13,7 @@ from stats import (
     SCALES,
     Decision,
     GateSettings,
+    Hold,
     PairedResult,
     Pairs,
     PassRates,
@@ -62,6 +63,7 @@ class Summary(PassRates):
     run: Header
     results: Mapping[str, TaskResult]
     baseline: Against | None = None
+    holds: tuple[Hold, ...] = ()
 
 
 def summarise(run: Run, baseline: Run | None, gate: GateSettings) -> Summary:
@@ -69,7 +71,8 @@ def summarise(run: Run, baseline: Run | None, gate: GateSettings) -> Summary:
     results = tally(run)
     rates = pass_rates((result.passed for result in results.values()), gate.alpha)
     against = _compare(run, baseline, gate) if baseline else None
-    verdict, reasons = _decide(run, rates, against)
+    verdict, holds = _decide(run, against)
+    reasons = tuple(hold.message for hold in holds) or _passes(run, rates, against)
     return Summary(
         **{name: getattr(rates, name) for name in PassRates.__match_args__},
         verdict=verdict,
@@ -78,6 +81,7 @@ def summarise(run: Run, baseline: Run | None, gate: GateSettings) -> Summary:
         run=run.header,
         results=results,
         baseline=against,
+        holds=holds,
     )
 
 
@@ -101,18 +105,20 @@ def shared_tasks(run: Run, baseline: Run) -> dict[str, list[Trial]]:
     return shared
 
 
-def _decide(run: Run, rates: PassRates, against: Against | None) -> tuple[Decision, tuple[str, ...]]:
-    blocks = tuple(_blocks(run, against))
+def _decide(run: Run, against: Against | None) -> tuple[Decision, tuple[Hold, ...]]:
+    blocks = tuple(Hold("blocked", reason) for reason in _blocks(run, against))
     if blocks:
         return Decision.BLOCK, blocks
     doubts = tuple(_doubts(run, against))
-    if doubts:
-        return Decision.INCONCLUSIVE, doubts
+    return Decision.INCONCLUSIVE if doubts else Decision.PROMOTE, doubts
+
+
+def _passes(run: Run, rates: PassRates, against: Against | None) -> tuple[str, ...]:
     passed = sum(trial.passed is True for trial in run.trials)
     reasons = [f"{passed:,} of {counted(rates.trials, 'trial')} passed."]
     if against:
         reasons.append(f"Every gated metric is within its margin of {against.label}.")
-    return Decision.PROMOTE, tuple(reasons)
+    return tuple(reasons)
 
 
 def _compare(run: Run, baseline: Run, gate: GateSettings) -> Against:
@@ -183,25 +189,32 @@ def _blocks(run: Run, against: Against | None) -> Iterator[str]:
             yield f"{name} is worse than the baseline by more than its margin: {change}."
 
 
-def _doubts(run: Run, against: Against | None) -> Iterator[str]:
+def _doubts(run: Run, against: Against | None) -> Iterator[Hold]:
     """Yields each reason why the run is inconclusive."""
     unknown = [trial for trial in run.trials if trial.passed is None]
     if unknown:
-        yield f"A grader could not tell in {_where(unknown)}."
+        yield Hold("unscored", f"A grader could not tell in {_where(unknown)}.")
     if against is None:
         has_regression_tasks = any(task.purpose is Purpose.REGRESSION for task in run.header.tasks.values())
         if not has_regression_tasks and any(trial.passed is False for trial in run.trials):
-            yield "Capability tasks failed, and nothing says whether they used to pass. Give a --baseline."
+            yield Hold(
+                "no_baseline",
+                "Capability tasks failed, and nothing says whether they used to pass. Give a --baseline.",
+            )
         return
     undecided = [name for name, result in against.metrics.items() if result.state is State.UNDECIDED]
     passed = [name for name, result in against.metrics.items() if result.state is State.PASSED]
     if undecided:
-        yield (
+        yield Hold(
+            "undecided",
             f"{counted(against.tasks, 'task')} cannot show that the margin holds for {', '.join(undecided)}. "
-            "Add tasks, or widen [gate.margins]."
+            "Add tasks, or widen [gate.margins].",
         )
     elif not any(map(is_quality, passed)):
-        yield "No gated measure of quality could be compared with the baseline. Run the baseline again."
+        yield Hold(
+            "no_quality",
+            "No gated measure of quality could be compared with the baseline. Run the baseline again.",
+        )
 
 
 def _warnings(run: Run, baseline: Run | None, against: Against | None) -> Iterator[str]:

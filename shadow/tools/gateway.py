@@ -55,7 +55,7 @@ class Gateway:
 
     def reload(self, config: Config) -> None:
         if [(tool.name, tool.replay_listen) for tool in config.tools] != [
-            (name, each.settings.replay_listen) for name, each in self.listeners.items()
+            (name, listener.settings.replay_listen) for name, listener in self.listeners.items()
         ]:
             log.warning("changes to the names and listeners of [[tools]] need a restart")
         for tool in config.tools:

@@ -3,6 +3,7 @@
 import socket
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pytest
 
@@ -99,3 +100,7 @@ def test_check_says_what_works_and_how_to_fix_the_rest(shadow, services):
     assert failed.keys() == {"candidate down", "judge missing"}
     assert nowhere in failed["candidate down"]
     assert {check["name"] for check in checks} >= {"production", "queue", "store", "judge scripted-fair"}
+
+
+def test_the_version_is_printed(shadow):
+    assert shadow.command("--version").stdout == f"shadow {version('shadow-eval')}\n"

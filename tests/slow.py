@@ -1,0 +1,37 @@
+"""Marks as `slow` the tests that need a process, a broker, a store or a browser. `make test-fast` omits them."""
+
+import pytest
+
+_FIXTURES = {
+    "shadow",
+    "broker",
+    "kafka",
+    "clickhouse",
+    "browser",
+    "site",
+    "new_site",
+    "live",
+    "rig",
+    "opening",
+}
+_PATHS = (
+    "loadtest/",
+    "tests/deploy/",
+    "tests/e2e/",
+    "tests/judges/test_calibrate_command.py",
+    "tests/sampler/test_kafka.py",
+    "tests/sampler/test_process.py",
+    "tests/sampler/test_queue.py",
+    "tests/shadow/gate/test_gates.py",
+    "tests/shadow/live/",
+    "tests/shadow/server/test_guard.py",
+    "tests/shadow/worker/test_consumer.py",
+    "tests/stats/test_simulation.py",
+)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.nodeid.startswith(_PATHS) or _FIXTURES.intersection(item.fixturenames):
+            item.add_marker("slow")
