@@ -1,4 +1,4 @@
-"""Marks as `slow` the tests that need a process, a broker, a store or a browser. `make test-fast` omits them."""
+"""Marks as `slow` the tests that need a process, broker, store or browser, for `make test-fast` to omit."""
 
 import pytest
 
@@ -25,6 +25,8 @@ _PATHS = (
     "tests/shadow/gate/test_gates.py",
     "tests/shadow/live/",
     "tests/shadow/server/test_guard.py",
+    "tests/shadow/tools/test_tau_bench.py",
+    "tests/shadow/tools/test_ties.py",
     "tests/shadow/worker/test_consumer.py",
     "tests/stats/test_simulation.py",
 )
