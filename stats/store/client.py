@@ -147,7 +147,7 @@ async def open_store(settings: StoreSettings, data_dir: Path) -> AsyncIterator[S
 
 @cache
 def _sql(name: str) -> str:
-    return files("stats.store").joinpath(f"queries/{name}.sql").read_text().rstrip()
+    return files("shadow.storage").joinpath(f"queries/{name}.sql").read_text().rstrip()
 
 
 _readers: dict[type, Callable[[object], Any]] = {}
