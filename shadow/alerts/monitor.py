@@ -49,12 +49,18 @@ class DriftMonitor:
         return [self._signal(alarm) for alarm in (*self.watch.firing, *self.watch.resolved)]
 
     async def feed(
-        self, read: Read, until: datetime, settings: DriftSettings, gate: GateSettings, watches: int
+        self,
+        read: Read,
+        until: datetime,
+        now: datetime,
+        settings: DriftSettings,
+        gate: GateSettings,
+        watches: int,
     ) -> None:
         watch, horizon = self.watch, until.timestamp()
-        if watch.cursor > time.time() + CLOCK_TOLERANCE:
+        if watch.cursor > now.timestamp() + CLOCK_TOLERANCE:
             # A clock ran fast. Without this, nothing would be read until the time that it showed.
-            watch = self.watch = replace(watch, cursor=min(horizon, time.time()), open_sessions={})
+            watch = self.watch = replace(watch, cursor=min(horizon, now.timestamp()), open_sessions={})
         if horizon <= watch.cursor:
             return
         pairs = await read(moment(watch.cursor), until, BATCH)

@@ -57,19 +57,19 @@ class DriftMonitors:
         shares = 1 + bool(thumbs.watch.units) + len(comparisons)
         if record:
             read = partial(self._reader(production, config.gate, dimensions).production, record[-1].panel)
-            await production.feed(read, watermark, config.drift, config.gate, shares)
+            await production.feed(read, watermark, now, config.drift, config.gate, shares)
 
         # Thumbs are read in the order of their coming, once a slip of the finger has had time to be undone.
         delay = timedelta(seconds=config.alerts.thumbs_delay)
         if now - moment(thumbs.watch.cursor) >= 2 * delay:
             until = (now - delay).replace(microsecond=0)
-            await thumbs.feed(self._read_thumbs, until, config.drift, config.gate, shares)
+            await thumbs.feed(self._read_thumbs, until, now, config.drift, config.gate, shares)
 
         monitors = [production, thumbs]
         for each in comparisons:
             monitor = await self._monitor(each.id, Scope("candidate", each.candidate, each.id), BEGINNING)
             read = partial(self._reader(monitor, each.gate, each.dimensions).pairs, each.id)
-            await monitor.feed(read, watermark, config.drift, each.gate, shares)
+            await monitor.feed(read, watermark, now, config.drift, each.gate, shares)
             monitors.append(monitor)
         self._monitors = {monitor.subject: monitor for monitor in monitors}
         self._linkers = {

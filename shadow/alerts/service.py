@@ -115,7 +115,7 @@ class AlertService:
         self._checks_succeeding_since = awake = self._checks_succeeding_since or now
         config, store = self.config, self._store
         await self._load()
-        mark = await watermark.read(store, config.server.proxy_expiry)
+        mark = await watermark.read(store, config.server.proxy_expiry, now)
         self._lag = max((now - mark.at).total_seconds(), 0) if mark.clock else 0
         comparisons = [each for each in (await self._gates.current()).values() if each]
         monitors = await self._monitors.advance(config, self.dimensions, comparisons, mark.at, now)

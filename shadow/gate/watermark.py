@@ -1,10 +1,9 @@
 """How far the results are whole: the time before which no sample is still on its way."""
 
-import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 from shadow.core.clock import CLOCK_TOLERANCE
 from stats.store.client import Store
@@ -23,8 +22,9 @@ class Watermark:
     production_versions: tuple[str, ...] = ()
 
 
-async def read(store: Store, expiry: float) -> Watermark:
-    latest = moment(time.time() + CLOCK_TOLERANCE)
+async def read(store: Store, expiry: float, now: datetime | None = None) -> Watermark:
+    """Ignores heartbeats that claim to be from after `now`, which is the present by default."""
+    latest = (now or datetime.now(UTC)) + timedelta(seconds=CLOCK_TOLERANCE)
     heartbeats = await store.fetch(HeartbeatRow, "heartbeats", within=int(expiry) + 1, latest=latest)
     return watermark(heartbeats, expiry)
 

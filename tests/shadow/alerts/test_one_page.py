@@ -72,5 +72,7 @@ async def test_drift_is_still_watched_after_a_clock_ran_fast(store):
     monitor = await DriftMonitor.resume(store, "production:1", Scope("production"), 0)
     monitor.watch = replace(monitor.watch, cursor=now + 3600)
     for until in (now - 201, now):
-        await monitor.feed(read, moment(until), DriftSettings(warm_up_units=100), GateSettings(), 1)
+        await monitor.feed(
+            read, moment(until), moment(now), DriftSettings(warm_up_units=100), GateSettings(), 1
+        )
     assert [signal.metric for signal in monitor.signals] == ["correctness"]
