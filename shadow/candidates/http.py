@@ -12,7 +12,7 @@ from aiolimiter import AsyncLimiter
 
 from judges.transcript import Answer, Step
 from sampler.hosts import expects_client_host
-from sampler.messages import Headers, Request, Response
+from sampler.messages import Ending, Headers, Request, Response
 from sampler.tools import baggage
 from shadow.candidates.addressing import addressed, own_headers, without_user_headers
 from shadow.candidates.blame import Blame, may_be_overload, production_skip
@@ -126,22 +126,25 @@ class HttpCandidate:
         production = case.production or Answer()
         while True:
             async with AsyncExitStack() as stack:
-                turn = await self._take_turn(stack, longest_wait)
+                turn = await self._take_turn(stack, production.latency, longest_wait)
                 response, steps = await self._play_under_a_known_host(case, request, timeout)
+                timed_out = response.ending is Ending.TIMEOUT
                 if not may_be_overload(response):
                     self._pacer.answered(turn, response.latency, production.latency or response.latency)
-                elif not production.outcome.failed and self._pacer.failed(turn):
+                elif not production.outcome.failed and self._pacer.failed(turn, timed_out=timed_out):
                     continue
                 return response, steps
 
-    async def _take_turn(self, stack: AsyncExitStack, longest_wait: float | None) -> Turn:
+    async def _take_turn(
+        self, stack: AsyncExitStack, production_latency: float | None, longest_wait: float | None
+    ) -> Turn:
         # Once one request has waited in vain, those behind it need not find out for themselves.
         is_busy = longest_wait is not None and time.monotonic() < self._busy_until
         try:
             async with asyncio.timeout(_FIRST_PAUSE if is_busy else longest_wait):
                 if self._limiter:
                     await self._limiter.acquire()
-                return await stack.enter_async_context(self._pacer.turn())
+                return await stack.enter_async_context(self._pacer.turn(production_latency))
         except TimeoutError:
             if not is_busy:
                 self._busy_until = time.monotonic() + (longest_wait or 0)

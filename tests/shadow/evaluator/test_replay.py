@@ -1,5 +1,6 @@
 import asyncio
 import gzip
+import itertools
 import json
 import random
 import socket
@@ -481,6 +482,35 @@ async def test_a_backlog_is_paced_to_what_the_candidate_can_take(start, overload
     assert len(seen) < 240
     # All at once, a request would wait behind 24 others on average.
     assert statistics.median(answer.latency for answer in answers) < 0.2
+
+
+async def test_a_candidate_that_is_slow_under_any_load_is_soon_sent_many_at_once(start):
+    arrivals = []
+
+    async def slow(request):
+        arrivals.append(time.monotonic())
+        await asyncio.sleep(0.3)
+        return respond()
+
+    candidate, _ = await start(slow)
+    await asyncio.gather(*(candidate.answer(sample()) for _ in range(60)))
+    rounds = 1 + sum(later - earlier > 0.15 for earlier, later in itertools.pairwise(arrivals))
+    assert rounds <= 7
+
+
+async def test_requests_that_pile_up_behind_a_hang_excuse_no_timeout(start):
+    async def hang(request):
+        await asyncio.sleep(2)
+        return respond()
+
+    candidate, _ = await start(200, 200, 200, hang, hang, hang, hang, 200, timeout=1.5)
+    for _ in range(3):
+        await candidate.answer(sample())
+    replays = []
+    for _ in range(4):
+        replays.append(asyncio.create_task(candidate.answer(sample())))
+        await asyncio.sleep(0.3)
+    assert [answer.outcome for answer in await asyncio.gather(*replays)] == ["timeout"] * 4
 
 
 async def test_a_candidate_that_fails_at_random_is_still_charged_under_a_backlog(start):
