@@ -4,7 +4,6 @@ DRILL_SECONDS is how long a fault lasts. The default is for CI, and `make drills
 """
 
 import asyncio
-import itertools
 import os
 import threading
 import time
@@ -33,10 +32,13 @@ class Switch:
 
     def __init__(self):
         self.fault, self.delay, self.faults, self.in_flight = None, 0, 0, 0
+        # The fault that each sample's latest replay met, or None.
+        self.last_met = {}
 
     def around(self, app):
         @web.middleware
         async def middleware(request, handler):
+            self.last_met[request.headers.get("X-Shadow-Id")] = self.fault
             if self.fault:
                 self.faults += 1
                 return await self.fault(request)
@@ -92,7 +94,9 @@ class Drill:
         stop = threading.Event()
 
         def send():
-            for body in itertools.islice(itertools.cycle(customers.requests(200)), _MOST_REQUESTS):
+            for number in range(_MOST_REQUESTS):
+                # Each request is another customer's, since the gate counts repeats as one unit.
+                (body,) = customers.requests(1, seed=number)
                 try:
                     self.replies[self.shadow.ask(body | self.extra).status_code] += 1
                 except requests.RequestException:
@@ -114,8 +118,14 @@ class Drill:
     def check_ledger(self, *reasons, more=0):
         """No client saw an error, and each sample is stored once or counted under one of `reasons`."""
         assert self.replies.keys() == {200}
-        status = self.shadow.settled(self.replies[200] + more, seconds=120 + 4 * SECONDS)
-        assert status["dropped"].keys() <= set(reasons)
+
+        def settled():
+            status = self.shadow.settled(self.replies[200] + more, seconds=0)
+            # A sample that waits for a retry is counted as dropped until its answer comes.
+            assert status["dropped"].keys() <= set(reasons)
+            return status
+
+        status = eventually(settled, seconds=120 + 4 * SECONDS)
         self.check_pairs(status)
         return status
 

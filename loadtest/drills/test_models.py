@@ -63,4 +63,6 @@ def test_the_candidate_hangs_resets_and_streams_without_end(drill, shadow):
     outcomes = Counter(pair["candidate"]["outcome"] for pair in drill.pairs())
     assert outcomes["timeout"] >= 3
     assert outcomes["error"] >= 6
-    assert outcomes["answered"] == outcomes.total() - drill.candidate.faults
+    # A replay that fails under a load on trial is sent again, so its last attempt decides.
+    outcome_of = {None: "answered", hang: "timeout", reset: "error", stream_without_end: "error"}
+    assert outcomes == Counter(outcome_of[fault] for fault in drill.candidate.last_met.values())

@@ -11,7 +11,9 @@ from contextlib import suppress
 import pytest
 import requests
 
-from shadow.storage.series import read_pairs
+from shadow.storage.series import SeriesReader
+from stats.conversations import Linker
+from stats.settings import GateSettings
 from stats.store.client import open_store
 from stats.store.engine import StoreError
 from stats.store.rows import PairRow, moment
@@ -98,7 +100,9 @@ async def test_the_disk_fills_up_in_the_middle_of_inserts_and_merges(small_disk)
         for _ in range(8):
             await asyncio.gather(insert_until_refused(), merge_until_full(), asyncio.to_thread(fill))
             filler.unlink()
-            pairs = await read_pairs(store, "c", moment(0), moment(10**6), limit=10**6)
+            pairs = await SeriesReader(store, Linker(GateSettings())).pairs(
+                "c", moment(0), moment(10**6), limit=10**6
+            )
             assert set(pairs.captured_at) >= acknowledged
     assert acknowledged
 
