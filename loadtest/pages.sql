@@ -15,6 +15,8 @@ SELECT
     number,
     toDateTime64({start:Float64} + number * {gap:Float64}, 3, 'UTC') AS captured_at,
     lower(hex(sipHash128(number))) AS id,
+    -- Every request is a first turn with no session key, and none repeats.
+    concat(left(id, 16), ':::', right(id, 16), ':1') AS thread,
     map('route', '/v1/chat/completions', 'model', 'agent', 'context', if(number % 9 = 0, 'long', 'short')) AS slices,
     levels[cityHash64(number, 1) % 10 + 1] AS production_level,
     levels[cityHash64(number, if(number % 4 = 0, 2, 1)) % 10 + 1] AS candidate_level,
@@ -25,16 +27,16 @@ SELECT
     if(number % 50 = 0, ['low_confidence'], []) AS review
 FROM numbers({first:UInt64}, {count:UInt64});
 
-INSERT INTO samples (captured_at, id, replayed, production_version, panel, keys, slices, outcome, metrics, issues, review)
-SELECT captured_at, id, true, 'v1', {panel:String}, ['chatcmpl-' || id], slices, 'answered', production_metrics, production_issues, review
+INSERT INTO samples (captured_at, id, thread, replayed, production_version, panel, keys, slices, outcome, metrics, issues, review)
+SELECT captured_at, id, thread, true, 'v1', {panel:String}, ['chatcmpl-' || id], slices, 'answered', production_metrics, production_issues, review
 FROM traffic;
 
 INSERT INTO pairs (
-    comparison, captured_at, sample, slices, production_outcome, production_metrics, production_issues,
+    comparison, captured_at, sample, thread, slices, production_outcome, production_metrics, production_issues,
     candidate_outcome, candidate_metrics, candidate_issues, candidate_review
 )
 SELECT
-    {comparison:String}, captured_at, id, slices, 'answered', production_metrics, production_issues,
+    {comparison:String}, captured_at, id, thread, slices, 'answered', production_metrics, production_issues,
     'answered', candidate_metrics, candidate_issues, review
 FROM traffic;
 

@@ -94,7 +94,7 @@ async def measure(trials, folder):
         consuming = asyncio.create_task(gateway.run())
         stack.push_async_callback(asyncio.wait, [consuming])
         stack.callback(consuming.cancel)
-        recorder = Recorder(await enter(open_tool_queue(config.queue, folder)), CallTotals().ledger())
+        recorder = Recorder(await enter(open_tool_queue(config.queue, folder)), CallTotals().counters())
         recorder.configure(config.tools, config.proxy, config.sampling)
         await recorder.start({"airline": port})
         stack.push_async_callback(recorder.stop, 0.1)
@@ -118,6 +118,7 @@ async def measure(trials, folder):
 
                 async def send(replay_id, calls=trials[played], replies=replies):
                     replies += await _call_all(session, replay, calls, f"shadow.replay={replay_id}")
+                    return Response(200, (), b"", 0.0)
 
                 await gateway.replays.play(each, send)
                 for taken, reply, (_, _, result) in zip(each.taken, replies, trials[played], strict=True):
