@@ -1,15 +1,14 @@
 """Works out the watermark: the capture time before which no sample is still on its way."""
 
-import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 from shadow.core.clock import CLOCK_TOLERANCE
 from shadow.storage.proxies import recent_heartbeats
 from shadow.storage.times import BEGINNING
-from stats.store import HeartbeatRow, Store, moment
+from stats.store import HeartbeatRow, Store
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,9 +23,9 @@ class Watermark:
     production_versions: tuple[str, ...] = ()
 
 
-async def read(store: Store, expiry: float) -> Watermark:
-    """Reads the recent heartbeats and returns their watermark. A sender expires after `expiry` seconds."""
-    latest = moment(time.time() + CLOCK_TOLERANCE)
+async def read(store: Store, expiry: float, now: datetime | None = None) -> Watermark:
+    """Returns the watermark of the heartbeats up to `now`. A sender expires after `expiry` seconds."""
+    latest = (now or datetime.now(UTC)) + timedelta(seconds=CLOCK_TOLERANCE)
     heartbeats = await recent_heartbeats(store, int(expiry) + 1, latest)
     return watermark(heartbeats, expiry)
 
