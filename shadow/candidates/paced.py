@@ -11,7 +11,7 @@ from typing import Self
 from aiolimiter import AsyncLimiter
 
 from judges import Answer, Step
-from sampler import Request, Response
+from sampler import Ending, Request, Response
 from shadow.candidates.blame import BODY_CREDENTIAL, Blame, may_be_overload, production_skip
 from shadow.candidates.case import Case
 from shadow.candidates.pacing import Pacer, Turn
@@ -120,22 +120,25 @@ class PacedCandidate(ABC):
         production = case.production or Answer()
         while True:
             async with AsyncExitStack() as stack:
-                turn = await self._take_turn(stack, longest_wait)
+                turn = await self._take_turn(stack, production.latency, longest_wait)
                 response, steps = await self._play(case, request, timeout)
+                timed_out = response.ending is Ending.TIMEOUT
                 if not may_be_overload(response):
                     self._pacer.answered(turn, response.latency, production.latency or response.latency)
-                elif not production.outcome.failed and self._pacer.failed(turn):
+                elif not production.outcome.failed and self._pacer.failed(turn, timed_out=timed_out):
                     continue
                 return response, steps
 
-    async def _take_turn(self, stack: AsyncExitStack, longest_wait: float | None) -> Turn:
+    async def _take_turn(
+        self, stack: AsyncExitStack, production_latency: float | None, longest_wait: float | None
+    ) -> Turn:
         # Once one request has waited in vain, those behind it need not find out for themselves.
         is_busy = longest_wait is not None and time.monotonic() < self._busy_until
         try:
             async with asyncio.timeout(_FIRST_PAUSE if is_busy else longest_wait):
                 if self._limiter:
                     await self._limiter.acquire()
-                return await stack.enter_async_context(self._pacer.turn())
+                return await stack.enter_async_context(self._pacer.turn(production_latency))
         except TimeoutError:
             if not is_busy:
                 self._busy_until = time.monotonic() + (longest_wait or 0)
