@@ -14,6 +14,8 @@ class SkipReason(StrEnum):
     BUDGET = auto()
     CALLER_REJECTED = auto()
     PRODUCTION_UNAVAILABLE = auto()
+    CACHE_HIT = auto()
+    OTHER_CALL = auto()
 
     SERVER_STATE = auto()
     HOSTED_TOOLS = auto()
@@ -78,6 +80,7 @@ _TRANSIENT = frozenset(
 _FREE: frozenset[str] = frozenset(
     {Drop.CEILING, Drop.CLIENT_LEFT, Drop.REQUEST_INCOMPLETE}
     | {SkipReason.BUDGET, SkipReason.CALLER_REJECTED, SkipReason.PRODUCTION_UNAVAILABLE}
+    | {SkipReason.CACHE_HIT, SkipReason.OTHER_CALL}
 )
 _NOT_REPLAYED: frozenset[str] = frozenset(
     {Drop.TOO_LARGE, Drop.OPEN_TOO_LONG}
