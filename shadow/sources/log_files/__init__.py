@@ -1,0 +1,1 @@
+"""Log and trace files, read as samples to replay."""

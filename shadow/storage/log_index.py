@@ -1,0 +1,101 @@
+"""Sorts and joins a log's samples on disk, so that memory does not grow with the log.
+
+The index is a temporary SQLite file that has no name. No other process can open it, and it is gone when this
+one ends, however it ends.
+"""
+
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from itertools import groupby
+from typing import NamedTuple
+
+from shadow.core.errors import UserError
+
+_SCHEMA = """
+PRAGMA journal_mode = OFF;
+CREATE TABLE seen (digest TEXT PRIMARY KEY) WITHOUT ROWID;
+CREATE TABLE contents (content BLOB);
+CREATE TABLE parts (kind TEXT, whole TEXT, place TEXT, content INTEGER);
+CREATE TABLE samples (id TEXT, family TEXT, time REAL, turns INTEGER, session TEXT, thread TEXT, content INTEGER);
+CREATE TABLE units (rank TEXT, id TEXT, unit TEXT, unit_apart TEXT, content INTEGER);
+"""
+
+
+class Indexed(NamedTuple):
+    """What is needed to find a sample's conversation. Only samples of one `family` can share one."""
+
+    id: str
+    family: str
+    time: float
+    turns: int
+    session: str
+    thread: str
+
+
+class Placed(NamedTuple):
+    """A sample in its unit. `unit_apart` is the unit that it has if a repeated request counts as new."""
+
+    id: str
+    unit: str
+    unit_apart: str
+    # What `LogIndex.content` takes.
+    content: int
+
+
+class LogIndex:
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
+
+    def is_new(self, digest: str) -> bool:
+        """Returns whether this is the first time that it is asked about this digest."""
+        return self._database.execute("INSERT OR IGNORE INTO seen VALUES (?)", [digest]).rowcount == 1
+
+    def add_part(self, kind: str, whole: str, place: str, content: bytes) -> None:
+        """Keeps a part, such as a span, until all the parts of its whole have been read."""
+        self._database.execute("INSERT INTO parts VALUES (?, ?, ?, ?)", [kind, whole, place, self._keep(content)])
+
+    def wholes(self) -> Iterator[tuple[str, str, list[bytes]]]:
+        """Yields each whole's kind, the place of its first part, and the contents of its parts."""
+        rows = self._database.execute("SELECT kind, whole, place, content FROM parts ORDER BY 1, 2, 4")
+        for (kind, _), group in groupby(rows, key=lambda row: row[:2]):
+            parts = list(group)
+            yield kind, parts[0][2], [self.content(part[3]) for part in parts]
+
+    def add_sample(self, sample: Indexed, content: bytes) -> None:
+        self._database.execute("INSERT INTO samples VALUES (?, ?, ?, ?, ?, ?, ?)", [*sample, self._keep(content)])
+
+    def samples(self) -> Iterator[tuple[Indexed, int]]:
+        """Yields each sample with the number of its content, family by family and in order of capture."""
+        for *fields, content in self._database.execute("SELECT * FROM samples ORDER BY family, time, turns, id"):
+            yield Indexed(*fields), content
+
+    def place(self, ranked: Iterable[tuple[str, Placed]]) -> None:
+        """Records each sample's unit with that unit's rank. Give a unit's samples in their order."""
+        rows = ((rank, *placed) for rank, placed in ranked)
+        self._database.executemany("INSERT INTO units VALUES (?, ?, ?, ?, ?)", rows)
+
+    def first(self, count: int) -> list[Placed]:
+        """Returns the samples of the lowest ranks."""
+        query = "SELECT id, unit, unit_apart, content FROM units ORDER BY rank, rowid LIMIT ?"
+        return [Placed(*row) for row in self._database.execute(query, [count])]
+
+    def content(self, number: int) -> bytes:
+        (content,) = self._database.execute("SELECT content FROM contents WHERE rowid = ?", [number]).fetchone()
+        return bytes(content)
+
+    def _keep(self, content: bytes) -> int | None:
+        return self._database.execute("INSERT INTO contents VALUES (?)", [content]).lastrowid
+
+
+@contextmanager
+def open_log_index() -> Iterator[LogIndex]:
+    """Opens an empty index. Raises UserError if it cannot be written."""
+    try:
+        with closing(sqlite3.connect("")) as database:
+            database.executescript(_SCHEMA)
+            yield LogIndex(database)
+    except sqlite3.OperationalError as error:
+        raise UserError(
+            f"The log's temporary index cannot be written: {error}. Set TMPDIR to a folder that has room."
+        ) from None
