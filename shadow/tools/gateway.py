@@ -54,7 +54,7 @@ class Gateway:
         self.listeners = {tool.name: Listener(tool, self.replays, scrubber) for tool in config.tools}
 
     def reload(self, config: Config) -> None:
-        if [(each.name, each.replay_listen) for each in config.tools] != [
+        if [(tool.name, tool.replay_listen) for tool in config.tools] != [
             (name, each.settings.replay_listen) for name, each in self.listeners.items()
         ]:
             log.warning("changes to the names and listeners of [[tools]] need a restart")
