@@ -3,6 +3,7 @@ from .counters import Totals
 from .credentials import Scrubber
 from .headers import HOP_BY_HOP
 from .hosts import expects_client_host
+from .intake import Intake
 from .messages import Drop, Ending, Headers, Heartbeat, RecordedCall, Request, Response, Retry, Sample
 from .private import make_private_folder, private_opener
 from .salt import Salt, load_salt, wait_for_salt
@@ -30,6 +31,7 @@ __all__ = [
     "Ending",
     "Headers",
     "Heartbeat",
+    "Intake",
     "JsonPath",
     "Listen",
     "ProductionSettings",

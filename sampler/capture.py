@@ -254,6 +254,7 @@ class Capture:
             "session": session,
             "recorder": self._sampler.recorder,
             "salted": bool(session and salt),
+            "repeats_within": 0,
             "host": self._host,
             "credentials_removed": False,
         }

@@ -4,6 +4,7 @@ At all times, sampled = queued + dropped + the samples that are still open or bu
 """
 
 import mmap
+from collections import Counter
 from collections.abc import Iterator
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -34,9 +35,17 @@ class Counters:
         for gauge in GAUGES:
             self.set(gauge, 0)
         self._inherited = row.tolist()
+        self._other_drops: Counter[str] = Counter()
 
     def count(self, name: str, amount: int = 1) -> None:
         self._row[_COLUMNS[name]] += amount
+
+    def count_drop(self, reason: str) -> None:
+        """Count a drop for any reason. One that is not a `Drop` is reported only in heartbeats."""
+        if reason in _COLUMNS:
+            self.count(reason)
+        else:
+            self._other_drops[str(reason)] += 1
 
     def set(self, gauge: str, value: int) -> None:
         self._row[_COLUMNS[gauge]] = value
@@ -46,7 +55,7 @@ class Counters:
 
     def dropped(self) -> dict[str, int]:
         """Return this worker's count for each reason for which it has dropped something."""
-        return {reason.value: self[reason] for reason in Drop if self[reason]}
+        return {reason.value: self[reason] for reason in Drop if self[reason]} | self._other_drops
 
 
 class Totals(Collector):

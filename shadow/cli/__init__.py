@@ -17,7 +17,7 @@ _COMMANDS = {
     "Decide": ("gate", "status", "compare", "plan", "report", "export"),
     "Watch": ("alerts", "baseline", "calibrate"),
     "Test offline": ("replay", "suite"),
-    "Operate": ("proxy", "evaluate", "serve", "dead-letters", "forget"),
+    "Operate": ("proxy", "ingest", "evaluate", "serve", "dead-letters", "forget"),
 }
 
 

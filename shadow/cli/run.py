@@ -10,6 +10,11 @@ from shadow.cli.options import ConfigPath
 from shadow.core.errors import UserError
 from shadow.reports.console import err
 
+_NOT_LISTENING = (
+    "The listener cannot start, for the cause above, so no trace or log is sampled. The proxy still serves. "
+    "Shadow tries again until it is fixed."
+)
+
 
 def run(
     production: Annotated[
@@ -29,11 +34,11 @@ def run(
     ] = None,
     listen: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="The proxy's address.")] = None,
     proxy: Annotated[
-        bool, typer.Option(help="Run the proxy too. Leave it out when it runs elsewhere.")
+        bool, typer.Option(help="Run the proxy and the listener too, unless they run elsewhere.")
     ] = True,
     config: ConfigPath = None,
 ) -> None:
-    """Run the proxy, the evaluator and the server on this machine."""
+    """Run the proxy or the listener, the evaluator and the server on this machine."""
     from shadow.config import load
     from shadow.runtime.supervisor import Child, supervise
 
@@ -58,17 +63,23 @@ def run(
         return services.run(lambda: load(config), evaluate=True, serve=True)
 
     settings = load(config)
-    if not settings.production.url:
+    where = ("--config", str(config)) if config else ()
+    sources, directions = [], []
+    if settings.production.url:
+        sources.append(Child("proxy", *where))
+        directions.append(f"Point clients at http://{settings.proxy.listen}.")
+    if settings.ingest:
+        sources.append(Child("ingest", *where, if_refused=_NOT_LISTENING))
+        directions.append(f"Send traces and logs to http://{settings.ingest.listen}.")
+    if not sources:
         raise UserError(
-            "production.url: not set. Pass --production URL, or write a config with `shadow init`."
+            "production.url: not set. Pass --production URL, or write a config with `shadow init`. "
+            "To take traces or logs in place of a proxy, add [ingest]."
         )
     if err.is_terminal:
-        err.print(
-            f"Point clients at http://{settings.proxy.listen}. Sampling {settings.sampling.rate * 100:g}%."
-        )
+        err.print(*directions, f"Sampling {settings.sampling.rate * 100:g}%.")
         err.print(f"Watch {settings.server.url}, or ask `shadow gate`.")
-    where = ("--config", str(config)) if config else ()
-    raise typer.Exit(asyncio.run(supervise(Child("proxy", *where), Child("run", "--no-proxy", *where))))
+    raise typer.Exit(asyncio.run(supervise(sources, Child("run", "--no-proxy", *where))))
 
 
 def _candidate(position: int, flag: str) -> dict[str, str]:

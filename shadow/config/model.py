@@ -14,6 +14,7 @@ from sampler.tools import ToolSettings
 from shadow.config.alerts import AlertSettings
 from shadow.config.candidates import CandidateSettings
 from shadow.config.formats import FormatSettings
+from shadow.config.ingest import IngestSettings
 from shadow.config.limits import BudgetSettings, EvaluatorSettings
 from shadow.config.redaction import RedactionSettings
 from shadow.config.server import ServerSettings
@@ -34,6 +35,7 @@ class Config(BaseSettings):
     production: ProductionSettings = ProductionSettings()
     candidates: tuple[CandidateSettings, ...] = ()
     proxy: ProxySettings = ProxySettings()
+    ingest: IngestSettings | None = None
     sampling: SamplingSettings = SamplingSettings()
     tools: tuple[ToolSettings, ...] = ()
     queue: QueueSettings = QueueSettings()

@@ -16,6 +16,7 @@ class SkipReason(StrEnum):
     PRODUCTION_UNAVAILABLE = auto()
     CACHE_HIT = auto()
     OTHER_CALL = auto()
+    REPEAT = auto()
 
     SERVER_STATE = auto()
     HOSTED_TOOLS = auto()
@@ -80,7 +81,7 @@ _TRANSIENT = frozenset(
 _FREE: frozenset[str] = frozenset(
     {Drop.CEILING, Drop.CLIENT_LEFT, Drop.REQUEST_INCOMPLETE}
     | {SkipReason.BUDGET, SkipReason.CALLER_REJECTED, SkipReason.PRODUCTION_UNAVAILABLE}
-    | {SkipReason.CACHE_HIT, SkipReason.OTHER_CALL}
+    | {SkipReason.CACHE_HIT, SkipReason.OTHER_CALL, SkipReason.REPEAT}
 )
 _NOT_REPLAYED: frozenset[str] = frozenset(
     {Drop.TOO_LARGE, Drop.OPEN_TOO_LONG}

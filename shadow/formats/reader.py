@@ -69,7 +69,7 @@ class Reader:
         if answer.error:
             outcome = Outcome.TIMEOUT if response.ending is Ending.TIMEOUT else Outcome.ERROR
             answer = replace(answer, outcome=outcome, error=_shortened(answer.error))
-        return replace(answer, latency=response.latency)
+        return replace(answer, latency=response.latency or None)
 
     def is_providers_format(self, request: Request) -> bool:
         """Returns whether the request has a built-in format and not a configured one."""
@@ -107,7 +107,7 @@ def _read(format_: Format, response: Response) -> Answer:
     events = bodies.events(response.headers, body)
     if events is None:
         answer = format_.answer(bodies.parse(bodies.decode(body)))
-        return replace(answer, first_output=None if answer.error else response.latency)
+        return replace(answer, first_output=None if answer.error else response.latency or None)
     first_event = next(filter(format_.is_output, events), None)
     answer = format_.streamed(events)
     first_output = _arrival(response, first_event.end) if first_event else None

@@ -51,7 +51,7 @@ class Gates:
         configured = {candidate.name: candidate for candidate in self.config.candidates}
         current: dict[str, Comparison | None] = dict.fromkeys(configured)
         # Without a config, Shadow was started by flags, and only the store knows its candidates.
-        by_flags = not (configured or self.config.production.url)
+        by_flags = not (configured or self.config.production.url or self.config.ingest)
         for comparison in stored:
             if comparison.suite is not None or (
                 production and comparison.production_version not in production

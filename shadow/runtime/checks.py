@@ -18,6 +18,7 @@ from shadow.core.errors import UserError
 from shadow.core.sockets import bind
 from shadow.formats.prices import Prices
 from shadow.formats.reader import Reader
+from shadow.ingest.admission import token_of
 from shadow.server.guard import Guard
 from stats.store import StoreBusy, StoreError, open_store
 
@@ -67,6 +68,8 @@ async def _answers(url: str) -> int | None:
 
 async def _production(config: Config) -> str:
     url = config.production.url
+    if not url and config.ingest:
+        return f"no proxy: samples come to http://{config.ingest.listen}"
     if not url:
         raise UserError("production.url is not set. `shadow init` writes a config to fill in.")
     if await _answers(url) is None:
@@ -108,13 +111,16 @@ async def _store(config: Config) -> str:
 
 async def _listeners(config: Config, running: bool) -> str:
     Guard.from_settings(config.server)
+    if config.ingest:
+        token_of(config.ingest)
     if running:
         return "in use by a running Shadow"
-    addresses = {
-        "proxy.listen": config.proxy.listen,
-        "proxy.admin_listen": config.proxy.admin_listen,
-        "server.listen": config.server.listen,
-    }
+    addresses = {}
+    if config.production.url or not config.ingest:
+        addresses = {"proxy.listen": config.proxy.listen, "proxy.admin_listen": config.proxy.admin_listen}
+    if config.ingest:
+        addresses["ingest.listen"] = config.ingest.listen
+    addresses["server.listen"] = config.server.listen
     for tool in config.tools:
         addresses[f"tools {tool.name}: record_listen"] = tool.record_listen
         addresses[f"tools {tool.name}: replay_listen"] = tool.replay_listen

@@ -4,6 +4,7 @@ import asyncio
 import signal
 import sys
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 
 import structlog
@@ -22,11 +23,12 @@ _NOT_EVALUATING = (
 class Child:
     """A `shadow` command that is started again whenever it ends."""
 
-    def __init__(self, *arguments: str) -> None:
+    def __init__(self, *arguments: str, if_refused: str = _NOT_EVALUATING) -> None:
         self._arguments = arguments
+        self._if_refused = if_refused
         self._process: asyncio.subprocess.Process | None = None
 
-    async def keep_alive(self, *, may_give_up: bool) -> None:
+    async def keep_alive(self, *, may_give_up: bool = False) -> None:
         """Run the command, and restart it whenever it ends, with a longer pause after each quick failure.
 
         Returns only if `may_give_up` is set and the first start exits with _BAD_USAGE. The child prints why.
@@ -42,7 +44,7 @@ class Child:
             if status == _BAD_USAGE and may_give_up and is_first_start:
                 return
             if status == _BAD_USAGE and not may_give_up:
-                log.error("not_evaluating", error=_NOT_EVALUATING)
+                log.error("not_evaluating", error=self._if_refused)
             ran_for_long = time.monotonic() - began > _LONGEST_PAUSE
             pause = _FIRST_PAUSE if ran_for_long else min(2 * pause, _LONGEST_PAUSE)
             await asyncio.sleep(pause)
@@ -61,12 +63,13 @@ class Child:
             await self._process.wait()
 
 
-async def supervise(proxy: Child, services: Child) -> int:
+async def supervise(sources: Sequence[Child], services: Child) -> int:
     """Run both children until SIGTERM or SIGINT, passing SIGHUP on, and return the exit status.
 
-    A proxy that cannot start ends the run. Nothing that goes wrong with the services stops the proxy.
+    The sources are the proxy and the listener. The first ends the run if it cannot start, and nothing that goes
+    wrong with another process stops it.
     """
-    children = proxy, services
+    children = *sources, services
     loop, stop = asyncio.get_running_loop(), asyncio.Event()
 
     def reload() -> None:
@@ -76,7 +79,8 @@ async def supervise(proxy: Child, services: Child) -> int:
     loop.add_signal_handler(signal.SIGHUP, reload)
     loop.add_signal_handler(signal.SIGTERM, stop.set)
     loop.add_signal_handler(signal.SIGINT, stop.set)
-    work = stop.wait(), proxy.keep_alive(may_give_up=True), services.keep_alive(may_give_up=False)
+    first, *others = children
+    work = stop.wait(), first.keep_alive(may_give_up=True), *(child.keep_alive() for child in others)
     tasks = list(map(asyncio.ensure_future, work))
     await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
     for task in tasks:

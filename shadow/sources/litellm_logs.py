@@ -1,5 +1,6 @@
 """Reads LiteLLM's standard logging payload, which its callbacks post and write to files."""
 
+import re
 from dataclasses import replace
 
 from pydantic import JsonValue
@@ -22,6 +23,7 @@ _PATHS = {
 # A stream is logged as one whole response, so its request is rebuilt as one that asks for that.
 _STREAM_OPTIONS = ("stream", "stream_options")
 _STOP_REASONS = {"length": "max_tokens", "tool_calls": "tool_use", "content_filter": "refusal"}
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _REDACTED = b'"redacted-by-litellm"'
 _TRUNCATIONS = (b"[base64_data truncated", b"litellm_truncated", b"truncated by litellm")
 
@@ -45,7 +47,7 @@ def read_litellm_log(record: JsonValue) -> Sample:
             "id": [log.get("id"), log.get("litellm_call_id")],
             "started_at": log.get("startTime"),
             "latency": _latency(log),
-            "session": session_key_of(log),
+            "session": _session_key(log),
             "request": {"path": path, "headers": _headers(log, path), "body": _request_body(log, path)},
             "response": _response(log, path),
         }
@@ -56,9 +58,13 @@ def read_litellm_log(record: JsonValue) -> Sample:
     return sample
 
 
-def session_key_of(log: Object) -> str:
-    """Returns the log's session, or else its trace, which is where LiteLLM puts a `litellm_session_id`."""
-    return values.string(log.get("session_id") or log.get("trace_id"))
+def _session_key(log: Object) -> str:
+    """Returns the log's session, or else a trace id that the caller chose, as `litellm_session_id` does.
+
+    LiteLLM makes up a UUID for every other call. Taken for a session, it would part a conversation's turns.
+    """
+    trace = values.string(log.get("trace_id"))
+    return values.string(log.get("session_id")) or ("" if _UUID.fullmatch(trace) else trace)
 
 
 def _latency(log: Object) -> float | None:

@@ -23,6 +23,12 @@ class _Id:
 
 
 @dataclass(frozen=True, slots=True)
+class _Captured:
+    id: str
+    captured_at: datetime
+
+
+@dataclass(frozen=True, slots=True)
 class _SampleId:
     sample: str
 
@@ -43,10 +49,12 @@ async def known_samples(store: Store, ids: Sequence[str]) -> set[str]:
     return {row.id for row in await store.fetch(_Id, sql("known_samples"), ids=list(ids))}
 
 
-async def finished_samples(store: Store, ids: Sequence[str], since: datetime, until: datetime) -> set[str]:
-    """Returns those of the ids, all captured in this time, whose results have been stored."""
-    rows = await store.fetch(_Id, sql("finished_samples"), ids=list(ids), since=since, until=until)
-    return {row.id for row in rows}
+async def finished_samples(
+    store: Store, ids: Sequence[str], since: datetime, until: datetime
+) -> dict[str, datetime]:
+    """Returns the capture times of those of the ids, captured in this time, whose results have been stored."""
+    rows = await store.fetch(_Captured, sql("finished_samples"), ids=list(ids), since=since, until=until)
+    return {row.id: row.captured_at for row in rows}
 
 
 async def samples_of_sessions(store: Store, digests: Sequence[str]) -> set[str]:
