@@ -203,6 +203,10 @@ class _Tap:
         If the call names its sample, it is queued empty, which makes only that sample's recording incomplete.
         Otherwise the loss can only be counted, which casts doubt on every sample that was open.
         """
+        if self._undecided:
+            # An MCP message that was never read may be a sample's call, and `admit` has not counted it.
+            self._recorder.counters.count("seen")
+            self._recorder.counters.count("sampled")
         if self._sample:
             self._send(None, None)
         else:

@@ -68,7 +68,7 @@ class Config(BaseSettings):
     @model_validator(mode="after")
     def _names_are_distinct(self) -> Self:
         for section in ("candidates", "tools"):
-            for name, count in Counter(each.name for each in getattr(self, section)).items():
+            for name, count in Counter(entry.name for entry in getattr(self, section)).items():
                 if count > 1:
                     raise ValueError(f"{section}: {count} are named {name}. Give each its own name")
         return self
@@ -80,7 +80,9 @@ class Config(BaseSettings):
                 "sampling.session_path: with [[tools]], a request is sampled before its body is read. "
                 "Use session_header"
             )
-        addresses = Counter(each for tool in self.tools for each in (tool.record_listen, tool.replay_listen))
+        addresses = Counter(
+            address for tool in self.tools for address in (tool.record_listen, tool.replay_listen)
+        )
         for address, count in addresses.items():
             if count > 1:
                 raise ValueError(f"tools: {count} listeners have the address {address}. Give each its own")

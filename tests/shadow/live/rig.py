@@ -81,9 +81,10 @@ class Live:
         self._worker = None
         self._sent = 0
 
-    async def open(self):
-        self.store = await self.stack.enter_async_context(open_store(Config().store, self.folder))
-        self.queue = await self.stack.enter_async_context(open_queue(Config().queue, self.folder))
+    async def open(self, **sections):
+        config = Config(**sections)
+        self.store = await self.stack.enter_async_context(open_store(config.store, self.folder))
+        self.queue = await self.stack.enter_async_context(open_queue(config.queue, self.folder))
         self.stack.push_async_callback(self.stop)
 
     async def serve(self, agent):
