@@ -2,7 +2,8 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import TypeVar
 
 from judges import JudgesUnavailable
@@ -32,8 +33,15 @@ async def run_batch(
         for case in turns:
             on_result(await evaluator.score(case, await evaluator.ask(case, candidates)))
 
-    try:
+    with judges_explained():
         await for_each(sessions.values(), evaluate, concurrency)
+
+
+@contextmanager
+def judges_explained() -> Iterator[None]:
+    """Turns an outage of all the judges into a UserError."""
+    try:
+        yield
     except JudgesUnavailable as error:
         raise UserError(f"judges: {str(error).rstrip('.')}. `shadow check` tests each of them.") from None
 

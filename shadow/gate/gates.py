@@ -9,12 +9,13 @@ from shadow.config import Config
 from shadow.core.errors import Conflict, NotFound
 from shadow.gate import watermark
 from shadow.gate.evidence import Evidence, gather
-from shadow.gate.losses import reconcile
+from shadow.gate.log_replay.kept import VERDICTS
+from shadow.gate.losses import Unreported, reconcile
 from shadow.gate.report import SCRIPTED_WARNING, Report
 from shadow.gate.versions import Versions
 from shadow.storage.comparisons import RECORD, Comparison, GateEvent, stored_comparisons
 from stats import Decision, Hold, Verdict, approvable, decide, reasons
-from stats.store import Store
+from stats.store import Store, moment
 
 # A verdict that was slow to work out is served from memory for ten times as long, and a minute at most.
 _SLOW_SECONDS, _TIMES_ITS_COST, _CACHE_SECONDS = 0.3, 10, 60
@@ -51,8 +52,10 @@ class Gates:
         configured = {candidate.name: candidate for candidate in self.config.candidates}
         current: dict[str, Comparison | None] = dict.fromkeys(configured)
         # Without a config, Shadow was started by flags, and only the store knows its candidates.
-        by_flags = not (configured or self.config.production.url)
+        by_flags = not (configured or self.config.production.url or self.config.ingest)
         for comparison in stored:
+            if comparison.log:
+                continue
             if comparison.suite is not None or (
                 production and comparison.production_version not in production
             ):
@@ -113,6 +116,8 @@ class Gates:
 
     async def assess(self, comparison: Comparison) -> Assessment:
         """Assesses a comparison, or returns its last assessment if that was slow to make and is recent."""
+        if comparison.log:
+            return await self._as_kept(comparison)
         last = self._assessments.get(comparison.id)
         if last and last.seconds > _SLOW_SECONDS:
             kept_for = min(_TIMES_ITS_COST * last.seconds, _CACHE_SECONDS)
@@ -163,6 +168,15 @@ class Gates:
         if comparison is None or version not in (None, comparison.version):
             raise Conflict(f"That version of {name} is not being compared.")
         return comparison
+
+    async def _as_kept(self, comparison: Comparison) -> Assessment:
+        """Returns the verdict that a log's replay ended with, and its pairs, none of which is still open."""
+        report = await VERDICTS.last(self._store, comparison.id)
+        if report is None:
+            raise NotFound(f"The replay {comparison.id} has no verdict. Run `shadow replay --keep` again.")
+        all_closed = moment(time.time() + 2 * comparison.gate.session_max_age)
+        evidence = await gather(self._store, comparison, all_closed, Unreported(0, []), None, finished=True)
+        return Assessment(evidence, report, seconds=0)
 
     async def _reassess(self, comparison: Comparison) -> Assessment:
         """Gathers the evidence, decides, and records any new block so that it stays latched."""

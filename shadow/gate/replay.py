@@ -41,24 +41,16 @@ async def replay_samples(
     settings: CandidateSettings,
     on_progress: Callable[[], None],
 ) -> Replayed:
-    """Raises UserError."""
-    if not (config.judges or config.graders):
-        raise UserError("Nothing can score the answers. Add --judge MODEL, or judges to the config.")
-    evaluator, prices = (
-        Evaluator(config.build_panel(), Redactor(config.redaction, config.candidate_secrets)),
-        Prices(config.prices),
-    )
+    """Replays all the samples, and decides once. Raises UserError."""
+    evaluator, prices = evaluator_for(config, settings), Prices(config.prices)
     cases = [sample.case(config, prices) for sample in samples]
     rows: list[PairRow] = []
     steps: dict[str, tuple[Step, ...]] = {}
 
     def keep(evaluation: Evaluation) -> None:
-        skip = evaluation.skips.get(settings.name)
-        if skip and skip.reason in _SET_UP_FAULTS:
-            raise UserError(skip.message)
-        if not skip:
-            steps[evaluation.labels.id] = evaluation.pairs[settings.name].candidate.answer.steps
-        rows.append(_without_latency(evaluation.pair_row(settings.name)))
+        rows.append(replayed_row(evaluation, settings.name))
+        if pair := evaluation.pairs.get(settings.name):
+            steps[evaluation.labels.id] = pair.candidate.answer.steps
         on_progress()
 
     async with (
@@ -80,8 +72,25 @@ async def replay_samples(
     )
 
 
-def _without_latency(row: PairRow) -> PairRow:
-    """Production was timed on other machines, under other load."""
+def require_scorers(config: Config) -> None:
+    if not (config.judges or config.graders):
+        raise UserError("Nothing can score the answers. Add --judge MODEL, or judges to the config.")
+
+
+def evaluator_for(config: Config, candidate: CandidateSettings) -> Evaluator:
+    """Builds an evaluator that also hides the keys of a candidate given by flags. Raises UserError."""
+    require_scorers(config)
+    secrets = config.candidate_secrets | set(candidate.secrets)
+    return Evaluator(config.build_panel(), Redactor(config.redaction, secrets))
+
+
+def replayed_row(evaluation: Evaluation, candidate_name: str) -> PairRow:
+    """Returns the pair's numbers. Raises UserError if the candidate is unreachable or wrongly set up."""
+    skip = evaluation.skips.get(candidate_name)
+    if skip and skip.reason in _SET_UP_FAULTS:
+        raise UserError(skip.message)
+    row = evaluation.pair_row(candidate_name)
+    # Latency is left out, because production was timed on other machines, under other load.
     production, candidate = dict(row.production_metrics), dict(row.candidate_metrics)
     production.pop("latency", None)
     candidate.pop("latency", None)
