@@ -78,6 +78,7 @@ def run(
         return services.run(lambda: load(config), evaluate=True, serve=True)
 
     settings = load(config)
+    settings.read_prompts()
     where = ("--config", str(config)) if config else ()
     sources, directions = [], []
     if settings.production.url:
