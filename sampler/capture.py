@@ -256,6 +256,8 @@ class Capture:
             "salted": bool(session and salt),
             "host": self._host,
             "credentials_removed": False,
+            "rebuilt": False,
+            "agent_run": False,
         }
         head = orjson.dumps(fields)
         size = len(head) + len(request) + len(response)

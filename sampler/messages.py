@@ -73,6 +73,10 @@ class Sample:
     host: str | None = None
     # Whether credentials were taken out of the request's body, so that a candidate may miss them.
     credentials_removed: bool = False
+    # Whether the request was rebuilt from a trace, and so may lack some of production's options.
+    rebuilt: bool = False
+    # Whether this is an agent's whole run, as a trace tells it. It is judged, and never replayed.
+    agent_run: bool = False
 
     @property
     def key(self) -> str:

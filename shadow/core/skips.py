@@ -14,6 +14,7 @@ class SkipReason(StrEnum):
     BUDGET = auto()
     CALLER_REJECTED = auto()
     PRODUCTION_UNAVAILABLE = auto()
+    AGENT_RUN = auto()
 
     SERVER_STATE = auto()
     HOSTED_TOOLS = auto()
@@ -24,6 +25,8 @@ class SkipReason(StrEnum):
     UNKNOWN_ENCODING = auto()
     UNREADABLE_REQUEST = auto()
     PATH_MISMATCH = auto()
+    NO_CONTENT = auto()
+    INCOMPLETE_SPAN = auto()
 
     TOO_OLD = auto()
     DEAD_LETTER = auto()
@@ -72,7 +75,7 @@ _PASSING = frozenset(
 )
 _FREE: frozenset[str] = frozenset(
     {Drop.CEILING, Drop.CLIENT_LEFT, Drop.REQUEST_INCOMPLETE}
-    | {SkipReason.BUDGET, SkipReason.CALLER_REJECTED, SkipReason.PRODUCTION_UNAVAILABLE}
+    | {SkipReason.BUDGET, SkipReason.CALLER_REJECTED, SkipReason.PRODUCTION_UNAVAILABLE, SkipReason.AGENT_RUN}
 )
 _NOT_REPLAYED: frozenset[str] = frozenset(
     {Drop.TOO_LARGE, Drop.OPEN_TOO_LONG}
@@ -84,6 +87,8 @@ _NOT_READ: frozenset[str] = frozenset(
         SkipReason.UNKNOWN_ENCODING,
         SkipReason.UNREADABLE_REQUEST,
         SkipReason.PATH_MISMATCH,
+        SkipReason.NO_CONTENT,
+        SkipReason.INCOMPLETE_SPAN,
     }
 )
 
