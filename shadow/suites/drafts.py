@@ -9,7 +9,7 @@ from shadow.storage.comparisons import stored_comparisons
 from shadow.storage.samples import disliked_samples, read_samples, worst_regressions
 from shadow.storage.transcripts import Transcript
 from shadow.suites.duplicates import question
-from shadow.suites.grader_inference import assertion_against, telling_grader
+from shadow.suites.grader_inference import assertion_against, distinguishing_grader
 from shadow.suites.suite import Origin, Reference, SuiteTask
 from stats.store import PRODUCTION, SampleRow, Store
 
@@ -88,7 +88,7 @@ async def _task(
         best = sound[0]
         reference = Reference(text=best.text, tool_calls=best.tool_calls)
         recorded = recorded or best.steps
-    grader = await telling_grader(bad.task, bad.answer, sound) or assertion_against(bad)
+    grader = await distinguishing_grader(bad.task, bad.answer, sound) or assertion_against(bad)
     return SuiteTask(
         id=task_id_for(row.id),
         tags=("live",),

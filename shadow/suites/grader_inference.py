@@ -23,7 +23,7 @@ _MOST_FACTS = 50
 _MOST_QUOTED = 1000
 
 
-async def telling_grader(task: Task, bad: Answer, sound: Sequence[Answer]) -> GraderSettings | None:
+async def distinguishing_grader(task: Task, bad: Answer, sound: Sequence[Answer]) -> GraderSettings | None:
     """Returns the least strict grader that fails `bad` and passes all of `sound`, or None.
 
     Each guess is tried on the answers themselves. The first of `sound` serves as the reference.

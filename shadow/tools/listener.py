@@ -105,7 +105,7 @@ class Listener:
         def declared(name: str) -> CallSettings:
             return settings.calls.get(name, _HINTED_READ if name in hinted else _WRITE)
 
-        repeats = sum(each.identity == identity for each in replay.taken)
+        repeats = sum(taken.identity == identity for taken in replay.taken)
         origin, entry = recording.choose(call, repeats, replay.recording, settings, declared)
         made, tool = recording.shown(ToolCall(call.name, call.arguments)), declared(call.name)
         if origin is not Origin.REUSED and call.rebuilt and tool.effect == "read":

@@ -4,7 +4,7 @@ import sys
 
 NOISY = """
 import logging, warnings, structlog
-from shadow import logs
+from shadow.core import logs
 
 logs.configure()
 structlog.get_logger().info("stored", sample="a1")

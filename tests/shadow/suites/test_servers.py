@@ -163,3 +163,9 @@ def test_a_model_plays_the_user_until_it_is_done_or_out_of_turns(bench, provider
     assert [each["content"] for each in second["messages"]] == ["Hello", "Which, SECRET?", "Order 7."]
     assert "Curt" not in str(second)
     assert json.loads(provider.requests["user"][0].prompt)["goal"] == "A refund."
+
+
+def test_a_body_of_ones_own_has_its_placeholders_filled():
+    task, body = Task((Turn("user", "Hi"),)), {"q": "{input}", "history": "{messages}"}
+    sent = json.loads(writer.request(task, "/ask", body, ()).body)
+    assert sent == {"q": "Hi", "history": [{"role": "user", "content": "Hi"}]}
