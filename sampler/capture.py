@@ -257,6 +257,8 @@ class Capture:
             "repeats_within": 0,
             "host": self._host,
             "credentials_removed": False,
+            "rebuilt": False,
+            "agent_run": False,
         }
         head = orjson.dumps(fields)
         size = len(head) + len(request) + len(response)

@@ -17,6 +17,7 @@ class SkipReason(StrEnum):
     CACHE_HIT = auto()
     OTHER_CALL = auto()
     REPEAT = auto()
+    AGENT_RUN = auto()
 
     SERVER_STATE = auto()
     HOSTED_TOOLS = auto()
@@ -29,6 +30,8 @@ class SkipReason(StrEnum):
     UNKNOWN_ENCODING = auto()
     UNREADABLE_REQUEST = auto()
     PATH_MISMATCH = auto()
+    NO_CONTENT = auto()
+    INCOMPLETE_SPAN = auto()
 
     TOO_OLD = auto()
     DEAD_LETTER = auto()
@@ -82,7 +85,7 @@ _TRANSIENT = frozenset(
 )
 _FREE: frozenset[str] = frozenset(
     {Drop.CEILING, Drop.CLIENT_LEFT, Drop.REQUEST_INCOMPLETE}
-    | {SkipReason.BUDGET, SkipReason.CALLER_REJECTED, SkipReason.PRODUCTION_UNAVAILABLE}
+    | {SkipReason.BUDGET, SkipReason.CALLER_REJECTED, SkipReason.PRODUCTION_UNAVAILABLE, SkipReason.AGENT_RUN}
     | {SkipReason.CACHE_HIT, SkipReason.OTHER_CALL, SkipReason.REPEAT}
 )
 _NOT_REPLAYED: frozenset[str] = frozenset(
@@ -96,6 +99,8 @@ _NOT_READ: frozenset[str] = frozenset(
         SkipReason.UNKNOWN_ENCODING,
         SkipReason.UNREADABLE_REQUEST,
         SkipReason.PATH_MISMATCH,
+        SkipReason.NO_CONTENT,
+        SkipReason.INCOMPLETE_SPAN,
     }
 )
 
