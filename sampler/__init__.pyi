@@ -7,8 +7,8 @@ from .intake import Intake
 from .messages import Drop, Ending, Headers, Heartbeat, RecordedCall, Request, Response, Retry, Sample
 from .private import make_private_folder, private_opener
 from .salt import Salt, load_salt, wait_for_salt
-from .sampling import Ceiling, digest
-from .sanitizer import without_body_credentials
+from .sampling import Ceiling, Policy, digest
+from .sanitizer import Cleaner, without_body_credentials
 from .settings import (
     MIB,
     JsonPath,
@@ -27,6 +27,7 @@ __all__ = [
     "HOP_BY_HOP",
     "MIB",
     "Ceiling",
+    "Cleaner",
     "Drop",
     "Ending",
     "Headers",
@@ -34,6 +35,7 @@ __all__ = [
     "Intake",
     "JsonPath",
     "Listen",
+    "Policy",
     "ProductionSettings",
     "ProxySettings",
     "RecordedCall",

@@ -5,15 +5,14 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 
 from sampler import codec
-from sampler.codec import Packed, Wire
+from sampler.codec import Packed
 from sampler.counters import Totals
-from sampler.headers import RawHeaders
 from sampler.messages import Drop, Headers, Sample
 from sampler.outbox import Outbox
 from sampler.queue import Queue
 from sampler.salt import Salt
 from sampler.sampling import Ceiling, Policy, digest
-from sampler.sanitizer import Sanitizer
+from sampler.sanitizer import Sanitizer, without_header_credentials
 from sampler.settings import ProductionSettings, ProxySettings, SamplingSettings
 
 # The store keeps times to the millisecond, so samples that far apart keep their order in it.
@@ -145,14 +144,8 @@ class Intake:
 
     def _pack(self, sample: Sample) -> Packed:
         """Take the credentials out of the headers and the query. The sanitizer does the bodies later."""
-        scrubber, salt = self._sanitizer.scrubber, self._sanitizer.salt
-        request, response = sample.request, sample.response
-        wire = Wire(request.target.encode(), _raw(request.headers), response.status, _raw(response.headers))
-        request = replace(
-            request, target=scrubber.url(request.target), headers=scrubber.headers(wire.request_headers)
-        )
-        response = replace(response, headers=scrubber.headers(wire.response_headers))
-        sample = replace(sample, request=request, response=response)
+        sample, wire = without_header_credentials(sample, self._sanitizer.scrubber)
+        salt = self._sanitizer.salt
         if sample.session and salt:
             sample = replace(sample, session=salt.session_of(sample), salted=True)
         packed = codec.pack(sample, wire)
@@ -162,7 +155,3 @@ class Intake:
 
 def _header(headers: Headers, name: str) -> str | None:
     return next((value for key, value in headers if key.lower() == name), None)
-
-
-def _raw(headers: Headers) -> RawHeaders:
-    return [(name.encode(), value.encode()) for name, value in headers]

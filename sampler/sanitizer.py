@@ -32,39 +32,29 @@ _YIELD_EVERY_SECONDS = 0.002
 _BODY_HEADERS = frozenset({"content-encoding", "content-length", "content-md5", "content-digest"})
 
 
-class Sanitizer:
-    """The outbox's encoder, which makes each message safe to queue before it is compressed."""
+class Cleaner:
+    """Removes the credentials from one message at a time."""
 
-    def __init__(self, counters: Counters, load_salt: Callable[[], Awaitable[Salt]]) -> None:
-        self._counters = counters
-        self._load_salt = load_salt
-        # The salt is loaded when the first session is sampled.
+    def __init__(self, secret_names: Iterable[str] = ()) -> None:
+        # Sessions are salted once this is set.
         self.salt: Salt | None = None
-        self.configure(())
+        self.configure(secret_names)
 
     def configure(self, secret_names: Iterable[str]) -> None:
         self.scrubber = Scrubber(secret_names)
         self._scanner = Scanner(self.scrubber)
 
-    async def encode(self, messages: Sequence[Packed]) -> list[Encoded]:
-        """Clean and encode the messages. One that cannot be cleaned is left out, and counted as dropped.
-
-        Blocks for as long as a message needs the salt and the salt cannot be loaded.
-        """
-        if self.salt is None and any(message.awaits_salt for message in messages):
-            self.salt = await self._load_salt()
-        safe = []
-        yield_at = time.monotonic() + _YIELD_EVERY_SECONDS
-        for message in messages:
-            echoes = self._request_secrets(message.wire)
-            if self._is_plainly_safe(message, echoes):
-                safe.append(message)
-            else:
-                safe += await self._sanitize_or_drop(message, echoes)
-            if time.monotonic() > yield_at:
-                await asyncio.sleep(0)
-                yield_at = time.monotonic() + _YIELD_EVERY_SECONDS
-        return await codec.encode_all(safe)
+    def clean(self, sample: Sample) -> Sample | Drop:
+        """Remove every credential from a sample that will not be queued, or say why that cannot be done."""
+        sample, wire = without_header_credentials(sample, self.scrubber)
+        try:
+            cleaned = codec.unpack(self._sanitize(codec.pack(sample, wire), self._request_secrets(wire)))
+        except compression.TooLarge:
+            return Drop.TOO_LARGE
+        except Exception:  # One sample must not stop those behind it.
+            return Drop.UNCHECKED
+        assert isinstance(cleaned, Sample)
+        return cleaned
 
     def _request_secrets(self, wire: Wire | None) -> Echoes:
         """Collect the credentials in the request's headers and query."""
@@ -75,30 +65,6 @@ class Sanitizer:
                 target = wire.target.decode(errors="replace")
                 echoes.add_headers(scrubber.secrets_in_url(target), scrubber.listed)
         return echoes
-
-    def _is_plainly_safe(self, message: Packed, echoes: Echoes) -> bool:
-        """Return whether a quick scan shows that the message can be queued without being parsed."""
-        wire = message.wire
-        if message.kind is not Sample or message.awaits_salt or message.size > _MAX_INLINE_SIZE:
-            return False
-        if wire is None or wire.status >= 400 or _hides_fields(wire.request_headers + wire.response_headers):
-            return False
-        for secret in echoes.unmistakable:
-            if any(secret in piece for piece in message.pieces):
-                return False
-        bodies = message.pieces[1:]
-        return not any(map(self._scanner.may_hold_credential, bodies))
-
-    async def _sanitize_or_drop(self, message: Packed, echoes: Echoes) -> list[Packed]:
-        """Clean a message on a thread. Return it in a list, which is empty if it had to be dropped."""
-        try:
-            return [await asyncio.to_thread(self._sanitize, message, echoes)]
-        except compression.TooLarge:
-            self._counters.count(Drop.TOO_LARGE)
-        except Exception as error:  # One message must not hold up those behind it.
-            log.error("sample dropped: it could not be checked for credentials", error=type(error).__name__)
-            self._counters.count(Drop.UNCHECKED)
-        return []
 
     def _sanitize(self, packed: Packed, echoes: Echoes) -> Packed:
         message = codec.unpack(packed)
@@ -147,6 +113,75 @@ class Sanitizer:
         if cleaned is not response:
             cleaned = replace(cleaned, arrivals=_moved_arrivals(response, cleaned.body))
         return replace(cleaned, headers=_clean_headers(cleaned.headers, without_echoes))
+
+
+class Sanitizer(Cleaner):
+    """The outbox's encoder, which makes each message safe to queue before it is compressed."""
+
+    def __init__(self, counters: Counters, load_salt: Callable[[], Awaitable[Salt]]) -> None:
+        super().__init__()
+        self._counters = counters
+        # The salt is loaded when the first session is sampled.
+        self._load_salt = load_salt
+
+    async def encode(self, messages: Sequence[Packed]) -> list[Encoded]:
+        """Clean and encode the messages. One that cannot be cleaned is left out, and counted as dropped.
+
+        Blocks for as long as a message needs the salt and the salt cannot be loaded.
+        """
+        if self.salt is None and any(message.awaits_salt for message in messages):
+            self.salt = await self._load_salt()
+        safe = []
+        yield_at = time.monotonic() + _YIELD_EVERY_SECONDS
+        for message in messages:
+            echoes = self._request_secrets(message.wire)
+            if self._is_plainly_safe(message, echoes):
+                safe.append(message)
+            else:
+                safe += await self._sanitize_or_drop(message, echoes)
+            if time.monotonic() > yield_at:
+                await asyncio.sleep(0)
+                yield_at = time.monotonic() + _YIELD_EVERY_SECONDS
+        return await codec.encode_all(safe)
+
+    def _is_plainly_safe(self, message: Packed, echoes: Echoes) -> bool:
+        """Return whether a quick scan shows that the message can be queued without being parsed."""
+        wire = message.wire
+        if message.kind is not Sample or message.awaits_salt or message.size > _MAX_INLINE_SIZE:
+            return False
+        if wire is None or wire.status >= 400 or _hides_fields(wire.request_headers + wire.response_headers):
+            return False
+        for secret in echoes.unmistakable:
+            if any(secret in piece for piece in message.pieces):
+                return False
+        bodies = message.pieces[1:]
+        return not any(map(self._scanner.may_hold_credential, bodies))
+
+    async def _sanitize_or_drop(self, message: Packed, echoes: Echoes) -> list[Packed]:
+        """Clean a message on a thread. Return it in a list, which is empty if it had to be dropped."""
+        try:
+            return [await asyncio.to_thread(self._sanitize, message, echoes)]
+        except compression.TooLarge:
+            self._counters.count(Drop.TOO_LARGE)
+        except Exception as error:  # One message must not hold up those behind it.
+            log.error("sample dropped: it could not be checked for credentials", error=type(error).__name__)
+            self._counters.count(Drop.UNCHECKED)
+        return []
+
+
+def without_header_credentials(sample: Sample, scrubber: Scrubber) -> tuple[Sample, Wire]:
+    """Remove the credentials from a sample's headers and query, and return those as they were too."""
+    request, response = sample.request, sample.response
+    wire = Wire(request.target.encode(), _raw(request.headers), response.status, _raw(response.headers))
+    request = replace(
+        request, target=scrubber.url(request.target), headers=scrubber.headers(wire.request_headers)
+    )
+    response = replace(response, headers=scrubber.headers(wire.response_headers))
+    return replace(sample, request=request, response=response), wire
+
+
+def _raw(headers: Headers) -> RawHeaders:
+    return [(name.encode(), value.encode()) for name, value in headers]
 
 
 def without_body_credentials(request: Request, scrubber: Scrubber) -> Request:

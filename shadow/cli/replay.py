@@ -31,7 +31,9 @@ def replay(
     files: Annotated[
         list[Path] | None,
         typer.Argument(
-            metavar="[FILE]...", help="Logs, traces, or one file from `shadow export`.", show_default="the store"
+            metavar="[FILE]...",
+            help="Logs, traces, or one file from `shadow export`.",
+            show_default="the store",
         ),
     ] = None,
     candidate: Annotated[
@@ -110,7 +112,9 @@ def _replay_stored(
 
     if len(exports) > 1:
         raise UserError("A file from `shadow export` is replayed alone. Give just that one.")
-    cases = exported(exports[0], limit) if exports else ask_server(config, lambda api: _stored(api, limit, since))
+    cases = (
+        exported(exports[0], limit) if exports else ask_server(config, lambda api: _stored(api, limit, since))
+    )
     with Progress(console=err, transient=True, disable=not err.is_terminal) as progress:
         bar = progress.add_task("Replaying", total=len(cases))
         return asyncio.run(replay_samples(cases, config, agent, lambda: progress.advance(bar)))

@@ -21,7 +21,9 @@ from shadow.storage.log_index import open_log_index
 from stats import counted
 
 
-def replay_log(config: Config, candidate: CandidateSettings, options: Options, *, dry_run: bool) -> Replayed | None:
+def replay_log(
+    config: Config, candidate: CandidateSettings, options: Options, *, dry_run: bool
+) -> Replayed | None:
     """Reads the files, says what their replay will cost, and runs it unless this is a dry run."""
     require_scorers(config)
     salt = _salt(config, is_kept=options.keeper is not None)
@@ -78,7 +80,7 @@ def _on_the_log(log: Log) -> Iterator[str]:
 
 def _on_the_cost(replay: LogReplay) -> Iterator[str]:
     if replay.resumed:
-        yield f"Resuming after {counted(replay.resumed, 'sample')}. If the candidate has changed, add --fresh."
+        yield f"Resuming after {counted(replay.resumed, 'sample')}. To start over, add --fresh."
     preview, left = replay.preview, replay.planned - replay.resumed
     cost = f"{left * preview.tokens:,.0f} tokens"
     if preview.dollars:

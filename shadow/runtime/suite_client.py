@@ -1,10 +1,8 @@
 """Calls the server for the suite commands: to store a run, draft tasks and read past runs."""
 
-import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from pydantic import JsonValue
 from pydantic_core import to_jsonable_python
 
 from shadow.config import Config
@@ -66,5 +64,3 @@ def _trials(run: Run, baseline: Run | None) -> Iterator[StoredTrial]:
             trial.transcript,
             baseline_trials[trial.trial % len(baseline_trials)].transcript if baseline_trials else None,
         )
-
-

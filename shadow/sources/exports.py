@@ -11,6 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 from judges import Answer, Task
 from shadow.core.errors import UserError
 from shadow.core.file_rows import read_rows
+from shadow.formats import values
 from shadow.sources.log_files.records import read_records
 from shadow.sources.stored_samples import StoredSample
 from stats.store import moment
@@ -40,7 +41,8 @@ def is_export(path: Path) -> bool:
     if not path.is_file():
         return False
     first = next(read_records(path), None)
-    return first is not None and isinstance(first.value, dict) and {"id", "slices"} <= first.value.keys()
+    names = values.fields(first.value).keys() if first else set()
+    return "request" not in names and ({"id", "slices"} <= names or {"id", "format"} <= names)
 
 
 def exported(path: Path, limit: int) -> list[StoredSample]:

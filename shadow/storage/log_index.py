@@ -17,7 +17,9 @@ PRAGMA journal_mode = OFF;
 CREATE TABLE seen (digest TEXT PRIMARY KEY) WITHOUT ROWID;
 CREATE TABLE contents (content BLOB);
 CREATE TABLE parts (kind TEXT, whole TEXT, place TEXT, content INTEGER);
-CREATE TABLE samples (id TEXT, family TEXT, time REAL, turns INTEGER, session TEXT, thread TEXT, content INTEGER);
+CREATE TABLE samples (
+    id TEXT, family TEXT, time REAL, turns INTEGER, session TEXT, thread TEXT, content INTEGER
+);
 CREATE TABLE units (rank TEXT, id TEXT, unit TEXT, unit_apart TEXT, content INTEGER);
 """
 
@@ -53,7 +55,9 @@ class LogIndex:
 
     def add_part(self, kind: str, whole: str, place: str, content: bytes) -> None:
         """Keeps a part, such as a span, until all the parts of its whole have been read."""
-        self._database.execute("INSERT INTO parts VALUES (?, ?, ?, ?)", [kind, whole, place, self._keep(content)])
+        self._database.execute(
+            "INSERT INTO parts VALUES (?, ?, ?, ?)", [kind, whole, place, self._keep(content)]
+        )
 
     def wholes(self) -> Iterator[tuple[str, str, list[bytes]]]:
         """Yields each whole's kind, the place of its first part, and the contents of its parts."""
@@ -63,11 +67,15 @@ class LogIndex:
             yield kind, parts[0][2], [self.content(part[3]) for part in parts]
 
     def add_sample(self, sample: Indexed, content: bytes) -> None:
-        self._database.execute("INSERT INTO samples VALUES (?, ?, ?, ?, ?, ?, ?)", [*sample, self._keep(content)])
+        self._database.execute(
+            "INSERT INTO samples VALUES (?, ?, ?, ?, ?, ?, ?)", [*sample, self._keep(content)]
+        )
 
     def samples(self) -> Iterator[tuple[Indexed, int]]:
         """Yields each sample with the number of its content, family by family and in order of capture."""
-        for *fields, content in self._database.execute("SELECT * FROM samples ORDER BY family, time, turns, id"):
+        for *fields, content in self._database.execute(
+            "SELECT * FROM samples ORDER BY family, time, turns, id"
+        ):
             yield Indexed(*fields), content
 
     def place(self, ranked: Iterable[tuple[str, Placed]]) -> None:
@@ -81,7 +89,9 @@ class LogIndex:
         return [Placed(*row) for row in self._database.execute(query, [count])]
 
     def content(self, number: int) -> bytes:
-        (content,) = self._database.execute("SELECT content FROM contents WHERE rowid = ?", [number]).fetchone()
+        (content,) = self._database.execute(
+            "SELECT content FROM contents WHERE rowid = ?", [number]
+        ).fetchone()
         return bytes(content)
 
     def _keep(self, content: bytes) -> int | None:

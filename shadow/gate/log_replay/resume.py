@@ -36,21 +36,30 @@ class ResumeLog:
         self.earlier: dict[str, PairRow] = {}
         self._path = path
         with self._explained():
-            make_private_folder(path.parent)
-            if fresh or not self._read():
-                with open(path, "wb", opener=private_opener) as file:
-                    file.write(_HEADER.dump_json(_Header(FORMAT, self.started_at)))
+            self._is_begun = not fresh and self._read()
 
     def append(self, rows: Iterable[PairRow]) -> None:
-        with self._explained(), open(self._path, "ab", opener=private_opener) as file:
-            for row in rows:
-                # The line break comes first, so that a line that a crash cut short spoils no other.
-                file.write(b"\n" + _ROW.dump_json(replace(row, session="", thread="")))
+        with self._explained():
+            if not self._is_begun:
+                self._begin()
+            self._add(rows)
 
     def finish(self) -> None:
         """Deletes the file, since the candidate behind a URL may have changed by the next replay."""
         with self._explained():
             self._path.unlink(missing_ok=True)
+
+    def _begin(self) -> None:
+        make_private_folder(self._path.parent)
+        with open(self._path, "wb", opener=private_opener) as file:
+            file.write(_HEADER.dump_json(_Header(FORMAT, self.started_at)))
+        self._is_begun = True
+
+    def _add(self, rows: Iterable[PairRow]) -> None:
+        with open(self._path, "ab", opener=private_opener) as file:
+            for row in rows:
+                # The line break comes first, so that a line that a crash cut short spoils no other.
+                file.write(b"\n" + _ROW.dump_json(replace(row, session="", thread="")))
 
     def _read(self) -> bool:
         """Reads the rows of an earlier run, and returns whether it had any."""

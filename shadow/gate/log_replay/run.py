@@ -99,7 +99,9 @@ class LogReplay:
             await self._keeper.add_pairs(self.comparison.id, [])
         async with (
             offline.listening(config) as replays,
-            open_candidate(self._settings, Reader(config.formats), Prices(config.prices), replays) as candidate,
+            open_candidate(
+                self._settings, Reader(config.formats), Prices(config.prices), replays
+            ) as candidate,
         ):
 
             async def replay_unit(unit: Sequence[Placed]) -> None:

@@ -37,7 +37,9 @@ def verdict_so_far(
     drawn = Counter(str(row.skipped) for row in rows if row.skipped)
     unread = Counter({reason: skipped.count for reason, skipped in log.skipped.items()})
     # The gate weighs skips against pairs, so it gets the same share of both.
-    in_proportion = Counter({reason: round(count * len(rows) / log.samples) for reason, count in unread.items()})
+    in_proportion = Counter(
+        {reason: round(count * len(rows) / log.samples) for reason, count in unread.items()}
+    )
     circumstances = replace(
         circumstances_of(rows, comparison.dimensions, comparison.zero_tolerance),
         production_slices=shares,

@@ -1,6 +1,7 @@
 """Reads an observation from Langfuse's API or exports, where it records a chat in OpenAI's shape."""
 
 import math
+from dataclasses import replace
 from datetime import datetime
 
 from pydantic import JsonValue
@@ -57,7 +58,7 @@ def read_observation(record: Object) -> Sample:
     )
     if _MEDIA_REFERENCE in sample.request.body:
         raise Skip(SkipReason.UNREADABLE_REQUEST, "a Langfuse generation names a file that the export lacks.")
-    return sample
+    return replace(sample, rebuilt=True)
 
 
 def _structure(value: JsonValue) -> JsonValue:

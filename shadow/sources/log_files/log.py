@@ -1,19 +1,21 @@
-"""Reads log files into an index, whatever kinds of record they hold, and gives their samples back as cases."""
+"""Reads log files into an index, whatever their kind, and gives their samples back as cases."""
 
 import hashlib
 import json
+import pickle
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 from pydantic import JsonValue
 
-from sampler import Policy, Salt, Sample, Sanitizer, codec, digest
+from sampler import Cleaner, Drop, Policy, Salt, Sample, codec, digest
 from shadow.candidates.case import Case
 from shadow.config import Config
-from shadow.core.errors import UserError
+from shadow.core.errors import InvalidInput, UserError
 from shadow.core.skips import Skip, SkipReason
 from shadow.formats import bodies, values
 from shadow.formats.prices import Prices
@@ -26,6 +28,7 @@ from shadow.sources.log_files.order import Unit, shuffled_units
 from shadow.sources.log_files.records import Record, read_records
 from shadow.sources.samples import SampleReader
 from shadow.sources.threads import thread_of
+from shadow.sources.traces import samples_of, spans_in_json
 from shadow.storage.log_index import Indexed, LogIndex, Placed
 
 _EXCHANGES, _LITELLM, _LANGFUSE = "requests and responses", "LiteLLM logs", "Langfuse observations"
@@ -50,19 +53,16 @@ class Log:
     def __init__(self, index: LogIndex, config: Config, salt: Salt) -> None:
         self.samples = 0
         self.repeats = 0
+        # Whether some requests were put together from a trace, and so may lack options.
+        self.is_rebuilt = False
         self.kinds: Counter[str] = Counter()
         self.skipped: dict[str, Skipped] = {}
         self._index, self._config = index, config
         self._reader, self._policy = Reader(config.formats), Policy(config.sampling)
-        self._clean = Sanitizer.for_logs(config.sampling.secret_names)
+        self._cleaner = Cleaner(config.sampling.secret_names)
         redactor = Redactor(config.redaction, config.candidate_secrets)
         self._cases = SampleReader(self._reader, Prices(config.prices), redactor, config.gate, salt)
         self._opened_at = time.time()
-
-    @property
-    def is_rebuilt(self) -> bool:
-        """Whether some requests were put together from a trace, and so may lack options."""
-        return _OTLP in self.kinds or _LANGFUSE in self.kinds
 
     def read(self, paths: Sequence[Path], on_bytes: Callable[[int], None] = lambda _: None) -> None:
         """Streams the files into the index. Raises UserError if they hold no sample."""
@@ -81,7 +81,11 @@ class Log:
                     self._add(found, kind, place)
         if not self.samples:
             commonest = max(self.skipped.values(), key=lambda skipped: skipped.count, default=None)
-            why = commonest.first if commonest else f"{paths[0]}: it has no records. Check the export."
+            why = (
+                commonest.first
+                if commonest
+                else f"{paths[0]}: it records no call of a model. Check the export."
+            )
             raise UserError(f"There is nothing to replay. {why}")
 
     def units(self, limit: int) -> list[Unit]:
@@ -92,9 +96,9 @@ class Log:
         """Returns a sample as a case, without its credentials. Raises Skip."""
         sample = codec.decode(self._index.content(placed.content))
         assert isinstance(sample, Sample)
-        cleaned = self._clean(sample)
-        if cleaned is None:
-            raise Skip(SkipReason.TOO_LARGE)
+        cleaned = self._cleaner.clean(sample)
+        if isinstance(cleaned, Drop):
+            raise Skip(SkipReason.TOO_LARGE if cleaned is Drop.TOO_LARGE else SkipReason.UNREADABLE_REQUEST)
         return self._cases.case(cleaned, ())
 
     def _read_record(self, record: Record) -> None:
@@ -105,7 +109,11 @@ class Log:
         if "call_type" in fields:
             self._add(read_litellm_log(record.value), _LITELLM, record.place)
         elif openai_batches.is_batch_line(fields):
-            self._add_part(_BATCH, values.rendered(fields["custom_id"]), record, _as_bytes(record.value))
+            line = _as_bytes(record.value)
+            if self._is_new(line):
+                self._index.add_part(_BATCH, values.rendered(fields["custom_id"]), record.place, line)
+        elif "resourceSpans" in fields or "resourceLogs" in fields:
+            self._add_spans(record, "traces" if "resourceSpans" in fields else "logs")
         elif langfuse.is_observation(fields):
             self._add(langfuse.read_observation(fields), _LANGFUSE, record.place)
         elif "request" in fields or "response" in fields:
@@ -113,9 +121,15 @@ class Log:
         else:
             raise Skip(SkipReason.UNKNOWN_FORMAT, _UNKNOWN_KIND)
 
-    def _add_part(self, kind: str, whole: str, record: Record, content: bytes) -> None:
-        if self._is_new(content):
-            self._index.add_part(kind, whole, record.place, content)
+    def _add_spans(self, record: Record, signal: Literal["traces", "logs"]) -> None:
+        """Keeps each span until the rest of its trace has been read. Raises Skip."""
+        try:
+            spans = spans_in_json(record.value, signal)
+        except InvalidInput as error:
+            raise Skip(SkipReason.UNREADABLE_REQUEST, str(error)) from None
+        for span in spans:
+            if self._is_new(f"{span.trace_id} {span.span_id}".encode()):
+                self._index.add_part(_OTLP, span.trace_id, record.place, pickle.dumps(span))
 
     def _add(self, sample: Sample, kind: str, place: str) -> None:
         if not self._is_new(sample.id.encode()):
@@ -123,6 +137,10 @@ class Log:
         try:
             if bodies.header(sample.request.headers, "x-shadow"):
                 raise Skip(SkipReason.OTHER_CALL, "Shadow itself sent this request.")
+            if sample.agent_run:
+                raise Skip(
+                    SkipReason.AGENT_RUN, "an agent's span has no request. Its model calls are replayed."
+                )
             sample = replace(sample, session=sample.session or self._configured_session(sample))
             self._index.add_sample(self._indexed(sample), codec.encode(sample))
         except Skip as skip:
@@ -130,6 +148,7 @@ class Log:
         else:
             self.samples += 1
             self.kinds[kind] += 1
+            self.is_rebuilt |= sample.rebuilt
 
     def _configured_session(self, sample: Sample) -> str | None:
         header = self._config.sampling.session_header
@@ -163,6 +182,10 @@ class Log:
 
 
 def _joined(kind: str, parts: Sequence[bytes]) -> Sequence[Sample | Skip]:
+    """Reads a trace from its spans, or a batch's exchange from its lines."""
+    if kind == _OTLP:
+        # Only this process can have written to the index.
+        return samples_of([pickle.loads(part) for part in parts])
     try:
         return [openai_batches.read_batch_lines([json.loads(part) for part in parts])]
     except Skip as skip:

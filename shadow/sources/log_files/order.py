@@ -18,7 +18,7 @@ _SEED = b"shadow replay 1"
 _BATCH = 5000
 
 Unit = Sequence[Placed]
-_Rows = Sequence[tuple[Indexed, int]]
+_Row = tuple[Indexed, int]
 
 
 def shuffled_units(index: LogIndex, gate: GateSettings, limit: int) -> list[Unit]:
@@ -37,29 +37,28 @@ def _rank(unit: str) -> str:
 
 def _placed(index: LogIndex, gate: GateSettings) -> Iterator[Placed]:
     """Finds each sample's unit by the rules of live traffic."""
-    for _, family in groupby(index.samples(), key=lambda row: row[0].family):
-        linker = Linker(gate)
-        while rows := list(islice(family, _BATCH)):
-            if rows[0][0].session:
-                yield from _by_session([*rows, *family], gate)
-            else:
-                yield from _by_thread(rows, linker)
+    families = groupby(index.samples(), key=lambda row: (row[0].family, bool(row[0].session)))
+    for (_, has_session), family in families:
+        yield from (_by_session if has_session else _by_thread)(family, gate)
 
 
-def _by_session(rows: _Rows, gate: GateSettings) -> Iterator[Placed]:
+def _by_session(family: Iterator[_Row], gate: GateSettings) -> Iterator[Placed]:
+    rows = list(family)
     owners = closed_units(_as_pairs(rows), gate).owners.tolist()
     for (sample, content), owner in zip(rows, owners, strict=True):
         unit = f"{sample.session}#{owner}"
         yield Placed(sample.id, unit, unit, content)
 
 
-def _by_thread(rows: _Rows, linker: Linker) -> Iterator[Placed]:
-    linked = linker.linked(_as_pairs(rows), np.array([sample.thread for sample, _ in rows], dtype=object))
-    apart = linked.sessions if linked.repeats_apart is None else linked.repeats_apart
-    for (sample, content), unit, unit_apart in zip(rows, linked.sessions, apart, strict=True):
-        yield Placed(sample.id, unit, unit_apart, content)
+def _by_thread(family: Iterator[_Row], gate: GateSettings) -> Iterator[Placed]:
+    linker = Linker(gate)
+    while rows := list(islice(family, _BATCH)):
+        linked = linker.linked(_as_pairs(rows), np.array([sample.thread for sample, _ in rows], dtype=object))
+        apart = linked.sessions if linked.repeats_apart is None else linked.repeats_apart
+        for (sample, content), unit, unit_apart in zip(rows, linked.sessions, apart, strict=True):
+            yield Placed(sample.id, unit, unit_apart, content)
 
 
-def _as_pairs(rows: _Rows) -> Pairs:
+def _as_pairs(rows: Sequence[_Row]) -> Pairs:
     times = np.array([sample.time for sample, _ in rows])
     return Pairs(times, np.array([sample.session for sample, _ in rows], dtype=object), {}, {})
