@@ -14,6 +14,10 @@ class SkipReason(StrEnum):
     BUDGET = auto()
     CALLER_REJECTED = auto()
     PRODUCTION_UNAVAILABLE = auto()
+    CACHE_HIT = auto()
+    OTHER_CALL = auto()
+    REPEAT = auto()
+    AGENT_RUN = auto()
 
     SERVER_STATE = auto()
     HOSTED_TOOLS = auto()
@@ -26,6 +30,8 @@ class SkipReason(StrEnum):
     UNKNOWN_ENCODING = auto()
     UNREADABLE_REQUEST = auto()
     PATH_MISMATCH = auto()
+    NO_CONTENT = auto()
+    INCOMPLETE_SPAN = auto()
 
     TOO_OLD = auto()
     DEAD_LETTER = auto()
@@ -79,7 +85,8 @@ _TRANSIENT = frozenset(
 )
 _FREE: frozenset[str] = frozenset(
     {Drop.CEILING, Drop.CLIENT_LEFT, Drop.REQUEST_INCOMPLETE}
-    | {SkipReason.BUDGET, SkipReason.CALLER_REJECTED, SkipReason.PRODUCTION_UNAVAILABLE}
+    | {SkipReason.BUDGET, SkipReason.CALLER_REJECTED, SkipReason.PRODUCTION_UNAVAILABLE, SkipReason.AGENT_RUN}
+    | {SkipReason.CACHE_HIT, SkipReason.OTHER_CALL, SkipReason.REPEAT}
 )
 _NOT_REPLAYED: frozenset[str] = frozenset(
     {Drop.TOO_LARGE, Drop.OPEN_TOO_LONG}
@@ -92,6 +99,8 @@ _NOT_READ: frozenset[str] = frozenset(
         SkipReason.UNKNOWN_ENCODING,
         SkipReason.UNREADABLE_REQUEST,
         SkipReason.PATH_MISMATCH,
+        SkipReason.NO_CONTENT,
+        SkipReason.INCOMPLETE_SPAN,
     }
 )
 

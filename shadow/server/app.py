@@ -16,6 +16,7 @@ from shadow.server.api import (
     labels,
     overview,
     pairs,
+    replays,
     review,
     suites,
     trends,
@@ -43,6 +44,7 @@ _API = (
     labels,
     judges,
     suites,
+    replays,
     forget,
 )
 ENDPOINTS = [endpoint for module in _API for endpoint in module.endpoints]

@@ -35,6 +35,8 @@ class Comparison:
     suite: str | None = None
     # The candidate's `build`, or None if the release that stored this had none.
     build: str | None = None
+    # The name of the log file that the pairs came from, for a replay that was kept.
+    log: str | None = None
     # The candidate's system prompt, redacted, if it has one of its own.
     prompt: Prompt | None = None
 
@@ -46,7 +48,8 @@ class Comparison:
     @property
     def label(self) -> str:
         name = self.candidate if self.version == self.candidate else f"{self.candidate} {self.version}"
-        return f"{name} on {self.suite}" if self.suite else name
+        source = self.suite or self.log
+        return f"{name} on {source}" if source else name
 
     def row(self) -> ComparisonRow:
         return ComparisonRow(self.id, datetime.now(UTC), _JSON.dump_json(self).decode())
