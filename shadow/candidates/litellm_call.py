@@ -24,7 +24,7 @@ _JSON = (("Content-Type", "application/json"),)
 _FETCH_IMAGES = ("openai", "anthropic")
 _CONNECT_TIMEOUT = 10.0
 _CAUSES_READ = 8
-_STRIP_IT = "Set another value in params, or list it in strip_fields."
+_STRIP_IT = "Set another value in params, or list it in strip_fields (--candidate-without)."
 
 
 class LitellmCall:

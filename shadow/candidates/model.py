@@ -8,6 +8,7 @@ import asyncio
 import json
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Self
 
@@ -17,7 +18,7 @@ from shadow.candidates import providers
 from shadow.candidates.addressing import own_headers
 from shadow.candidates.case import Case
 from shadow.candidates.litellm_call import LitellmCall
-from shadow.candidates.paced import PacedCandidate, Played
+from shadow.candidates.paced import CHECK_TIMEOUT, PacedCandidate, Played
 from shadow.candidates.prompting import Body, put_prompt
 from shadow.candidates.providers import ENDPOINTS, Model, setup_fault
 from shadow.candidates.replay_rules import json_body, with_json_body
@@ -71,8 +72,7 @@ class ModelCandidate(PacedCandidate):
         """Returns a problem and its fix, or None. A named model is asked one short question."""
         try:
             if not self.settings.model:
-                own_headers(self.settings, anthropic=False)
-                return None
+                return await self._check_without_a_model()
             task = Task((Turn("user", "Reply with the word OK."),), model=self.settings.model)
             is_anthropic = self._model and self._model.provider == "anthropic"
             request = writer.request(task, "/v1/messages" if is_anthropic else _CHAT.target, {}, ())
@@ -86,6 +86,18 @@ class ModelCandidate(PacedCandidate):
         if answer.outcome.failed:
             return f"its answer to a test question failed, with HTTP {played[0].status}. Check api_base."
         return None
+
+    async def _check_without_a_model(self) -> str | None:
+        """Checks what can be, before a request says which model to call. Raises Skip."""
+        own_headers(self.settings, anthropic=False)
+        if self.settings.api_base:
+            response = await self._clients["openai"](Request("GET", "/models", (), b""), CHECK_TIMEOUT)
+            return None if response.status else self._blame.unreachable().message
+        for provider in self._clients:
+            with suppress(Skip):
+                providers.api_key(provider, self.settings)
+                return None
+        return "neither OPENAI_API_KEY nor ANTHROPIC_API_KEY is set. Set one, or api_key_env or api_base."
 
     def _adapt(self, case: Case, request: Request) -> Request:
         if case.production and case.production.steps:
@@ -188,7 +200,7 @@ class ModelCandidate(PacedCandidate):
         return Skip(
             SkipReason.UNTRANSLATABLE,
             f"candidate {self.settings.name}: its provider rejects the request with HTTP {status}{over}. "
-            "Check its model and params, and list an option that the model lacks in strip_fields.",
+            "If the model lacks an option, list it in strip_fields (--candidate-without).",
         )
 
     def _priced_answer(self, case: Case, request: Request, played: Played) -> Answer:

@@ -30,6 +30,10 @@ CandidateApiBase = Annotated[
     str | None,
     typer.Option(metavar="URL", help="Where the model is served.", show_default="its provider"),
 ]
+CandidateWithout = Annotated[
+    list[str] | None,
+    typer.Option(metavar="OPTION", help="Leave out an option that the model lacks. Repeatable."),
+]
 CandidateVersion = Annotated[
     str | None, typer.Option(metavar="VERSION", help="Names the candidate's build, such as a commit.")
 ]
@@ -41,17 +45,23 @@ class CandidateFlags:
     prompt: Path | None = None
     replaces: Path | None = None
     api_base: str | None = None
+    without: list[str] | None = None
     version: str | None = None
 
     def entries(self, urls: list[str]) -> list[dict[str, Any]]:
-        """Returns [[candidates]] for each `[NAME=]URL`, and one for the model or prompt. Raises UserError."""
+        """Returns [[candidates]] for each `[NAME=]URL`, or one for the model or prompt. Raises UserError."""
         entries: list[dict[str, Any]] = []
         for position, flag in enumerate(urls, 1):
             named = re.fullmatch(r"([\w.-]+)=(.*)", flag)
             name, url = named.groups() if named else (_name_at(position), flag)
             entries.append({"name": name, "url": url})
         if keys := self._model_keys():
-            entries.append({"name": _name_at(len(entries) + 1), **keys})
+            if urls:
+                raise UserError(
+                    "--candidate names one candidate, and --candidate-model or --candidate-prompt another. "
+                    "Give one, or put both in a config. For a model's address, use --candidate-api-base."
+                )
+            entries.append({"name": _name_at(1), **keys})
         if self.version:
             return [entry | {"version": self.version} for entry in entries]
         return entries
@@ -66,30 +76,27 @@ class CandidateFlags:
         if not self._model_keys():
             chosen = _named(config, named)
             return chosen.model_copy(update={"version": self.version}) if self.version else chosen
-        if named:
-            raise UserError(
-                "--candidate names one candidate, and --candidate-model or --candidate-prompt another. "
-                "Give one. For the address of a model, use --candidate-api-base."
-            )
         try:
-            return CandidateSettings(**self.entries([])[0])
+            return CandidateSettings(**self.entries([named] if named else [])[0])
         except ValidationError as error:
             raise UserError(f"candidate: {first_problem(error)}.") from None
 
-    def _model_keys(self) -> dict[str, str]:
+    def _model_keys(self) -> dict[str, object]:
         if self.model == "":
             raise UserError("--candidate-model: it is empty. Name a model, such as openai/gpt-6-sol.")
         if self.replaces and not self.prompt:
             raise UserError("--candidate-replaces needs --candidate-prompt, the text to put in its place.")
-        if self.api_base and not (self.model or self.prompt):
-            raise UserError("--candidate-api-base goes with --candidate-model or --candidate-prompt.")
+        if (self.api_base or self.without) and not (self.model or self.prompt):
+            flag = "--candidate-api-base" if self.api_base else "--candidate-without"
+            raise UserError(f"{flag} goes with --candidate-model or --candidate-prompt.")
         keys = {
             "model": self.model,
-            "system_prompt_file": self.prompt,
-            "replaces_file": self.replaces,
+            "system_prompt_file": self.prompt and str(self.prompt),
+            "replaces_file": self.replaces and str(self.replaces),
             "api_base": self.api_base,
+            "strip_fields": self.without,
         }
-        return {key: str(value) for key, value in keys.items() if value}
+        return {key: value for key, value in keys.items() if value}
 
 
 def _name_at(position: int) -> str:

@@ -11,6 +11,7 @@ from shadow.cli.candidate_flags import (
     CandidatePrompt,
     CandidateReplaces,
     CandidateVersion,
+    CandidateWithout,
 )
 from shadow.cli.options import AsJson, ConfigPath, Judges, Listen, ask_server, with_judges
 from shadow.core.errors import UserError
@@ -43,6 +44,7 @@ def replay(
     candidate_prompt: CandidatePrompt = None,
     candidate_replaces: CandidateReplaces = None,
     candidate_api_base: CandidateApiBase = None,
+    candidate_without: CandidateWithout = None,
     candidate_version: CandidateVersion = None,
     limit: Annotated[
         int | None,
@@ -81,6 +83,7 @@ def replay(
         prompt=candidate_prompt,
         replaces=candidate_replaces,
         api_base=candidate_api_base,
+        without=candidate_without,
         version=candidate_version,
     )
     agent = flags.choose(settings, candidate)

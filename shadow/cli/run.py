@@ -12,6 +12,7 @@ from shadow.cli.candidate_flags import (
     CandidatePrompt,
     CandidateReplaces,
     CandidateVersion,
+    CandidateWithout,
 )
 from shadow.cli.options import ConfigPath
 from shadow.core.errors import UserError
@@ -34,6 +35,7 @@ def run(
     candidate_prompt: CandidatePrompt = None,
     candidate_replaces: CandidateReplaces = None,
     candidate_api_base: CandidateApiBase = None,
+    candidate_without: CandidateWithout = None,
     candidate_version: CandidateVersion = None,
     judge: Annotated[
         list[str] | None, typer.Option(metavar="MODEL", help="A litellm model. Repeat for a panel.")
@@ -56,6 +58,7 @@ def run(
         prompt=candidate_prompt,
         replaces=candidate_replaces,
         api_base=candidate_api_base,
+        without=candidate_without,
         version=candidate_version,
     )
     candidates = flags.entries(candidate or [])

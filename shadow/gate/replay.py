@@ -3,7 +3,10 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
+from functools import lru_cache
 from statistics import pstdev
+
+import structlog
 
 from judges import Origin, Step
 from shadow.candidates.factory import open_candidate
@@ -24,7 +27,11 @@ from shadow.tools import offline
 from stats import Verdict, counted
 from stats.store import PairRow
 
+log = structlog.get_logger()
+
 _SET_UP_FAULTS = (SkipReason.CANDIDATE_UNREACHABLE, SkipReason.CANDIDATE_SETUP)
+# The name of these reasons does not say what to change.
+_EXPLAINED = (SkipReason.UNTRANSLATABLE, SkipReason.PASSAGE_NOT_FOUND)
 # The least share of reused steps to trust, and the most that it may vary between samples.
 _LEAST_REUSE, _MOST_SPREAD = 0.5, 0.3
 
@@ -89,12 +96,19 @@ def replayed_row(evaluation: Evaluation, candidate_name: str) -> PairRow:
     skip = evaluation.skips.get(candidate_name)
     if skip and skip.reason in _SET_UP_FAULTS:
         raise UserError(skip.message)
+    if skip and skip.reason in _EXPLAINED:
+        _explain_once(skip.reason, skip.message)
     row = evaluation.pair_row(candidate_name)
     # Latency is left out, because production was timed on other machines, under other load.
     production, candidate = dict(row.production_metrics), dict(row.candidate_metrics)
     production.pop("latency", None)
     candidate.pop("latency", None)
     return replace(row, production_metrics=production, candidate_metrics=candidate)
+
+
+@lru_cache
+def _explain_once(reason: SkipReason, message: str) -> None:
+    log.warning("candidate_skipped", reason=str(reason), error=message)
 
 
 def _tally(answers: Sequence[Sequence[Step]], production_steps: int) -> StepTally:

@@ -59,7 +59,9 @@ def renamed_options(given: Object, names: Mapping[str, str], handled: Collection
         if name in _NO_BEARING or name in handled or value in (None, [], {}, _DEFAULTS.get(name)):
             continue
         if name not in names:
-            raise untranslatable("option", name, "To go without it, list it in strip_fields.")
+            raise untranslatable(
+                "option", name, "To go without it, list it in strip_fields (--candidate-without)."
+            )
         options[names[name]] = value
     return options
 

@@ -354,7 +354,7 @@ def test_the_flags_make_one_candidate(write):
     flags = CandidateFlags(model="openai/m", prompt=write("New."), replaces=write("Old."), version="2")
     chosen = flags.choose(Config(), None)
     assert (chosen.model, chosen.prompt.text, chosen.prompt.replaces) == ("openai/m", "New.", "Old.")
-    assert [entry["name"] for entry in flags.entries(["http://127.0.0.1:1"])] == ["candidate", "candidate-2"]
+    assert CandidateFlags(model="m", without=["top_p"]).choose(Config(), None).strip_fields == ("top_p",)
     with pytest.raises(UserError, match="Give one"):
         flags.choose(Config(), "http://127.0.0.1:1")
 
@@ -367,6 +367,9 @@ async def test_a_check_asks_a_named_model(providers):
     for provider in ("openai", *TRANSLATED):
         assert await check(**providers.reach(provider)) is None
     assert "HTTP 401" in await check(**providers.reach("anthropic") | {"api_key_env": None})
+    assert await check(params={"top_p": 1}, api_base=providers.url) is None
+    assert "nothing answers" in await check(params={"top_p": 1}, api_base=f"http://127.0.0.1:{free_port()}")
+    assert "OPENAI_API_KEY" in await check(params={"top_p": 1})
 
 
 def test_a_suite_runs_on_a_prompt(providers, write, tmp_path, monkeypatch):
