@@ -1,5 +1,6 @@
 """Builds the OpenAPI document from the routes' types and docstrings."""
 
+import json
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -43,16 +44,20 @@ def document(endpoints: Sequence[Endpoint]) -> dict[str, Any]:
                 "default": {"description": "Refused.", **_json_content(references[Problem, "validation"])},
             },
         }
-    return {
+    described = {
         "openapi": "3.1.0",
         "info": {"title": "Shadow", "version": version("shadow-eval")},
         "security": [{"token": []}],
         "paths": paths,
         "components": {
-            "schemas": schemas,
+            "schemas": {_PUBLISHED_NAMES.get(name, name): schema for name, schema in schemas.items()},
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
         },
     }
+    text = json.dumps(described)
+    for name, published in _PUBLISHED_NAMES.items():
+        text = text.replace(f'/schemas/{name}"', f'/schemas/{published}"')
+    return dict(json.loads(text))
 
 
 def _inputs(endpoint: Endpoint, shape: JsonSchemaValue) -> dict[str, object]:
