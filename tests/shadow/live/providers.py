@@ -1,4 +1,4 @@
-"""One scripted model behind OpenAI's, Anthropic's and Gemini's APIs, each of which refuses a malformed request.
+"""One scripted model behind three providers' APIs, each of which refuses a malformed request.
 
 The model looks an order up with two tools at once. It then repeats their results if its prompt has RULE.
 """
