@@ -12,6 +12,15 @@ from pydantic.json_schema import JsonSchemaValue
 
 from shadow.server.endpoints import Endpoint
 
+# A schema is named after its class. These keep the names that generated clients already know.
+_PUBLISHED_NAMES = {
+    "GateEvent": "Entry",
+    "PairedResult": "Result",
+    "RequestOptions": "Envelope",
+    "judges__calibration__estimates__Estimate": "Estimate",
+    "judges__transcript__Estimate": "UsageEstimate",
+}
+
 
 # The body of every error response.
 @dataclass(frozen=True, slots=True)
