@@ -82,7 +82,8 @@ def _on_the_cost(replay: LogReplay) -> Iterator[str]:
     if replay.resumed:
         yield f"Resuming after {counted(replay.resumed, 'sample')}. To start over, add --fresh."
     preview, left = replay.preview, replay.planned - replay.resumed
-    cost = f"{left * preview.tokens:,.0f} tokens"
+    rounded = float(f"{left * preview.tokens:.2g}")
+    cost = f"{rounded:,.0f} tokens"
     if preview.dollars:
         cost += f" and ${max(left * preview.dollars, 0.01):,.2f}"
     yield f"Replaying all {left:,} would take about {cost}. It stops once the verdict is in."

@@ -188,7 +188,7 @@ async def test_a_kept_replay_is_on_the_dashboard_without_credentials_and_can_be_
         line["response"]["body"] = completion(f"{RIGHT} You sent {secrets[0]}.")
         lines.append(line)
     write(rig.path, lines)
-    judge = scripted_judge(await rig.serve(lambda _: scored()))
+    judge = scripted_judge(await rig.serve(lambda said: scored(correctness=1 if WRONG in said else 5)))
     await rig.configure(judges=[judge], sampling={"secret_names": ["X-Tenant"]})
     config = rig.config
     store = await rig.stack.enter_async_context(open_store(config.store, config.data_dir))
