@@ -74,5 +74,6 @@ def test_the_generated_pages_are_current():
 
 
 def test_a_first_verdict_takes_under_2000_words():
-    path = (ROOT / "README.md", ROOT / "docs" / "guides" / "first-verdict.md")
-    assert sum(len(page.read_text().split()) for page in path) < 2000
+    for guide in ("replay-a-log.md", "first-verdict.md"):
+        path = (ROOT / "README.md", ROOT / "docs" / "guides" / guide)
+        assert sum(len(page.read_text().split()) for page in path) < 2000

@@ -3,8 +3,15 @@
 from dataclasses import replace
 from typing import Self
 
+<<<<<<< HEAD
 from judges import Answer
 from sampler import Headers, Request, Response, expects_client_host
+=======
+from aiolimiter import AsyncLimiter
+
+from judges import Answer, Step
+from sampler import Ending, Headers, Request, Response, expects_client_host
+>>>>>>> c4ff8ececfa441117c157bd787a77989112cb6c8
 from sampler.tools import baggage
 from shadow.candidates.addressing import addressed, own_headers
 from shadow.candidates.case import Case
@@ -46,7 +53,60 @@ class HttpCandidate(PacedCandidate):
             return self._blame.unreachable().message
         return self._blame.misconfigured(401).message if response.status == 401 else None
 
+<<<<<<< HEAD
     async def _play(self, case: Case, request: Request, timeout: float) -> Played:
+=======
+    def _prepare(self, case: Case) -> tuple[Request, list[str]]:
+        """Returns the request to send, and what it lacks that the candidate may need."""
+        assert case.request is not None
+        if case.sample and (skip := production_skip(case.sample.response)):
+            raise skip
+        request = make_safe(case.request, self.settings)
+        removed = [BODY_CREDENTIAL] if case.sample and case.sample.credentials_removed else []
+        if self._reader.is_providers_format(request):
+            sent = without_user_headers(request, self.settings)
+            removed += [name for name, value in request.headers if (name, value) not in sent.headers]
+            request = sent
+        return request, removed
+
+    def _timeout_for(self, case: Case) -> float:
+        if case.production and not case.production.outcome.failed:
+            self._production_latencies.append(case.production.latency or 0)
+        return max(self.settings.timeout, _TIMES_PRODUCTION * max(self._production_latencies))
+
+    async def _paced(
+        self, case: Case, request: Request, timeout: float, longest_wait: float | None
+    ) -> _Played:
+        """Sends the request in its turn, and again if it failed under a load that we were only trying."""
+        production = case.production or Answer()
+        while True:
+            async with AsyncExitStack() as stack:
+                turn = await self._take_turn(stack, production.latency, longest_wait)
+                response, steps = await self._play_under_a_known_host(case, request, timeout)
+                timed_out = response.ending is Ending.TIMEOUT
+                if not may_be_overload(response):
+                    self._pacer.answered(turn, response.latency, production.latency or response.latency)
+                elif not production.outcome.failed and self._pacer.failed(turn, timed_out=timed_out):
+                    continue
+                return response, steps
+
+    async def _take_turn(
+        self, stack: AsyncExitStack, production_latency: float | None, longest_wait: float | None
+    ) -> Turn:
+        # Once one request has waited in vain, those behind it need not find out for themselves.
+        is_busy = longest_wait is not None and time.monotonic() < self._busy_until
+        try:
+            async with asyncio.timeout(_FIRST_PAUSE if is_busy else longest_wait):
+                if self._limiter:
+                    await self._limiter.acquire()
+                return await stack.enter_async_context(self._pacer.turn(production_latency))
+        except TimeoutError:
+            if not is_busy:
+                self._busy_until = time.monotonic() + (longest_wait or 0)
+            raise Skip(SkipReason.CANDIDATE_BUSY, "it has as many requests as it can take.") from None
+
+    async def _play_under_a_known_host(self, case: Case, request: Request, timeout: float) -> _Played:
+>>>>>>> c4ff8ececfa441117c157bd787a77989112cb6c8
         """Falls back to the client's Host. It is not tried first, since a router takes it to production."""
         sample = case.sample
         if not (sample and sample.host) or self._needs_client_host is False:
