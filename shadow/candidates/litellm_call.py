@@ -24,7 +24,7 @@ _JSON = (("Content-Type", "application/json"),)
 _FETCH_IMAGES = ("openai", "anthropic")
 _CONNECT_TIMEOUT = 10.0
 _CAUSES_READ = 8
-_STRIP_IT = "Set another value in params, or list it in strip_fields."
+_STRIP_IT = "Set another value in params, or list it in strip_fields (--candidate-without)."
 
 
 class LitellmCall:
@@ -144,7 +144,7 @@ class LitellmCall:
         return untranslatable("part of the request", None)
 
     def _failure(self, error: Exception) -> Response:
-        """Finds what happened on the wire. litellm's own status is often a guess, such as 500 for no server."""
+        """Finds what happened on the wire, since litellm guesses a status, such as 500 for no server."""
         for cause in _causes(error):
             # Providers' clients are built on more than one package with these names.
             kinds = {kind.__name__ for kind in type(cause).__mro__}
