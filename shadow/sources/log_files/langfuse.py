@@ -13,6 +13,7 @@ from shadow.formats import bodies, values
 from shadow.formats.values import Object
 from shadow.sources.exchanges import read_exchange
 
+_OTHER_TYPES = ("span", "event", "agent", "tool", "chain", "retriever", "evaluator", "embedding", "guardrail")
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 _PART_TYPES = ("text", "image_url", "input_audio", "file", "refusal")
 _MEDIA_REFERENCE = b"@@@langfuseMedia:"
@@ -32,8 +33,11 @@ def read_observation(record: Object) -> Sample:
     """Rebuilds a generation as a chat completion. Raises Skip."""
     # The API writes names in camelCase, and exports to a bucket in snake_case.
     fields = {column_name(name): value for name, value in record.items()}
-    if fields.get("type") != "GENERATION":
+    kind = values.string(fields.get("type")).strip().lower()
+    if kind in _OTHER_TYPES:
         raise Skip(SkipReason.OTHER_CALL, "a Langfuse observation is not a generation.")
+    if kind != "generation":
+        raise Skip(SkipReason.UNKNOWN_FORMAT, "a Langfuse observation has an unknown type. Export it again.")
     has_failed = fields.get("level") == "ERROR"
     if not fields.get("input") or (fields.get("output") is None and not has_failed):
         raise Skip(
