@@ -83,6 +83,8 @@ async def complete(
                 max_tokens=settings.max_tokens,
                 timeout=settings.timeout,
                 max_retries=0,
+                # The mark keeps a gateway that logs to Shadow from having the judges' calls sampled.
+                headers={"X-Shadow": "1"},
                 **options,
             )
         choice = response.choices[0]

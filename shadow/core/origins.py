@@ -15,10 +15,7 @@ def is_loopback(host: str) -> bool:
 
 
 def named_host(request: web.Request) -> str:
-    """Returns the name in the Host header, or nothing if that is malformed.
-
-    A web page can point its own name at 127.0.0.1, but it cannot change the Host that it sends.
-    """
+    """Returns the name in the Host header, or nothing if that is malformed."""
     with suppress(ValueError):
         return urlsplit(f"//{request.host}").hostname or ""
     return ""

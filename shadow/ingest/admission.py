@@ -58,7 +58,7 @@ class Admission:
 
     @asynccontextmanager
     async def body_of(self, request: web.Request) -> AsyncIterator[bytes]:
-        """Yields the decompressed body, which counts against the bound on memory meanwhile. Raises Refused."""
+        """Yields the decompressed body, which counts against the bound on memory. Raises Refused."""
         self._check_sender(request)
         self._check_rate()
         if request.headers.get("Content-Encoding", "").lower() not in _ENCODINGS:

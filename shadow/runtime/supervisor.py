@@ -1,4 +1,4 @@
-"""Keeps the two processes of `shadow run` alive. A crash of one does not affect the other."""
+"""Keeps the processes of `shadow run` alive. A crash of one does not affect the others."""
 
 import asyncio
 import signal
@@ -64,10 +64,10 @@ class Child:
 
 
 async def supervise(sources: Sequence[Child], services: Child) -> int:
-    """Run both children until SIGTERM or SIGINT, passing SIGHUP on, and return the exit status.
+    """Run the children until SIGTERM or SIGINT, passing SIGHUP on, and return the exit status.
 
-    The sources are the proxy and the listener. The first ends the run if it cannot start, and nothing that goes
-    wrong with another process stops it.
+    The sources are the proxy and the listener. The first ends the run if it cannot start, and nothing
+    that goes wrong with another process stops it.
     """
     children = *sources, services
     loop, stop = asyncio.get_running_loop(), asyncio.Event()

@@ -1,10 +1,8 @@
 """Controls access to the server: checks the host, the token or sign-in, and the request's origin."""
 
 import hmac
-import ipaddress
 import os
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from enum import Enum
 from typing import Self, TypeVar
 from urllib.parse import urlsplit
@@ -15,6 +13,7 @@ from aiohttp.typedefs import Handler
 from sampler import split_listen
 from shadow.config.server import ServerSettings
 from shadow.core.errors import UserError
+from shadow.core.origins import is_cross_site, is_loopback, named_host
 from shadow.server.backend import BACKEND
 from shadow.server.denial import Denied
 from shadow.server.guesses import GuessLimit
@@ -77,7 +76,7 @@ class Guard:
                 f"{variables[next(iter(tokens))]} is set, but without {settings.token_env} anyone may do "
                 f"anything. Set {settings.token_env} too, or neither."
             )
-        local = _is_loopback(split_listen(settings.listen)[0])
+        local = is_loopback(split_listen(settings.listen)[0])
         if not local and Access.FULL not in tokens:
             raise UserError(
                 f"server.listen: {settings.listen} can be reached from other machines. "
@@ -94,7 +93,7 @@ class Guard:
     async def middleware(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         """Pass a request to its handler, or raise Denied for its host, its origin or its credentials."""
         self._check_host(request)
-        if request.method not in ("GET", "HEAD") and _is_cross_site(request):
+        if request.method not in ("GET", "HEAD") and is_cross_site(request):
             raise Denied(403, "This request came from another site.")
         needed = getattr(request.match_info.handler, "access", Access.FULL)
         cookie, store = request.cookies.get(COOKIE, ""), request.app[BACKEND].store
@@ -133,31 +132,11 @@ class Guard:
         This stops DNS rebinding: a web page can point its own name at 127.0.0.1, but it cannot change the
         Host that it sends.
         """
-        host = ""
-        with suppress(ValueError):
-            host = urlsplit(f"//{request.host}").hostname or ""
-        if self._local and not _is_loopback(host) and not (self.locked and host == self._public_host):
+        host = named_host(request)
+        if self._local and not is_loopback(host) and not (self.locked and host == self._public_host):
             raise Denied(
                 403, "Host: this server answers only on loopback. Set server.public_url and a token."
             )
 
 
 GUARD = web.AppKey("guard", Guard)
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
-def _is_cross_site(request: web.Request) -> bool:
-    """Say whether a browser sent the request from another site.
-
-    Browsers say where a request comes from. A request that does not say is a program's, which has no cookie.
-    """
-    if site := request.headers.get("Sec-Fetch-Site"):
-        return site not in ("same-origin", "none")
-    origin = request.headers.get("Origin")
-    return origin is not None and origin.partition("://")[2] != request.host

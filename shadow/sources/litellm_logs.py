@@ -130,6 +130,7 @@ def _as_anthropic_message(completion: Object) -> dict[str, JsonValue]:
             {"type": "tool_use", "id": call.get("id"), "name": function.get("name"), "input": arguments}
         )
     return {
+        "id": completion.get("id"),
         "type": "message",
         "role": "assistant",
         "model": completion.get("model"),

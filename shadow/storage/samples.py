@@ -52,7 +52,7 @@ async def known_samples(store: Store, ids: Sequence[str]) -> set[str]:
 async def finished_samples(
     store: Store, ids: Sequence[str], since: datetime, until: datetime
 ) -> dict[str, datetime]:
-    """Returns the capture times of those of the ids, captured in this time, whose results have been stored."""
+    """Returns when each of the ids was captured, if that was in this time and its results are stored."""
     rows = await store.fetch(_Captured, sql("finished_samples"), ids=list(ids), since=since, until=until)
     return {row.id: row.captured_at for row in rows}
 

@@ -30,6 +30,9 @@ from stats.store import SampleRow, Store, StoreError, moment
 
 log = structlog.get_logger()
 
+# The store keeps a capture time to the millisecond. A redelivery is that close to it, and a repeat is not.
+_STORED_TIME_ERROR = 0.0015
+
 
 class Worker:
     """Building one raises UserError if the config's judges or graders cannot be used."""
@@ -44,6 +47,8 @@ class Worker:
         self._connections = AsyncExitStack()
         self._started = False
         self._session_locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        # The capture time of each sample in flight, by its id.
+        self._unfinished: dict[str, float] = {}
         self._registered: set[str] = set()
         self._warned: set[str] = set()
 
@@ -101,9 +106,19 @@ class Worker:
         match delivery.message:
             case Sample() as sample:
                 with structlog.contextvars.bound_contextvars(sample=sample.id):
-                    await self._finish(sample, delivery, self._pipeline)
+                    await self._finish_once(sample, delivery)
             case Heartbeat() as heartbeat:
                 await self._heartbeats.record(heartbeat, delivery)
+
+    async def _finish_once(self, sample: Sample, delivery: Delivery) -> None:
+        """Finishes a sample, unless it repeats one in flight. Copies have one key, and so one evaluator."""
+        if self._unfinished.setdefault(sample.id, sample.captured_at) != sample.captured_at:
+            await self._record_repeat(sample)
+            return
+        try:
+            await self._finish(sample, delivery, self._pipeline)
+        finally:
+            self._unfinished.pop(sample.id, None)
 
     async def _finish(self, sample: Sample, delivery: Delivery, pipeline: Pipeline) -> None:
         dropped = ""
@@ -138,7 +153,9 @@ class Worker:
         async with AsyncExitStack() as in_flight:
             async with self._in_session_order(sample, delivery):
                 in_flight.enter_context(telemetry.IN_FLIGHT.track_inprogress())
-                if await self._writer.has(sample):
+                if (stored_at := await self._writer.stored_at(sample)) is not None:
+                    if abs(stored_at - sample.captured_at) > _STORED_TIME_ERROR:
+                        await self._record_repeat(sample)
                     return None
                 async with _until_too_old(sample, pipeline.config):
                     recording = await self._gateway.recording(sample) if self._gateway else ()
@@ -179,6 +196,12 @@ class Worker:
         for warning in set(pipeline.panel.warnings(agent_model)) - self._warned:
             self._warned.add(warning)
             log.warning("panel_warning", warning=warning)
+
+    async def _record_repeat(self, sample: Sample) -> None:
+        """Accounts for a second copy of an exchange, which a listener counted as another sample."""
+        row = SampleRow(moment(sample.captured_at), f"{sample.id}-repeat", SkipReason.REPEAT)
+        await self._writer.write([row])
+        telemetry.DROPPED.labels(SkipReason.REPEAT).inc()
 
     async def _record_dead_letter(self, letter: DeadLetter) -> None:
         name = letter.sample_id or letter.id

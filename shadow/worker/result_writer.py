@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from datetime import datetime
 
 from sampler import Sample
 from shadow.core.batcher import Batcher
@@ -15,9 +16,10 @@ class ResultWriter:
         self._lookups = Batcher(self._finished, pause=0.1)
         self._writes = Batcher(self._insert, pause=0.25)
 
-    async def has(self, sample: Sample) -> bool:
-        """Whether an earlier delivery of this sample was finished."""
-        return sample.id in await self._lookups.submit(sample)
+    async def stored_at(self, sample: Sample) -> float | None:
+        """Returns the capture time of a finished sample with this one's id, if there is one."""
+        captured_at = (await self._lookups.submit(sample)).get(sample.id)
+        return captured_at.timestamp() if captured_at else None
 
     async def write(self, rows: Sequence[Row]) -> None:
         """Returns once the rows are on disk."""
@@ -27,9 +29,9 @@ class ResultWriter:
     async def run(self) -> None:
         await asyncio.gather(self._lookups.run(), self._writes.run())
 
-    async def _finished(self, samples: list[Sample]) -> set[str]:
-        times = [sample.captured_at for sample in samples]
-        since, until = moment(min(times) - 1), moment(max(times) + 1)
+    async def _finished(self, samples: list[Sample]) -> dict[str, datetime]:
+        since = moment(min(sample.captured_at - sample.repeats_within for sample in samples) - 1)
+        until = moment(max(sample.captured_at + sample.repeats_within for sample in samples) + 1)
         return await finished_samples(self._store, [sample.id for sample in samples], since, until)
 
     async def _insert(self, batches: list[Sequence[Row]]) -> None:

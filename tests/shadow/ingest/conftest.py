@@ -1,0 +1,3 @@
+from tests.shadow.live.conftest import live
+
+__all__ = ["live"]
