@@ -23,6 +23,7 @@ _PATHS = (
     "tests/sampler/test_process.py",
     "tests/sampler/test_queue.py",
     "tests/shadow/gate/test_gates.py",
+    "tests/shadow/ingest/test_litellm_logs.py",
     "tests/shadow/live/",
     "tests/shadow/server/test_guard.py",
     "tests/shadow/worker/test_consumer.py",

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import structlog
 
-from sampler import Intake, Sample
+from sampler import Drop, Intake, Sample
 from shadow.config.ingest import IngestSettings
 from shadow.core.skips import Skip, SkipReason
 from shadow.ingest.recent import RecentNames
@@ -27,10 +27,8 @@ class Calls:
 
     def take(self, reported: Call | Counts) -> Skip | None:
         """Counts a call, and queues it if it is sampled. Returns what was wrong with it, if anything."""
-        if reported.name is not None:
-            if reported.name in self._taken:
-                return None
-            self._taken.add(reported.name)
+        if reported.name is not None and not self._taken.add(reported.name):
+            return None
         if isinstance(reported, Counts):
             self._intake.add_counts(reported.seen, reported.dropped)
             return None
@@ -38,8 +36,7 @@ class Calls:
 
     def warn_once(self, event: str, message: str) -> None:
         """Logs a problem the first time, since most senders never show our reply to anyone."""
-        if message not in self._logged:
-            self._logged.add(message)
+        if self._logged.add(message):
             log.warning(event, error=message)
 
     def _take_call(self, call: Call) -> Skip | None:
@@ -52,6 +49,9 @@ class Calls:
         if isinstance(outcome, Sample):
             sample = replace(outcome, repeats_within=self.settings.max_age)
             self._intake.offer(sample, trace=call.trace, is_sampled=call.is_sampled)
+            return None
+        if isinstance(outcome, Drop):
+            self._intake.lose(outcome, call.name, trace=call.trace)
             return None
         self._intake.lose(outcome.reason, call.name, trace=call.trace, is_sampled=call.is_sampled)
         self.warn_once("not_sampled", outcome.message)

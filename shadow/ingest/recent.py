@@ -12,7 +12,11 @@ class RecentNames:
     def __contains__(self, name: str) -> bool:
         return hash(name) in self._newer or hash(name) in self._older
 
-    def add(self, name: str) -> None:
+    def add(self, name: str) -> bool:
+        """Adds a name, and returns whether it is new."""
+        if name in self:
+            return False
         if len(self._newer) >= self._size:
             self._older, self._newer = self._newer, set()
         self._newer.add(hash(name))
+        return True

@@ -25,7 +25,7 @@ class Call:
 
     # A repeat has the same name.
     name: str
-    outcome: Sample | Skip
+    outcome: Sample | Skip | Drop
     # The method and the target, where `sampling.routes` applies and they are known.
     route: tuple[str, str] | None = None
     trace: str = ""

@@ -177,6 +177,6 @@ def _check_content(sample: Sample) -> None:
 
 def _without_content() -> Skip:
     return Skip(
-        SkipReason.UNREADABLE_REQUEST,
+        SkipReason.NO_CONTENT,
         "a LiteLLM log lacks its messages or its response. Set turn_off_message_logging to false.",
     )

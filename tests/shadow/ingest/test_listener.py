@@ -8,8 +8,10 @@ import time
 import pytest
 
 from sampler import Heartbeat
+from shadow.config import Config
 from shadow.core.errors import UserError
 from shadow.formats.reader import Reader
+from shadow.runtime.checks import check_all
 from tests.shadow.ingest.rig import exchange, listener, post
 
 KEY = "Zq8vN3kT7xW1pL5mR9cB2dF6"
@@ -154,3 +156,10 @@ async def test_a_compressed_body_is_given_as_base64(tmp_path):
     answer = Reader().answer(sample.request, sample.response)
     assert Reader().task(sample.request).turns
     assert (answer.error, answer.latency) == (None, None)
+
+
+async def test_check_needs_no_production_url_and_misses_a_token(tmp_path):
+    server = {"listen": "127.0.0.1:0"}
+    for listen, is_ok in (("127.0.0.1:0", True), ("0.0.0.0:0", False)):
+        checks = await check_all(Config(data_dir=tmp_path, ingest={"listen": listen}, server=server))
+        assert [check.name for check in checks if not check.ok] == ([] if is_ok else ["listeners"])

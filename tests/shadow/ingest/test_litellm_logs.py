@@ -92,9 +92,9 @@ async def test_a_log_is_read_as_the_call_that_the_provider_saw(function):
     [
         ({"cache_hit": True}, "cache_hit"),
         ({"call_type": "aembedding"}, "other_call"),
-        ({"messages": [{"role": "user", "content": "redacted-by-litellm"}]}, "unreadable_request"),
+        ({"messages": [{"role": "user", "content": "redacted-by-litellm"}]}, "no_content"),
         ({"messages": [{"role": "user", "content": "[base64_data truncated: 2KB]"}]}, "unreadable_request"),
-        ({"response": None}, "unreadable_request"),
+        ({"response": None}, "no_content"),
     ],
 )
 def test_a_log_that_cannot_be_replayed_is_skipped(fields, reason):
