@@ -14,10 +14,10 @@ class SkipReason(StrEnum):
     BUDGET = auto()
     CALLER_REJECTED = auto()
     PRODUCTION_UNAVAILABLE = auto()
+    AGENT_RUN = auto()
     CACHE_HIT = auto()
     OTHER_CALL = auto()
     REPEAT = auto()
-    AGENT_RUN = auto()
 
     SERVER_STATE = auto()
     HOSTED_TOOLS = auto()
