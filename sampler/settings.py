@@ -130,6 +130,10 @@ class SamplingSettings(Section):
         "*/chat/completions",
         "*/responses",
         "*/v1/messages",
+        "*:generateContent",
+        "*:streamGenerateContent",
+        "*/model/*/converse",
+        "*/model/*/converse-stream",
     )
     session_header: str | None = None
     session_path: JsonPath | None = None

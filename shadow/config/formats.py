@@ -6,12 +6,16 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from sampler import JsonPath
 
+BuiltinName = Literal[
+    "openai_chat", "openai_responses", "anthropic_messages", "gemini_generate_content", "bedrock_converse"
+]
+
 
 class FormatSettings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     route: str = Field(pattern=r"^[/*]")
-    builtin: Literal["openai_chat", "openai_responses", "anthropic_messages"] | None = None
+    builtin: BuiltinName | None = None
 
     # Paths into the request.
     task: JsonPath | None = None

@@ -8,14 +8,24 @@ from pydantic import JsonValue
 from judges import Answer, Task, ToolCall, Turn, estimate_tokens
 from shadow.formats import values
 from shadow.formats.bodies import Event
+from shadow.formats.endpoints import Endpoint
 from shadow.formats.finishes import Finish
-from shadow.formats.usage import charge
+from shadow.formats.usage import with_anthropic_usage
 from shadow.formats.values import Object, count, fields, joined, objects, string, written_tool
 
 ROUTE = "*/messages"
 CONVERSATION: tuple[str, ...] = ("messages", "system")
 VERSION_HEADER = ("anthropic-version", "2023-06-01")
 _MAX_TOKENS = 4096
+
+
+class _Endpoint(Endpoint):
+    def key_header(self, path: str, key: str) -> tuple[str, str]:
+        # At any other path the server is a gateway or an agent, and not Anthropic's API.
+        return ("x-api-key", key) if path.endswith("/v1/messages") else super().key_header(path, key)
+
+
+ENDPOINT: Endpoint = _Endpoint()
 
 
 def task(request: JsonValue) -> Task:
@@ -45,7 +55,7 @@ def answer(response: JsonValue) -> Answer:
             thinking + joined(block.get("thinking") for block in blocks)
         ),
     )
-    return _with_usage(without_usage, fields(body.get("usage")))
+    return with_anthropic_usage(without_usage, fields(body.get("usage")))
 
 
 def streamed(events: Sequence[Event]) -> Answer:
@@ -126,31 +136,6 @@ def _calls(blocks: Sequence[Object]) -> tuple[ToolCall, ...]:
         if block.get("type") == "tool_use":
             calls.append(values.tool_call(block.get("name"), block.get("input"), block.get("id")))
     return tuple(calls)
-
-
-def _with_usage(answer: Answer, usage: Object) -> Answer:
-    """Adds the reported token counts and charge.
-
-    Usage that is all zeros was not measured, so it stays unknown.
-    """
-    uncached, output = count(usage.get("input_tokens")), count(usage.get("output_tokens"))
-    cache_reads = count(usage.get("cache_read_input_tokens"))
-    cache_writes = count(usage.get("cache_creation_input_tokens"))
-    if not (uncached or output or cache_reads or cache_writes):
-        return answer
-    if cache_reads is not None and cache_writes is None:
-        # Pricing infers from the presence of this count that input_tokens leaves the cached ones out.
-        cache_writes = 0
-    hour_writes = count(fields(usage.get("cache_creation")).get("ephemeral_1h_input_tokens"))
-    return replace(
-        answer,
-        input_tokens=uncached,
-        output_tokens=output,
-        cache_read_tokens=cache_reads,
-        cache_write_tokens=cache_writes,
-        cache_write_hour_tokens=hour_writes or None,
-        cost=charge(usage),
-    )
 
 
 def _block(start: Object, deltas: Sequence[Object]) -> JsonValue:

@@ -9,6 +9,7 @@ from pydantic import JsonValue
 
 from sampler import Headers, compression
 from shadow.core.skips import Skip, SkipReason
+from shadow.formats import aws_frames
 
 MAX_LINES = 1_000_000
 _BOM = b"\xef\xbb\xbf"
@@ -65,15 +66,26 @@ def parse(text: str) -> JsonValue:
 def events(headers: Headers, body: bytes) -> list[Event] | None:
     """Splits a decompressed stream into events, or returns None if the body is not a stream.
 
-    Raises Skip if it has more than MAX_LINES lines.
+    Raises Skip if it has more than MAX_LINES lines, or is a binary stream that is damaged.
     """
     content_type = header(headers, "content-type").lower()
+    if aws_frames.CONTENT_TYPE in content_type or aws_frames.begins_with_frame(body):
+        # A log may keep the header, and hold the events as the JSON that an SDK made of them.
+        return None if body.startswith(b"[") else [_aws_event(frame) for frame in aws_frames.frames(body)]
     # Some servers stream under text/plain, and the SDKs read them all the same.
     if "event-stream" in content_type or body.startswith((b"data:", b"event:")):
         return list(_server_sent_events(body))
     if re.search(r"ndjson|jsonl", content_type):
         return [Event("", parse(decode(line)), end) for line, end in _lines(body) if line.strip()]
     return None
+
+
+def _aws_event(frame: aws_frames.Frame) -> Event:
+    """Names a frame by its type of event or exception. A frame with neither is an error."""
+    name = frame.headers.get(b":event-type") or frame.headers.get(b":exception-type") or b"error"
+    return Event(
+        decode(name), parse(decode(frame.payload or frame.headers.get(b":error-message", b""))), frame.end
+    )
 
 
 def _lines(body: bytes) -> Iterator[tuple[bytes, int]]:

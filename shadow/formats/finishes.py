@@ -15,6 +15,7 @@ _CUT_SHORT = frozenset(
 _FAILED = frozenset(
     {"abort", "aborted", "cancelled", "canceled", "insufficient_system_resource", "too_many_tool_calls"}
     | {"malformed_function_call", "malformed_response", "unexpected_tool_call", "missing_thought_signature"}
+    | {"malformed_model_output", "malformed_tool_use"}
 )
 _FAILURE_WORDS = ("error", "fail", "timeout")
 

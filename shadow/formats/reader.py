@@ -49,7 +49,8 @@ class Reader:
                 f"{_path(request)}: the request is not JSON with messages in it. If this route has a format "
                 "of its own, describe it in [[formats]].",
             )
-        return task
+        model = self._routes.endpoint_of(request.target).model_in(_path(request))
+        return replace(task, model=model) if model else task
 
     def answer(self, request: Request, response: Response) -> Answer:
         """Reads a response as an answer, which is not yet priced.

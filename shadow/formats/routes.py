@@ -8,9 +8,16 @@ from pydantic import JsonValue
 
 from judges import Answer, Task
 from shadow.config.formats import FormatSettings
-from shadow.formats import anthropic_messages, openai_chat, openai_responses
+from shadow.formats import (
+    anthropic_messages,
+    bedrock_converse,
+    gemini_generate_content,
+    openai_chat,
+    openai_responses,
+)
 from shadow.formats.bodies import Event
 from shadow.formats.configured import ConfiguredFormat
+from shadow.formats.endpoints import Endpoint
 from shadow.formats.values import Object
 
 
@@ -30,6 +37,7 @@ class BuiltinFormat(Format, Protocol):
     ROUTE: str
     # The fields of a request that its task holds. All the others are its options.
     CONVERSATION: tuple[str, ...]
+    ENDPOINT: Endpoint
 
     def write(self, task: Task) -> Object: ...
 
@@ -38,6 +46,8 @@ BUILTIN: dict[str, BuiltinFormat] = {
     "openai_chat": openai_chat,
     "openai_responses": openai_responses,
     "anthropic_messages": anthropic_messages,
+    "gemini_generate_content": gemini_generate_content,
+    "bedrock_converse": bedrock_converse,
 }
 
 
@@ -63,3 +73,8 @@ class Routes:
         """Returns the target's format if it is a built-in one, and None otherwise."""
         format_ = self.format_of(target)
         return None if isinstance(format_, ConfiguredFormat) else format_
+
+    def endpoint_of(self, target: str) -> Endpoint:
+        """Returns where the target's format takes a key and a model's name."""
+        builtin = self.builtin_of(target)
+        return builtin.ENDPOINT if builtin else Endpoint()

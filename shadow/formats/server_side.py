@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from pydantic import JsonValue
 
+from shadow.formats import bedrock_converse, gemini_generate_content
 from shadow.formats.openai_responses import declared_tools
 from shadow.formats.values import Object, fields, objects, string
 
@@ -41,11 +42,16 @@ def server_state(body: Object) -> Iterator[str]:
                 yield "file_id"
             elif part.get("type") == "compaction" and not part.get("content"):
                 yield "compaction"
+    yield from gemini_generate_content.server_state(body)
+    yield from bedrock_converse.server_state(body)
 
 
 def remove_account_state(body: dict[str, JsonValue]) -> bool:
     """Removes, in place, the state that the question does not depend on. Returns whether there was any."""
     removed = False
+    if "projectIdentifier" in body and "messages" in body:
+        del body["projectIdentifier"]
+        removed = True
     if fields(body.get("thread")).get("type") == "create":
         del body["thread"]
         removed = True
@@ -74,7 +80,13 @@ def hosted_tools(body: Object) -> Iterator[str]:
     model = string(body.get("model"))
     if _MODEL_WITH_TOOLS.fullmatch(model):
         yield f"those built into {model[:40]}"
-    tools = objects(declared_tools(body))
+    yield from gemini_generate_content.hosted_tools(body)
+    yield from bedrock_converse.hosted_tools(body)
+    # Bedrock passes these fields on to the model's maker.
+    passed_on = fields(body.get("additionalModelRequestFields"))
+    if passed_on.get("mcp_servers"):
+        yield "mcp_servers"
+    tools = objects(declared_tools(body)) + objects(passed_on.get("tools"))
     while tools:
         tool = tools.pop(0)
         kind = string(tool.get("type")) or "function"

@@ -1,4 +1,4 @@
-"""Reads token counts and charges, in the spellings of the providers that imitate OpenAI."""
+"""Reads token counts and charges, in the spellings of OpenAI, of Anthropic and of their imitators."""
 
 from dataclasses import replace
 
@@ -35,6 +35,31 @@ def with_openai_usage(answer: Answer, usage: Object) -> Answer:
         cache_read_tokens=_first_count(cache, *_CACHE_READS),
         cache_write_tokens=cache_writes,
         cache_writes_in_input=cache_writes is not None,
+        cost=charge(usage),
+    )
+
+
+def with_anthropic_usage(answer: Answer, usage: Object) -> Answer:
+    """Adds the reported token counts and charge, where the input leaves out the cached tokens.
+
+    Usage that is all zeros was not measured, so it stays unknown.
+    """
+    uncached, output = count(usage.get("input_tokens")), count(usage.get("output_tokens"))
+    cache_reads = count(usage.get("cache_read_input_tokens"))
+    cache_writes = count(usage.get("cache_creation_input_tokens"))
+    if not (uncached or output or cache_reads or cache_writes):
+        return answer
+    if cache_reads is not None and cache_writes is None:
+        # Pricing infers from the presence of this count that input_tokens leaves the cached ones out.
+        cache_writes = 0
+    hour_writes = count(fields(usage.get("cache_creation")).get("ephemeral_1h_input_tokens"))
+    return replace(
+        answer,
+        input_tokens=uncached,
+        output_tokens=output,
+        cache_read_tokens=cache_reads,
+        cache_write_tokens=cache_writes,
+        cache_write_hour_tokens=hour_writes or None,
         cost=charge(usage),
     )
 

@@ -111,6 +111,14 @@ def content(value: JsonValue) -> str:
     return "\n".join(filter(None, map(_part_text, parts)))
 
 
+def media_placeholder(kind: str) -> str:
+    """Returns what judges see of a part of this kind or MIME type, or "" if it is not media."""
+    for media_type, placeholder in _MEDIA.items():
+        if media_type in kind:
+            return placeholder
+    return ""
+
+
 def role(value: JsonValue) -> str:
     """Maps any format's name for a role to system, assistant, tool or user."""
     name = string(value).lower()
@@ -173,7 +181,4 @@ def _part_text(part: dict[str, JsonValue]) -> str:
         return ""
     if fields(part.get("source")).get("type") == "text":
         return string(fields(part["source"]).get("data"))
-    for media_type, placeholder in _MEDIA.items():
-        if media_type in kind:
-            return placeholder
-    return rendered(part.get("text", part.get("refusal", part)))
+    return media_placeholder(kind) or rendered(part.get("text", part.get("refusal", part)))

@@ -25,10 +25,14 @@ def request(
     the route has no built-in format and `body` is empty.
     """
     builtin = Routes(formats).builtin_of(route)
-    path = route.partition("?")[0]
+    path, mark, query = route.partition("?")
     if not (builtin or body):
         raise UserError(f'agent.body: {path} has no built-in format. Give its body, like {{q: "{{input}}"}}.')
     written = {"model": task.model or "agent", **builtin.write(task)} if builtin else {}
+    if builtin and (model_in_path := builtin.ENDPOINT.model_in(path)):
+        del written["model"]
+        if task.model and task.model != model_in_path:
+            route = builtin.ENDPOINT.with_model(path, task.model) + mark + query
     fields: dict[str, JsonValue] = {name: value for name, value in written.items() if value}
     fields |= {name: _filled(value, task) for name, value in body.items()}
     return Request("POST", route, _HEADERS, json.dumps(fields).encode())
