@@ -8,12 +8,14 @@ from sampler import Headers, Request, expects_client_host
 from shadow.candidates.replay_rules import json_body, with_json_body
 from shadow.config.candidates import CandidateSettings
 from shadow.core.skips import Skip, SkipReason
+from shadow.formats.routes import key_header, model_in_path, with_model_in_path
 
 _NOT_FORWARDED = frozenset(
     {"host", "connection", "expect", "transfer-encoding", "content-length", "content-md5", "content-digest"}
     # Production's account. The proxy has removed the secrets among these already.
     | {"authorization", "cookie", "x-api-key", "api-key", "openai-organization", "openai-project"}
     | {"anthropic-workspace-id", "anthropic-organization-id", "chatgpt-account-id", "x-goog-user-project"}
+    | {"x-goog-api-key", "x-amz-security-token", "x-amz-date", "x-amz-content-sha256"}
     # A backend that both sides share would reply with production's stored answer.
     | {"idempotency-key", "x-idempotency-key"}
 )
@@ -26,16 +28,28 @@ _ADDRESS = re.compile(r"[\w.+-]@[\w-]+\.[A-Za-z]{2}")
 
 def addressed(request: Request, settings: CandidateSettings, extra_headers: Headers = ()) -> Request:
     """`extra_headers` replace captured headers of the same name. Raises Skip."""
-    anthropic = request.target.partition("?")[0].endswith("/v1/messages")
+    usual_target = request.target
     if settings.path:
         _, mark, query = request.target.partition("?")
         request = replace(request, target=settings.path + ("" if "?" in settings.path else mark + query))
-    if settings.model and isinstance(body := json_body(request), dict):
+    if model_in_path(request.target):
+        usual_target = request.target
+        if settings.model:
+            request = _with_model(request, settings.model)
+    elif settings.model and isinstance(body := json_body(request), dict):
         request = with_json_body(request, body | {"model": settings.model})
-    added = (*own_headers(settings, anthropic=anthropic).items(), *extra_headers)
+    added = (*own_headers(settings, usual_target).items(), *extra_headers)
     dropped = _NOT_FORWARDED | {name.lower() for name, _ in added}
     kept = tuple((name, value) for name, value in request.headers if name.lower() not in dropped)
     return replace(request, headers=kept + added)
+
+
+def _with_model(request: Request, model: str) -> Request:
+    """Replaces the model in the path, and removes a second mention in the body, which would contradict it."""
+    body = json_body(request)
+    if isinstance(body, dict) and body.pop("model", None):
+        request = with_json_body(request, body)
+    return replace(request, target=with_model_in_path(request.target, model))
 
 
 def without_user_headers(request: Request, settings: CandidateSettings) -> Request:
@@ -60,11 +74,11 @@ def without_user_headers(request: Request, settings: CandidateSettings) -> Reque
     return replace(request, headers=tuple(kept))
 
 
-def own_headers(settings: CandidateSettings, *, anthropic: bool) -> dict[str, str]:
+def own_headers(settings: CandidateSettings, target: str = "") -> dict[str, str]:
+    """Returns the candidate's own headers, with its key where the format of `target` takes one."""
     headers = {}
     if settings.api_key_env:
-        key = secret(settings.api_key_env, settings)
-        headers = {"x-api-key": key} if anthropic else {"authorization": f"Bearer {key}"}
+        headers = key_header(target, secret(settings.api_key_env, settings))
     headers |= {name.lower(): value for name, value in settings.headers.items()}
     headers |= {name.lower(): secret(variable, settings) for name, variable in settings.headers_env.items()}
     return headers | {"X-Shadow": "1"}

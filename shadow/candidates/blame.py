@@ -9,6 +9,7 @@ from shadow.config.candidates import CandidateSettings
 from shadow.core.skips import Skip, SkipReason
 from shadow.formats.bodies import header
 from shadow.formats.reader import error_text
+from shadow.formats.statuses import usual_status
 
 BODY_CREDENTIAL = "a credential in the body"
 
@@ -22,7 +23,9 @@ _UNPAID = re.compile(
     re.IGNORECASE,
 )
 _ACCOUNT_STATE = re.compile(
-    r"encrypted[_ ]content|item with id .{1,200} not found|invalid .signature. in .thinking", re.IGNORECASE
+    r"encrypted[_ ]content|item with id .{1,200} not found|invalid .signature. in .thinking"
+    r"|invalid .data. in .redacted_thinking|thought.?signature|reasoningContent|guardrail identifier",
+    re.IGNORECASE,
 )
 _MISSES_A_CREDENTIAL = re.compile(r"key|token|secret|password|auth|credential", re.IGNORECASE)
 _ASKS_TO_SIGN_IN = re.compile(
@@ -35,7 +38,7 @@ _LONGEST_REQUEST_TO_SIGN_IN = 300
 
 def production_skip(response: Response) -> Skip | None:
     """Says why production's response leaves nothing to compare with, or None."""
-    status = response.status
+    status = usual_status(response)
     # The candidate's throttling and outages are retried, so production's must not count against production.
     if response.ending is Ending.UNREACHABLE or status in _THROTTLED or _is_unpaid(response):
         return Skip(SkipReason.PRODUCTION_UNAVAILABLE, f"production was unavailable, with HTTP {status}.")
@@ -46,7 +49,8 @@ def production_skip(response: Response) -> Skip | None:
 
 
 def may_be_overload(response: Response) -> bool:
-    return response.ending is not Ending.COMPLETE or response.status >= 500 or response.status in _THROTTLED
+    status = usual_status(response)
+    return response.ending is not Ending.COMPLETE or status >= 500 or status in _THROTTLED
 
 
 class Blame:
@@ -67,18 +71,18 @@ class Blame:
             return self._skip(
                 SkipReason.CANDIDATE_SETUP, "its provider's account is out of credit. Top it up."
             )
-        if response.status in _THROTTLED:
-            problem = f"it keeps answering HTTP {response.status}. Set max_per_minute, or raise its quota."
+        if (status := usual_status(response)) in _THROTTLED:
+            problem = f"it keeps answering HTTP {status}. Set max_per_minute, or raise its quota."
             return self._skip(SkipReason.CANDIDATE_THROTTLED, problem, _retry_after(response))
         return None
 
     def rejection(self, response: Response, sample: Sample | None) -> Skip | None:
         """Says why a rejected replay is not the candidate's fault, or None."""
-        status = response.status
+        status = usual_status(response)
         if 200 <= status < 300:
             self._rejections = 0
         # A status that production gave too is down to the request, and both sides are charged with it.
-        if not 400 <= status < 500 or (sample and sample.response.status == status):
+        if not 400 <= status < 500 or (sample and usual_status(sample.response) == status):
             return None
         said = error_text(response)
         if is_filter_error(said):

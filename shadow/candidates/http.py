@@ -15,8 +15,10 @@ from shadow.core.skips import Skip, SkipReason
 from shadow.formats.bodies import header
 from shadow.formats.prices import Prices
 from shadow.formats.reader import Reader
+from shadow.formats.statuses import usual_status
 from shadow.tools.replays import Replay, Replays
 
+_GEMINI_ROUTE = "/v1/models/any:generateContent"
 _UNKNOWN_HOST = (400, 421)
 
 
@@ -37,14 +39,22 @@ class HttpCandidate(PacedCandidate):
     async def check(self) -> str | None:
         """Returns a problem and its fix, or None. It only asks for the list of models, so no agent runs."""
         try:
-            headers = own_headers(self.settings, anthropic=True) | own_headers(self.settings, anthropic=False)
-            request = Request("GET", "/v1/models", tuple(headers.items()), b"")
-            response = await self._send(request, min(self.settings.timeout, CHECK_TIMEOUT))
+            response = await self._list_models(
+                own_headers(self.settings, "/v1/messages") | own_headers(self.settings)
+            )
+            if response.status == 401 and self.settings.api_key_env:
+                # Google reads a bearer token as OAuth, so its own header is tried alone.
+                second = await self._list_models(own_headers(self.settings, _GEMINI_ROUTE))
+                response = second if second.status == 200 else response
         except Skip as problem:
             return problem.message
         if not response.status:
             return self._blame.unreachable().message
-        return self._blame.misconfigured(401).message if response.status == 401 else None
+        return self._blame.misconfigured(401).message if usual_status(response) == 401 else None
+
+    async def _list_models(self, headers: dict[str, str]) -> Response:
+        request = Request("GET", "/v1/models", tuple(headers.items()), b"")
+        return await self._send(request, min(self.settings.timeout, CHECK_TIMEOUT))
 
     async def _play(self, case: Case, request: Request, timeout: float) -> Played:
         """Falls back to the client's Host. It is not tried first, since a router takes it to production."""

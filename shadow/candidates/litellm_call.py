@@ -60,7 +60,7 @@ class LitellmCall:
     def _call(self, timeout: float) -> Response:
         litellm, provider = load_litellm(), self._model.provider
         self._check_images()
-        headers = own_headers(self._settings.model_copy(update={"api_key_env": None}), anthropic=False)
+        headers = own_headers(self._settings.model_copy(update={"api_key_env": None}))
         key = providers.api_key(provider, self._settings)
         try:
             self._check_response_format()

@@ -71,7 +71,7 @@ class ModelCandidate(PacedCandidate):
         """Returns a problem and its fix, or None. A named model is asked one short question."""
         try:
             if not self.settings.model:
-                own_headers(self.settings, anthropic=False)
+                own_headers(self.settings)
                 return None
             task = Task((Turn("user", "Reply with the word OK."),), model=self.settings.model)
             is_anthropic = self._model and self._model.provider == "anthropic"
@@ -163,7 +163,7 @@ class ModelCandidate(PacedCandidate):
         headers |= {
             name.lower(): value for name, value in request.headers if name.lower() in _PROTOCOL_HEADERS
         }
-        headers |= own_headers(self.settings, anthropic=is_anthropic)
+        headers |= own_headers(self.settings, ENDPOINTS[format_].path)
         sent = json.dumps(body | params | {"model": model.name}).encode()
         return Request("POST", ENDPOINTS[format_].path, tuple(headers.items()), sent)
 

@@ -8,7 +8,7 @@ from pydantic import JsonValue
 from judges import Answer, Task, ToolCall, Turn, estimate_tokens
 from shadow.formats import values
 from shadow.formats.bodies import Event
-from shadow.formats.endpoints import Endpoint
+from shadow.formats.conventions import Convention
 from shadow.formats.finishes import Finish
 from shadow.formats.usage import with_anthropic_usage
 from shadow.formats.values import Object, count, fields, joined, objects, string, written_tool
@@ -19,13 +19,13 @@ VERSION_HEADER = ("anthropic-version", "2023-06-01")
 _MAX_TOKENS = 4096
 
 
-class _Endpoint(Endpoint):
+class _Convention(Convention):
     def key_header(self, path: str, key: str) -> tuple[str, str]:
         # At any other path the server is a gateway or an agent, and not Anthropic's API.
         return ("x-api-key", key) if path.endswith("/v1/messages") else super().key_header(path, key)
 
 
-ENDPOINT: Endpoint = _Endpoint()
+CONVENTION: Convention = _Convention()
 
 
 def task(request: JsonValue) -> Task:

@@ -11,7 +11,7 @@ from pydantic import JsonValue
 from judges import Answer, Task, Tool, ToolCall, Turn, estimate_tokens
 from shadow.formats import values
 from shadow.formats.bodies import Event
-from shadow.formats.endpoints import Endpoint
+from shadow.formats.conventions import Convention
 from shadow.formats.finishes import Finish
 from shadow.formats.usage import with_anthropic_usage
 from shadow.formats.values import Object, count, fields, joined, objects, string
@@ -25,7 +25,7 @@ _MEDIA = ("image", "document", "video", "audio")
 _BLANK = "[empty]"
 
 
-class _Endpoint(Endpoint):
+class _Convention(Convention):
     def model_in(self, path: str) -> str | None:
         found = _MODEL_PATH.match(path)
         return unquote(found["model"]) if found else None
@@ -36,7 +36,7 @@ class _Endpoint(Endpoint):
         return found["before"] + quote(model, safe="") + found["after"]
 
 
-ENDPOINT: Endpoint = _Endpoint()
+CONVENTION: Convention = _Convention()
 
 
 def task(request: JsonValue) -> Task:

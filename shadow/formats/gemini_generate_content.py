@@ -13,7 +13,7 @@ from judges import Answer, Task, Tool, ToolCall, Turn, estimate_tokens
 from shadow.core.skips import Skip, SkipReason
 from shadow.formats import values
 from shadow.formats.bodies import Event, parse
-from shadow.formats.endpoints import Endpoint
+from shadow.formats.conventions import Convention
 from shadow.formats.finishes import Finish
 from shadow.formats.google_json import camel_fields, json_schema, repeated
 from shadow.formats.values import Object, count, fields, joined, string, written_tool
@@ -37,7 +37,7 @@ _FINISHES = {
 _PLACEHOLDER_SIGNATURE = "c2tpcF90aG91Z2h0X3NpZ25hdHVyZV92YWxpZGF0b3I="
 
 
-class _Endpoint(Endpoint):
+class _Convention(Convention):
     def key_header(self, path: str, key: str) -> tuple[str, str]:
         # A path under a Vertex AI project takes an OAuth access token.
         return super().key_header(path, key) if "/projects/" in path else ("x-goog-api-key", key)
@@ -62,7 +62,7 @@ class _Endpoint(Endpoint):
         return f"{parent}/{resource}{found['method']}"
 
 
-ENDPOINT: Endpoint = _Endpoint()
+CONVENTION: Convention = _Convention()
 
 
 def task(request: JsonValue) -> Task:

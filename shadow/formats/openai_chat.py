@@ -9,13 +9,13 @@ from pydantic import JsonValue
 from judges import Answer, Task, ToolCall, Turn, estimate_tokens
 from shadow.formats import values
 from shadow.formats.bodies import Event
-from shadow.formats.endpoints import Endpoint
+from shadow.formats.conventions import Convention
 from shadow.formats.finishes import Finish
 from shadow.formats.usage import with_openai_usage
 from shadow.formats.values import Object, count, fields, joined, objects, rendered, string, written_tool
 
 ROUTE = "*/chat/completions"
-ENDPOINT = Endpoint()
+CONVENTION = Convention()
 CONVERSATION: tuple[str, ...] = ("messages",)
 
 

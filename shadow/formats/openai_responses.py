@@ -9,13 +9,13 @@ from judges import Answer, Task, ToolCall, Turn, estimate_tokens
 from shadow.core.skips import Skip, SkipReason
 from shadow.formats import values
 from shadow.formats.bodies import Event
-from shadow.formats.endpoints import Endpoint
+from shadow.formats.conventions import Convention
 from shadow.formats.finishes import Finish
 from shadow.formats.usage import with_openai_usage
 from shadow.formats.values import Object, fields, joined, objects, rendered, string, written_tool
 
 ROUTE = "*/responses"
-ENDPOINT = Endpoint()
+CONVENTION = Convention()
 CONVERSATION: tuple[str, ...] = ("input", "instructions")
 
 _ADDS_TOOLS = ("additional_tools", "tool_search_output")

@@ -12,7 +12,7 @@ from shadow.core.skips import Skip, SkipReason
 from shadow.formats import bodies, values
 from shadow.formats.bodies import Malformed
 from shadow.formats.configured import ConfiguredFormat
-from shadow.formats.routes import BuiltinFormat, Format, Routes
+from shadow.formats.routes import BuiltinFormat, Format, Routes, model_in_path
 
 MAX_ERROR_LENGTH = 2000
 # What judges and people are shown of a filtered answer. It is the same whichever provider filtered it.
@@ -49,7 +49,7 @@ class Reader:
                 f"{_path(request)}: the request is not JSON with messages in it. If this route has a format "
                 "of its own, describe it in [[formats]].",
             )
-        model = self._routes.endpoint_of(request.target).model_in(_path(request))
+        model = values.string(model_in_path(request.target))
         return replace(task, model=model) if model else task
 
     def answer(self, request: Request, response: Response) -> Answer:

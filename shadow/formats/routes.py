@@ -17,7 +17,7 @@ from shadow.formats import (
 )
 from shadow.formats.bodies import Event
 from shadow.formats.configured import ConfiguredFormat
-from shadow.formats.endpoints import Endpoint
+from shadow.formats.conventions import Convention
 from shadow.formats.values import Object
 
 
@@ -37,7 +37,7 @@ class BuiltinFormat(Format, Protocol):
     ROUTE: str
     # The fields of a request that its task holds. All the others are its options.
     CONVERSATION: tuple[str, ...]
-    ENDPOINT: Endpoint
+    CONVENTION: Convention
 
     def write(self, task: Task) -> Object: ...
 
@@ -74,7 +74,25 @@ class Routes:
         format_ = self.format_of(target)
         return None if isinstance(format_, ConfiguredFormat) else format_
 
-    def endpoint_of(self, target: str) -> Endpoint:
-        """Returns where the target's format takes a key and a model's name."""
-        builtin = self.builtin_of(target)
-        return builtin.ENDPOINT if builtin else Endpoint()
+
+def key_header(target: str, key: str) -> dict[str, str]:
+    """Returns the header in which the API at this target takes a key."""
+    return dict([_convention(target).key_header(target.partition("?")[0], key)])
+
+
+def model_in_path(target: str) -> str | None:
+    """Returns the model that the target's path names, or None if its format names none there."""
+    return _convention(target).model_in(target.partition("?")[0])
+
+
+def with_model_in_path(target: str, model: str) -> str:
+    """Returns the target for another model. One whose path names no model is returned as it is."""
+    if model_in_path(target) in (None, model):
+        return target
+    path, mark, query = target.partition("?")
+    return _convention(target).with_model(path, model) + mark + query
+
+
+def _convention(target: str) -> Convention:
+    builtin = Routes().builtin_of(target)
+    return builtin.CONVENTION if builtin else Convention()

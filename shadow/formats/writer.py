@@ -11,7 +11,7 @@ from shadow.config.formats import FormatSettings
 from shadow.core.errors import UserError
 from shadow.formats import anthropic_messages
 from shadow.formats.openai_chat import written_messages
-from shadow.formats.routes import Routes
+from shadow.formats.routes import Routes, model_in_path, with_model_in_path
 
 _HEADERS = (("Content-Type", "application/json"), anthropic_messages.VERSION_HEADER)
 
@@ -25,14 +25,14 @@ def request(
     the route has no built-in format and `body` is empty.
     """
     builtin = Routes(formats).builtin_of(route)
-    path, mark, query = route.partition("?")
+    path = route.partition("?")[0]
     if not (builtin or body):
         raise UserError(f'agent.body: {path} has no built-in format. Give its body, like {{q: "{{input}}"}}.')
     written = {"model": task.model or "agent", **builtin.write(task)} if builtin else {}
-    if builtin and (model_in_path := builtin.ENDPOINT.model_in(path)):
+    if builtin and model_in_path(route):
         del written["model"]
-        if task.model and task.model != model_in_path:
-            route = builtin.ENDPOINT.with_model(path, task.model) + mark + query
+        if task.model:
+            route = with_model_in_path(route, task.model)
     fields: dict[str, JsonValue] = {name: value for name, value in written.items() if value}
     fields |= {name: _filled(value, task) for name, value in body.items()}
     return Request("POST", route, _HEADERS, json.dumps(fields).encode())

@@ -1,7 +1,7 @@
 """Describes where a provider's API takes a caller's key and the name of the model."""
 
 
-class Endpoint:
+class Convention:
     """The usual convention: a bearer token, and the model in the body. A format overrides what differs."""
 
     def key_header(self, path: str, key: str) -> tuple[str, str]:
