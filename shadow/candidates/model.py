@@ -30,6 +30,7 @@ from shadow.formats import anthropic_messages, openai_chat, openai_responses, wr
 from shadow.formats.prices import Prices
 from shadow.formats.reader import Reader, error_text
 from shadow.formats.routes import BuiltinFormat
+from shadow.formats.statuses import usual_status
 from shadow.formats.values import Object
 
 _TRANSLATIONS: dict[BuiltinFormat, Callable[[Object], ChatRequest]] = {
@@ -44,8 +45,6 @@ _TOKEN_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _TOO_LONG = re.compile(
     r"context[_ ](length|window|size|limit)|(prompt|input) is too long|input token count", re.IGNORECASE
 )
-# Gemini answers 400 to a bad key.
-_BAD_KEY = re.compile(r"API_KEY_INVALID|API key not valid")
 _OPTION_NAME = re.compile(r"[a-z]+(_[a-z]+)+|temperature|thinking|reasoning|verbosity")
 
 
@@ -175,7 +174,7 @@ class ModelCandidate(PacedCandidate):
         # A filter and a context window are the model's own, and users would meet them too.
         if is_filter_error(said) or _TOO_LONG.search(said) or status in (408, 413):
             return None
-        if status not in (400, 422) or _BAD_KEY.search(said):
+        if usual_status(response) not in (400, 422):
             is_shared = case.sample and case.sample.response.status == status
             return None if is_shared and status == 404 else self._blame.misconfigured(status)
         if case.production and (case.production.error or "").startswith(f"HTTP {status}"):
