@@ -14,7 +14,18 @@ if TYPE_CHECKING:
 
 
 def compare(
-    file: Annotated[Path, typer.Argument(help="Recorded pairs, in CSV or JSON Lines.")],
+    file: Annotated[
+        Path, typer.Argument(help="Recorded pairs in CSV or JSON Lines, or promptfoo's or Inspect's results.")
+    ],
+    candidate_file: Annotated[
+        Path | None, typer.Argument(help="The candidate's results, where FILE holds only production's.")
+    ] = None,
+    runs: Annotated[
+        tuple[int, int] | None,
+        typer.Option(
+            metavar="N N", help="Production's run and the candidate's, where the results hold more than two."
+        ),
+    ] = None,
     judge: Judges = None,
     margin: Annotated[
         list[str] | None, typer.Option(metavar="METRIC=0.3", help="How much worse it may be. Repeatable.")
@@ -32,11 +43,11 @@ def compare(
     settings = with_judges(load(config), judge)
     settings = settings.model_copy(update={"gate": _with_margins(settings.gate, margin or [])})
     with Progress(console=err, transient=True, disable=not err.is_terminal) as progress:
-        verdict = compare_file(file, settings, progress)
+        verdict = compare_file(file, settings, progress, candidate_file, runs)
     if as_json:
         print_json(verdict)
     else:
-        print_verdict(file.name, verdict)
+        print_verdict((candidate_file or file).name, verdict)
     raise typer.Exit(exit_status(verdict))
 
 

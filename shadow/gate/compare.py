@@ -18,6 +18,7 @@ from shadow.evaluation.evaluator import Evaluator
 from shadow.evaluation.results import Evaluation
 from shadow.formats.redaction.redactor import Redactor
 from shadow.gate.batch import batch_verdict, with_warnings
+from shadow.sources.eval_results.pairing import read_results
 from shadow.sources.pair_file import Recorded, as_rows, read_pairs
 from stats import DEFAULT_MARGINS, MARKERS, SCALES, GateSettings, Verdict, is_quality, scale_of
 from stats.store import PairRow
@@ -27,9 +28,24 @@ _CANDIDATE = "candidate"
 _FROM_SCORING = ("success", "hard_fail", "credit", "win", "identical", "graded")
 
 
-def compare_file(path: Path, config: Config, progress: Progress) -> Verdict:
-    """Returns the verdict on a file, which is checked whole before any judge is paid. Raises UserError."""
-    recorded, warnings = read_file(path, config, progress)
+def compare_file(
+    path: Path,
+    config: Config,
+    progress: Progress,
+    second: Path | None = None,
+    runs: tuple[int, int] | None = None,
+) -> Verdict:
+    """Returns the verdict on a file, which is checked whole before any judge is paid. Raises UserError.
+
+    For an evaluation tool's results, `second` holds further runs, and `runs` numbers the two to compare.
+    """
+    gate = config.gate
+    results = read_results([path, second] if second else [path], runs)
+    if results:
+        recorded, warnings = results.recorded, results.warnings
+        gate = gate.model_copy(update={"margins": results.margins | gate.margins})
+    else:
+        recorded, warnings = read_file(path, config, progress)
     rows, more_warnings = as_rows(recorded)
     has_text = any(pair.texts for pair in recorded)
     dimensions: Sequence[str] = ()
@@ -37,9 +53,9 @@ def compare_file(path: Path, config: Config, progress: Progress) -> Verdict:
         panel = config.build_panel()
         dimensions = panel.dimensions
         asyncio.run(_score(recorded, rows, panel, Redactor(config.redaction), progress))
-    elif has_text and not any(is_quality(metric) for pair in recorded for metric in pair.candidate):
+    elif has_text and _needs_scoring(recorded):
         raise UserError(f"{path}: its answers need scoring. Add --judge MODEL, or judges to the config.")
-    verdict = batch_verdict(rows, _with_some_quality(config.gate, rows), dimensions, config.zero_tolerance)
+    verdict = batch_verdict(rows, _with_some_quality(gate, rows), dimensions, config.zero_tolerance)
     scripted = has_text and config.has_scripted_judge
     return with_warnings(verdict, [*warnings, *more_warnings], scripted=scripted)
 
@@ -52,6 +68,12 @@ def read_file(path: Path, config: Config, progress: Progress) -> tuple[list[Reco
         raise UserError(str(error)) from None
     metrics = dict.fromkeys([*config.gate.margins, *dimensions, *SCALES])
     return read_pairs(iter(progress.track(read_rows(path), description="Reading")), metrics)
+
+
+def _needs_scoring(recorded: Sequence[Recorded]) -> bool:
+    """Returns whether the candidate gave answers, and the file scores none of them."""
+    answered = [pair for pair in recorded if not pair.candidate.get("error")]
+    return bool(answered) and not any(is_quality(metric) for pair in recorded for metric in pair.candidate)
 
 
 def _with_some_quality(settings: GateSettings, rows: Sequence[PairRow]) -> GateSettings:

@@ -14,7 +14,7 @@ from stats.store import PairRow, moment
 MAX_PAIRS = 1_000_000
 SIDES = ("production", "candidate")
 _NO_TIME = moment(0)
-_LARGEST_AMOUNT = 1e12
+LARGEST_AMOUNT = 1e12
 _ARMS = {"production": "production", "baseline": "production", "candidate": "candidate"}
 # What benchmarks such as tau-bench call the same things.
 _ALIASES = {
@@ -172,7 +172,7 @@ def _values(row: Row, metrics: Collection[str], prefix: str) -> dict[str, float]
             if column in row.cells:
                 scale = scale_of(metric)
                 value = row.number(
-                    column, scale.low, min(scale.high, _LARGEST_AMOUNT), is_count=metric == "tokens"
+                    column, scale.low, min(scale.high, LARGEST_AMOUNT), is_count=metric == "tokens"
                 )
                 if metric == "error" and value not in (None, 0, 1):
                     raise row.error(column, f"{value} is not a flag. Write 1 for an error, else 0.")

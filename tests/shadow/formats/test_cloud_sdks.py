@@ -222,7 +222,9 @@ async def test_a_twin_is_promoted_and_one_that_breaks_only_in_a_stream_is_not(li
         samples.append(replace(original, id=f"{number:032x}", request=replace(original.request, body=body)))
 
     async with serving() as (twin, _), serving(lambda path: WRONG if "stream" in path else RIGHT) as (bad, _):
-        await live.start({}, prices=PRICES, candidates=[{"name": "twin", "url": twin}, {"name": "saboteur", "url": bad}])
+        await live.start(
+            {}, prices=PRICES, candidates=[{"name": "twin", "url": twin}, {"name": "saboteur", "url": bad}]
+        )
         await live.send([replace(sample, production_version="v1") for sample in samples])
         assert await live.outcomes() == {"twin": "promote", "saboteur": "block"}
 

@@ -1,0 +1,1 @@
+"""Reads the result files of promptfoo and Inspect as recorded pairs."""
