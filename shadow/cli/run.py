@@ -12,10 +12,16 @@ from shadow.cli.candidate_flags import (
     CandidatePrompt,
     CandidateReplaces,
     CandidateVersion,
+    CandidateWithout,
 )
 from shadow.cli.options import ConfigPath
 from shadow.core.errors import UserError
 from shadow.reports.console import err
+
+_NOT_LISTENING = (
+    "The listener cannot start, for the cause above, so no trace or log is sampled. The proxy still serves. "
+    "Shadow tries again until it is fixed."
+)
 
 
 def run(
@@ -29,6 +35,7 @@ def run(
     candidate_prompt: CandidatePrompt = None,
     candidate_replaces: CandidateReplaces = None,
     candidate_api_base: CandidateApiBase = None,
+    candidate_without: CandidateWithout = None,
     candidate_version: CandidateVersion = None,
     judge: Annotated[
         list[str] | None, typer.Option(metavar="MODEL", help="A litellm model. Repeat for a panel.")
@@ -38,11 +45,11 @@ def run(
     ] = None,
     listen: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="The proxy's address.")] = None,
     proxy: Annotated[
-        bool, typer.Option(help="Run the proxy too. Leave it out when it runs elsewhere.")
+        bool, typer.Option(help="Run the proxy and the listener too, unless they run elsewhere.")
     ] = True,
     config: ConfigPath = None,
 ) -> None:
-    """Run the proxy, the evaluator and the server on this machine."""
+    """Run the proxy or the listener, the evaluator and the server on this machine."""
     from shadow.config import load
     from shadow.runtime.supervisor import Child, supervise
 
@@ -51,6 +58,7 @@ def run(
         prompt=candidate_prompt,
         replaces=candidate_replaces,
         api_base=candidate_api_base,
+        without=candidate_without,
         version=candidate_version,
     )
     candidates = flags.entries(candidate or [])
@@ -74,14 +82,20 @@ def run(
 
     settings = load(config)
     settings.read_prompts()
-    if not settings.production.url:
+    where = ("--config", str(config)) if config else ()
+    sources, directions = [], []
+    if settings.production.url:
+        sources.append(Child("proxy", *where))
+        directions.append(f"Point clients at http://{settings.proxy.listen}.")
+    if settings.ingest:
+        sources.append(Child("ingest", *where, if_refused=_NOT_LISTENING))
+        directions.append(f"Send traces and logs to http://{settings.ingest.listen}.")
+    if not sources:
         raise UserError(
-            "production.url: not set. Pass --production URL, or write a config with `shadow init`."
+            "production.url: not set. Pass --production URL, or write a config with `shadow init`. "
+            "To take traces or logs in place of a proxy, add [ingest]."
         )
     if err.is_terminal:
-        err.print(
-            f"Point clients at http://{settings.proxy.listen}. Sampling {settings.sampling.rate * 100:g}%."
-        )
+        err.print(*directions, f"Sampling {settings.sampling.rate * 100:g}%.")
         err.print(f"Watch {settings.server.url}, or ask `shadow gate`.")
-    where = ("--config", str(config)) if config else ()
-    raise typer.Exit(asyncio.run(supervise(Child("proxy", *where), Child("run", "--no-proxy", *where))))
+    raise typer.Exit(asyncio.run(supervise(sources, Child("run", "--no-proxy", *where))))

@@ -3,7 +3,10 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
+from functools import lru_cache
 from statistics import pstdev
+
+import structlog
 
 from judges import Origin, Step
 from shadow.candidates.factory import open_candidate
@@ -24,7 +27,11 @@ from shadow.tools import offline
 from stats import Verdict, counted
 from stats.store import PairRow
 
+log = structlog.get_logger()
+
 _SET_UP_FAULTS = (SkipReason.CANDIDATE_UNREACHABLE, SkipReason.CANDIDATE_SETUP)
+# The name of these reasons does not say what to change.
+_EXPLAINED = (SkipReason.UNTRANSLATABLE, SkipReason.PASSAGE_NOT_FOUND)
 # The least share of reused steps to trust, and the most that it may vary between samples.
 _LEAST_REUSE, _MOST_SPREAD = 0.5, 0.3
 
@@ -41,24 +48,16 @@ async def replay_samples(
     settings: CandidateSettings,
     on_progress: Callable[[], None],
 ) -> Replayed:
-    """Raises UserError."""
-    if not (config.judges or config.graders):
-        raise UserError("Nothing can score the answers. Add --judge MODEL, or judges to the config.")
-    evaluator, prices = (
-        Evaluator(config.build_panel(), Redactor(config.redaction, config.candidate_secrets)),
-        Prices(config.prices),
-    )
+    """Replays all the samples, and decides once. Raises UserError."""
+    evaluator, prices = evaluator_for(config, settings), Prices(config.prices)
     cases = [sample.case(config, prices) for sample in samples]
     rows: list[PairRow] = []
     steps: dict[str, tuple[Step, ...]] = {}
 
     def keep(evaluation: Evaluation) -> None:
-        skip = evaluation.skips.get(settings.name)
-        if skip and skip.reason in _SET_UP_FAULTS:
-            raise UserError(skip.message)
-        if not skip:
-            steps[evaluation.labels.id] = evaluation.pairs[settings.name].candidate.answer.steps
-        rows.append(_without_latency(evaluation.pair_row(settings.name)))
+        rows.append(replayed_row(evaluation, settings.name))
+        if pair := evaluation.pairs.get(settings.name):
+            steps[evaluation.labels.id] = pair.candidate.answer.steps
         on_progress()
 
     async with (
@@ -80,12 +79,36 @@ async def replay_samples(
     )
 
 
-def _without_latency(row: PairRow) -> PairRow:
-    """Production was timed on other machines, under other load."""
+def require_scorers(config: Config) -> None:
+    if not (config.judges or config.graders):
+        raise UserError("Nothing can score the answers. Add --judge MODEL, or judges to the config.")
+
+
+def evaluator_for(config: Config, candidate: CandidateSettings) -> Evaluator:
+    """Builds an evaluator that also hides the keys of a candidate given by flags. Raises UserError."""
+    require_scorers(config)
+    secrets = config.candidate_secrets | set(candidate.secrets)
+    return Evaluator(config.build_panel(), Redactor(config.redaction, secrets))
+
+
+def replayed_row(evaluation: Evaluation, candidate_name: str) -> PairRow:
+    """Returns the pair's numbers. Raises UserError if the candidate is unreachable or wrongly set up."""
+    skip = evaluation.skips.get(candidate_name)
+    if skip and skip.reason in _SET_UP_FAULTS:
+        raise UserError(skip.message)
+    if skip and skip.reason in _EXPLAINED:
+        _explain_once(skip.reason, skip.message)
+    row = evaluation.pair_row(candidate_name)
+    # Latency is left out, because production was timed on other machines, under other load.
     production, candidate = dict(row.production_metrics), dict(row.candidate_metrics)
     production.pop("latency", None)
     candidate.pop("latency", None)
     return replace(row, production_metrics=production, candidate_metrics=candidate)
+
+
+@lru_cache
+def _explain_once(reason: SkipReason, message: str) -> None:
+    log.warning("candidate_skipped", reason=str(reason), error=message)
 
 
 def _tally(answers: Sequence[Sequence[Step]], production_steps: int) -> StepTally:
