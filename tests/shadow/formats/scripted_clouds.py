@@ -30,13 +30,13 @@ def gemini_chunk(*parts, finish=None, **fields):
     return {"candidates": [candidate | {"finishReason": finish} if finish else candidate], **fields}
 
 
-def gemini_reply(text, *, is_stream):
+def gemini_reply(text, *, is_stream, calls_tool=True):
     parts = [
         {"text": "Let me think.", "thought": True},
         {"text": text[:4]},
         {"text": text[4:]},
         {"functionCall": {"name": "track", "args": CALL}, "thoughtSignature": "c2lnbmVk"},
-    ]
+    ][: 3 + calls_tool]
     usage = {"promptTokenCount": 100, "cachedContentTokenCount": 60}
     usage |= {"candidatesTokenCount": 9, "thoughtsTokenCount": 20, "totalTokenCount": 129}
     ending = {"finish": "STOP", "usageMetadata": usage, "responseId": "r1"}
@@ -46,7 +46,8 @@ def gemini_reply(text, *, is_stream):
     return b"".join(b"data: %b\r\n\r\n" % json.dumps(chunk).encode() for chunk in chunks)
 
 
-def bedrock_reply(text, *, is_stream):
+def bedrock_reply(text, *, is_stream, calls_tool=True):
+    stop = "tool_use" if calls_tool else "end_turn"
     use = {"toolUseId": "t1", "name": "track"}
     usage = {"inputTokens": 40, "cacheReadInputTokens": 60, "outputTokens": 29, "totalTokens": 129}
     metadata = {"usage": usage, "metrics": {"latencyMs": 5}}
@@ -54,35 +55,41 @@ def bedrock_reply(text, *, is_stream):
         thought = {"reasoningContent": {"reasoningText": {"text": "Let me think.", "signature": "signed"}}}
         message = {
             "role": "assistant",
-            "content": [thought, {"text": text}, {"toolUse": use | {"input": CALL}}],
+            "content": [thought, {"text": text}, {"toolUse": use | {"input": CALL}}][: 2 + calls_tool],
         }
-        return json.dumps({"output": {"message": message}, "stopReason": "tool_use", **metadata}).encode()
+        return json.dumps({"output": {"message": message}, "stopReason": stop, **metadata}).encode()
 
     def delta(index, **fields):
         return frame("contentBlockDelta", {"contentBlockIndex": index, "delta": fields})
 
     arguments = json.dumps(CALL)
+    call_frames = [
+        frame("contentBlockStart", {"contentBlockIndex": 2, "start": {"toolUse": use}}),
+        delta(2, toolUse={"input": arguments[:5]}),
+        delta(2, toolUse={"input": arguments[5:]}),
+    ]
     return b"".join(
         [
             frame("messageStart", {"role": "assistant"}),
             delta(0, reasoningContent={"text": "Let me think."}),
             delta(1, text=text[:4]),
             delta(1, text=text[4:]),
-            frame("contentBlockStart", {"contentBlockIndex": 2, "start": {"toolUse": use}}),
-            delta(2, toolUse={"input": arguments[:5]}),
-            delta(2, toolUse={"input": arguments[5:]}),
-            frame("messageStop", {"stopReason": "tool_use"}),
+            *(call_frames if calls_tool else []),
+            frame("messageStop", {"stopReason": stop}),
             frame("metadata", metadata),
         ]
     )
 
 
-def reply(path, text):
-    """The content type and the body in which the API at this path says the text and calls a tool."""
+def reply(path, text, *, calls_tool=True):
+    """The content type and the body in which the API at this path says the text."""
     is_stream = "stream" in path
-    if "/converse" in path:
-        return FRAMES[0][1] if is_stream else "application/json", bedrock_reply(text, is_stream=is_stream)
-    return "text/event-stream" if is_stream else "application/json", gemini_reply(text, is_stream=is_stream)
+    stream_type, write = (
+        (FRAMES[0][1], bedrock_reply) if "/converse" in path else ("text/event-stream", gemini_reply)
+    )
+    return stream_type if is_stream else "application/json", write(
+        text, is_stream=is_stream, calls_tool=calls_tool
+    )
 
 
 @dataclass

@@ -30,9 +30,10 @@ from tests.shadow.formats.scripted_clouds import (
     GEMINI_STREAM,
     cloud,
     frame,
+    reply,
 )
 from tests.shadow.live.conftest import live  # noqa: F401
-from tests.shadow.live.rig import ENOUGH, RIGHT, WRONG
+from tests.shadow.live.rig import RIGHT, WRONG
 
 SECRET = "production-secret-0123456789"
 SCHEMA = {"type": "object", "properties": {"order": {"type": "integer"}}, "required": ["order"]}
@@ -59,7 +60,9 @@ def ask_gemini(url, is_stream):
             ],
         },
     }
-    with genai.Client(api_key=SECRET, vertexai=False, http_options={"base_url": url}) as client:
+    with genai.Client(
+        api_key=SECRET, vertexai=False, http_options={"base_url": url, "api_version": "v1"}
+    ) as client:
         if is_stream:
             chunks = list(client.models.generate_content_stream(**arguments))
         else:
@@ -164,7 +167,7 @@ async def test_an_sdks_call_is_sampled_without_its_key_and_read_as_the_sdk_read_
 @pytest.mark.parametrize(
     ("ask", "model", "target", "credentials"),
     [
-        (ask_gemini, "next", "/v1beta/models/next:streamGenerateContent?alt=sse", {"x-goog-api-key": "own"}),
+        (ask_gemini, "next", "/v1/models/next:streamGenerateContent?alt=sse", {"x-goog-api-key": "own"}),
         (ask_bedrock, "arn:a/b", "/model/arn%3Aa%2Fb/converse-stream", {"authorization": "Bearer own"}),
     ],
 )
@@ -215,15 +218,34 @@ async def test_a_twin_is_promoted_and_one_that_breaks_only_in_a_stream_is_not(li
         for is_stream in (False, True)
     ]
     samples = []
-    for number in range(ENOUGH):
+    for number in range(120):
         original = originals[number % len(originals)]
         body = original.request.body.replace(b"Where is it?", b"Order %d?" % number)
         body = body.replace(b"depot", b"depot %d" % number)
-        samples.append(replace(original, id=f"{number:032x}", request=replace(original.request, body=body)))
+        samples.append(
+            replace(
+                original,
+                id=f"{number:032x}",
+                request=replace(original.request, body=body),
+                response=replace(
+                    original.response, body=reply(original.request.target, RIGHT, calls_tool=False)[1]
+                ),
+            )
+        )
 
-    async with serving() as (twin, _), serving(lambda path: WRONG if "stream" in path else RIGHT) as (bad, _):
+    def in_words(streamed_text):
+        def says(path):
+            content_type, body = reply(path, streamed_text if "stream" in path else RIGHT, calls_tool=False)
+            return web.Response(body=body, content_type=content_type)
+
+        return says
+
+    async with serving(in_words(RIGHT)) as (twin, _), serving(in_words(WRONG)) as (bad, _):
         await live.start(
-            {}, prices=PRICES, candidates=[{"name": "twin", "url": twin}, {"name": "saboteur", "url": bad}]
+            {},
+            prices=PRICES,
+            gate={"margins": {"error": 0.1, "success": 0.1, "cost": 5}},
+            candidates=[{"name": "twin", "url": twin}, {"name": "saboteur", "url": bad}],
         )
         await live.send([replace(sample, production_version="v1") for sample in samples])
         assert await live.outcomes() == {"twin": "promote", "saboteur": "block"}

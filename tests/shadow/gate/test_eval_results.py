@@ -39,7 +39,9 @@ def promptfoo_results(path, *columns):
     passed = json.loads(PROMPTFOO.read_text())["results"]["results"]
     passed = next(result for result in passed if result["gradingResult"] and result["testIdx"] == 1)
     results = [
-        passed | {"promptIdx": column, "testIdx": number, "testCase": {"vars": {"n": number}}} | change(number)
+        passed
+        | {"promptIdx": column, "testIdx": number, "testCase": {"vars": {"n": number}}}
+        | change(number)
         for column, change in enumerate(columns)
         for number in range(ENOUGH)
     ]
@@ -58,12 +60,18 @@ def test_promptfoos_columns_are_paired_by_test(path):
     assert [pair.candidate.get("success") for pair in results.recorded] == [0, 1, None, None]
     assert [pair.candidate["error"] for pair in results.recorded] == [0, 0, 1, 0]
     first = results.recorded[0]
-    assert (first.texts, first.candidate["cost"], first.candidate["tokens"]) == (("1 doubled?", "2", "0"), 0.001, 12)
+    assert (first.texts, first.candidate["cost"], first.candidate["tokens"]) == (
+        ("1 doubled?", "2", "0"),
+        0.001,
+        12,
+    )
 
 
 def test_inspects_two_formats_are_paired_by_sample_and_epochs_count_once():
     pairs = sorted(read_results([PRODUCTION, CANDIDATE]).recorded, key=lambda pair: pair.id)
-    assert [(pair.production["success"], pair.candidate["success"]) for pair in pairs] == [(1, 0)] * 2 + [(1, 1)] * 2
+    assert [(pair.production["success"], pair.candidate["success"]) for pair in pairs] == [(1, 0)] * 2 + [
+        (1, 1)
+    ] * 2
     assert (pairs[0].texts, pairs[0].candidate["f1_score"]) == (("1 doubled?", "2", "3"), 1)
     verdict = compared(PRODUCTION, CANDIDATE)
     assert (verdict.pairs, verdict.units) == (4, 2)
@@ -71,9 +79,14 @@ def test_inspects_two_formats_are_paired_by_sample_and_epochs_count_once():
 
 def test_on_promptfoos_results_a_twin_is_promoted_and_a_saboteur_is_blocked(tmp_path):
     def cached(number):
-        return {"cost": 0, "response": {"output": "4", "cached": True, "tokenUsage": {"cached": 12, "total": 12}}}
+        return {
+            "cost": 0,
+            "response": {"output": "4", "cached": True, "tokenUsage": {"cached": 12, "total": 12}},
+        }
 
-    path = promptfoo_results(tmp_path / "a.json", same, same, lambda number: {"success": number % 4 > 0}, cached)
+    path = promptfoo_results(
+        tmp_path / "a.json", same, same, lambda number: {"success": number % 4 > 0}, cached
+    )
     assert compared(path, runs=(1, 2)).verdict == "promote"
     assert compared(path, runs=(1, 3)).verdict == "block"
     assert compared(path, runs=(4, 2)).verdict == "promote"
@@ -87,7 +100,10 @@ def test_on_promptfoos_results_a_twin_is_promoted_and_a_saboteur_is_blocked(tmp_
         (lambda sample: {}, "promote"),
         (lambda sample: {"scores": sample["scores"] | {"f1": {"value": 0.5}}}, "block"),
         (lambda sample: {"scores": {}, "error": {"message": "Scripted."}}, "block"),
-        (lambda sample: {"scores": {"match": {"value": float("nan")}}} if sample["id"] % 2 else {}, "collecting"),
+        (
+            lambda sample: {"scores": {"match": {"value": float("nan")}}} if sample["id"] % 2 else {},
+            "collecting",
+        ),
         (lambda sample: {"input": "Another question"} if sample["id"] % 2 else {}, "collecting"),
     ],
     ids=["twin", "second scorer", "errors", "unscored", "unpaired"],
