@@ -107,7 +107,7 @@ def server_state(request: Object) -> Iterator[str]:
     body = camel_fields(dict(request))
     yield from (name for name in ("cachedContent", "continuationToken") if body.get(name))
     for content in repeated(body.get("contents")) + repeated(body.get("systemInstruction")):
-        for part in _parts(content):
+        for part in repeated(content.get("parts")):
             for holder in (part, *_parts(part.get("functionResponse"))):
                 address = string(camel_fields(holder.get("fileData")).get("fileUri"))
                 if address and (not address.startswith("http") or re.search(r"/v1\w*/files/", address)):
@@ -171,14 +171,14 @@ def _turns(body: Object) -> Iterator[Turn]:
         yield Turn("system", system)
     ids_by_given_id: dict[str, str] = {}
     for content in repeated(body.get("contents")):
-        parts = _parts(content)
+        parts = repeated(content.get("parts"))
         for call_id, call in _members(parts, "functionCall"):
             if call.get("id"):
                 ids_by_given_id[string(call["id"])] = call_id
         results = _members(parts, "functionResponse")
         for call_id, result in results:
             text = "\n".join(
-                filter(None, [values.rendered(result.get("response")), _lines(_parts({**result}))])
+                filter(None, [values.rendered(result.get("response")), _lines(repeated(result.get("parts")))])
             )
             yield Turn("tool", text, tool_call_id=ids_by_given_id.get(string(result.get("id")), call_id))
         text, calls = _lines(parts), _calls(parts)
