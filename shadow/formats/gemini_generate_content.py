@@ -274,23 +274,26 @@ def _written_contents(turns: Sequence[Turn]) -> Iterator[JsonValue]:
     for is_result, group in groupby(turns, key=lambda turn: turn.role == "tool"):
         if is_result:
             yield {"role": "user", "parts": _written_results(list(group), calls)}
+            calls = ()
             continue
         for turn in group:
-            calls = turn.tool_calls
-            parts: list[JsonValue] = [{"text": turn.text}] if turn.text or not calls else []
-            for call in calls:
+            calls += turn.tool_calls
+            parts: list[JsonValue] = [{"text": turn.text}] if turn.text or not turn.tool_calls else []
+            for call in turn.tool_calls:
                 written: JsonValue = {"name": call.name, "args": call.arguments}
                 parts.append({"functionCall": written, "thoughtSignature": _PLACEHOLDER_SIGNATURE})
             yield {"role": "model" if turn.role == "assistant" else "user", "parts": parts}
 
 
 def _written_results(results: Sequence[Turn], calls: Sequence[ToolCall]) -> list[JsonValue]:
-    """Writes the results of one message's calls in the order of the calls, by which Gemini matches them."""
+    """Writes results in the order of the calls, by which Gemini matches them."""
     positions = {call.id: position for position, call in enumerate(calls)}
     names = {call.id: call.name for call in calls}
     parts: list[JsonValue] = []
     for result in sorted(results, key=lambda turn: positions.get(turn.tool_call_id, len(calls))):
-        response = fields(values.storable(parse(result.text))) or {"output": result.text}
+        response = values.storable(parse(result.text))
+        if not isinstance(response, dict):
+            response = {"output": result.text}
         name = names.get(result.tool_call_id, result.tool_call_id)
-        parts.append({"functionResponse": {"name": name, "response": {**response}}})
+        parts.append({"functionResponse": {"name": name, "response": response}})
     return parts
