@@ -12,7 +12,7 @@ from pydantic import JsonValue
 
 from sampler import HOP_BY_HOP, Ending, Headers, Request, Response, Sample, Scrubber, digest
 from shadow.core.skips import Skip, SkipReason
-from shadow.formats import bodies, values
+from shadow.formats import aws_frames, bodies, values
 from shadow.formats.values import Object
 
 _NOT_KEPT = {name.decode() for name in HOP_BY_HOP} | {"host", "expect", "content-length", "x-forwarded-for"}
@@ -125,7 +125,11 @@ def _without_credentials(headers: Headers) -> Headers:
 def _usual_path(request_body: bytes, response_body: bytes) -> str:
     """Returns the path of the model format that the bodies plainly have."""
     request = values.fields(bodies.parse(bodies.decode(request_body)))
-    if "messages" in request:
+    # Bedrock's request has messages too, but only its path names its model.
+    is_bedrock = aws_frames.begins_with_frame(response_body) or re.search(
+        rb'[{,]\s*"stopReason"\s*:', response_body
+    )
+    if "messages" in request and not is_bedrock:
         response = values.fields(bodies.parse(bodies.decode(response_body)))
         is_anthropic = (
             "system" in request

@@ -1,5 +1,7 @@
 """The corners of Gemini's and Bedrock's formats, on scripted bodies."""
 
+import base64
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -7,6 +9,7 @@ from hypothesis import strategies as st
 from shadow.core.skips import Skip
 from shadow.formats.routes import key_header, model_in_path, with_model_in_path
 from shadow.formats.server_side import hosted_tools, server_state
+from shadow.sources.exchanges import read_exchange
 from tests.shadow.formats.scripted_clouds import (
     BEDROCK,
     BEDROCK_STREAM,
@@ -17,7 +20,7 @@ from tests.shadow.formats.scripted_clouds import (
     frame,
     gemini_chunk,
 )
-from tests.shadow.formats.wire import STREAM, answer, assert_storable, sse, task
+from tests.shadow.formats.wire import READER, STREAM, answer, assert_storable, sse, task
 
 VERTEX = "/v1/projects/p/locations/l"
 HELLO = {"text": "Hello."}
@@ -61,6 +64,20 @@ def test_a_binary_stream_that_was_changed_on_the_way_is_nobodys_error():
     for changed in (whole.replace(b"Hell", b"[removed]"), whole.decode(errors="replace").encode()):
         with pytest.raises(Skip, match="damaged at byte"):
             answer(BEDROCK_STREAM, changed, FRAMES)
+
+
+@pytest.mark.parametrize("is_stream", [False, True])
+def test_a_logged_bedrock_exchange_is_read_by_its_path_and_never_taken_for_another_format(is_stream):
+    request = {
+        "headers": {"Authorization": "AWS4-HMAC-SHA256 Signature=1"},
+        "body": {"messages": [{"content": [HELLO]}]},
+    }
+    response = {"body_base64": base64.b64encode(bedrock_reply("Hello.", is_stream=is_stream)).decode()}
+    sample = read_exchange({"request": request | {"path": BEDROCK_STREAM}, "response": response})
+    assert READER.answer(sample.request, sample.response).text == "Hello."
+    assert "Signature" not in repr(sample)
+    with pytest.raises(Skip, match="path is missing"):
+        read_exchange({"request": request, "response": response})
 
 
 def test_arguments_that_gemini_streams_in_pieces_are_not_read_as_empty():
