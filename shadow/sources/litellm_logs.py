@@ -130,6 +130,7 @@ def _as_anthropic_message(completion: Object) -> dict[str, JsonValue]:
             {"type": "tool_use", "id": call.get("id"), "name": function.get("name"), "input": arguments}
         )
     return {
+        "id": completion.get("id"),
         "type": "message",
         "role": "assistant",
         "model": completion.get("model"),
@@ -176,6 +177,6 @@ def _check_content(sample: Sample) -> None:
 
 def _without_content() -> Skip:
     return Skip(
-        SkipReason.UNREADABLE_REQUEST,
+        SkipReason.NO_CONTENT,
         "a LiteLLM log lacks its messages or its response. Set turn_off_message_logging to false.",
     )
