@@ -277,3 +277,18 @@ def test_a_written_request_is_valid_to_each_sdk_and_reads_back_as_its_task():
     shape = bedrock_client("http://127.0.0.1").meta.service_model.operation_model("Converse").input_shape
     validate_parameters(json_body(bedrock) | {"modelId": "other"}, shape)
     assert [message["role"] for message in json_body(bedrock)["messages"]] == ["user", "assistant", "user"]
+
+
+@pytest.mark.parametrize(("key", "is_accepted"), [("own", True), ("wrong", False)])
+async def test_the_check_tries_a_key_in_googles_own_header(key, is_accepted, monkeypatch):
+    async def list_models(request):
+        is_known = request.headers.get("x-goog-api-key") == "own" and "authorization" not in request.headers
+        return web.json_response({}, status=200 if is_known else 401)
+
+    monkeypatch.setenv("OWN_KEY", key)
+    app = web.Application()
+    app.router.add_get("/v1/models", list_models)
+    async with listening(app, "127.0.0.1:0", "test") as url:
+        settings = CandidateSettings(name="v2", url=url, api_key_env="OWN_KEY")
+        async with HttpCandidate(settings, READER, Prices(PRICES)) as candidate:
+            assert (await candidate.check() is None) == is_accepted
