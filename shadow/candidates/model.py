@@ -31,6 +31,7 @@ from shadow.formats import anthropic_messages, openai_chat, openai_responses, wr
 from shadow.formats.prices import Prices
 from shadow.formats.reader import Reader, error_text
 from shadow.formats.routes import BuiltinFormat
+from shadow.formats.statuses import usual_status
 from shadow.formats.values import Object
 
 _TRANSLATIONS: dict[BuiltinFormat, Callable[[Object], ChatRequest]] = {
@@ -45,8 +46,6 @@ _TOKEN_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _TOO_LONG = re.compile(
     r"context[_ ](length|window|size|limit)|(prompt|input) is too long|input token count", re.IGNORECASE
 )
-# Gemini answers 400 to a bad key.
-_BAD_KEY = re.compile(r"API_KEY_INVALID|API key not valid")
 _OPTION_NAME = re.compile(r"[a-z]+(_[a-z]+)+|temperature|thinking|reasoning|verbosity")
 
 
@@ -89,7 +88,7 @@ class ModelCandidate(PacedCandidate):
 
     async def _check_without_a_model(self) -> str | None:
         """Checks what can be, before a request says which model to call. Raises Skip."""
-        own_headers(self.settings, anthropic=False)
+        own_headers(self.settings)
         if self.settings.api_base:
             response = await self._clients["openai"](Request("GET", "/models", (), b""), CHECK_TIMEOUT)
             return None if response.status else self._blame.unreachable().message
@@ -175,7 +174,7 @@ class ModelCandidate(PacedCandidate):
         headers |= {
             name.lower(): value for name, value in request.headers if name.lower() in _PROTOCOL_HEADERS
         }
-        headers |= own_headers(self.settings, anthropic=is_anthropic)
+        headers |= own_headers(self.settings, ENDPOINTS[format_].path)
         sent = json.dumps(body | params | {"model": model.name}).encode()
         return Request("POST", ENDPOINTS[format_].path, tuple(headers.items()), sent)
 
@@ -187,7 +186,7 @@ class ModelCandidate(PacedCandidate):
         # A filter and a context window are the model's own, and users would meet them too.
         if is_filter_error(said) or _TOO_LONG.search(said) or status in (408, 413):
             return None
-        if status not in (400, 422) or _BAD_KEY.search(said):
+        if usual_status(response) not in (400, 422):
             is_shared = case.sample and case.sample.response.status == status
             return None if is_shared and status == 404 else self._blame.misconfigured(status)
         if case.production and (case.production.error or "").startswith(f"HTTP {status}"):

@@ -8,9 +8,16 @@ from pydantic import JsonValue
 
 from judges import Answer, Task
 from shadow.config.formats import FormatSettings
-from shadow.formats import anthropic_messages, openai_chat, openai_responses
+from shadow.formats import (
+    anthropic_messages,
+    bedrock_converse,
+    gemini_generate_content,
+    openai_chat,
+    openai_responses,
+)
 from shadow.formats.bodies import Event
 from shadow.formats.configured import ConfiguredFormat
+from shadow.formats.conventions import Convention
 from shadow.formats.values import Object
 
 
@@ -30,6 +37,7 @@ class BuiltinFormat(Format, Protocol):
     ROUTE: str
     # The fields of a request that its task holds. All the others are its options.
     CONVERSATION: tuple[str, ...]
+    CONVENTION: Convention
 
     def write(self, task: Task) -> Object: ...
 
@@ -38,6 +46,8 @@ BUILTIN: dict[str, BuiltinFormat] = {
     "openai_chat": openai_chat,
     "openai_responses": openai_responses,
     "anthropic_messages": anthropic_messages,
+    "gemini_generate_content": gemini_generate_content,
+    "bedrock_converse": bedrock_converse,
 }
 
 
@@ -63,3 +73,26 @@ class Routes:
         """Returns the target's format if it is a built-in one, and None otherwise."""
         format_ = self.format_of(target)
         return None if isinstance(format_, ConfiguredFormat) else format_
+
+
+def key_header(target: str, key: str) -> dict[str, str]:
+    """Returns the header in which the API at this target takes a key."""
+    return dict([_convention(target).key_header(target.partition("?")[0], key)])
+
+
+def model_in_path(target: str) -> str | None:
+    """Returns the model that the target's path names, or None if its format names none there."""
+    return _convention(target).model_in(target.partition("?")[0])
+
+
+def with_model_in_path(target: str, model: str) -> str:
+    """Returns the target for another model. One whose path names no model is returned as it is."""
+    if model_in_path(target) in (None, model):
+        return target
+    path, mark, query = target.partition("?")
+    return _convention(target).with_model(path, model) + mark + query
+
+
+def _convention(target: str) -> Convention:
+    builtin = Routes().builtin_of(target)
+    return builtin.CONVENTION if builtin else Convention()
