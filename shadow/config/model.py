@@ -14,6 +14,7 @@ from sampler.tools import ToolSettings
 from shadow.config.alerts import AlertSettings
 from shadow.config.candidates import CandidateSettings
 from shadow.config.formats import FormatSettings
+from shadow.config.ingest import IngestSettings
 from shadow.config.limits import BudgetSettings, EvaluatorSettings
 from shadow.config.redaction import RedactionSettings
 from shadow.config.server import ServerSettings
@@ -34,6 +35,7 @@ class Config(BaseSettings):
     production: ProductionSettings = ProductionSettings()
     candidates: tuple[CandidateSettings, ...] = ()
     proxy: ProxySettings = ProxySettings()
+    ingest: IngestSettings | None = None
     sampling: SamplingSettings = SamplingSettings()
     tools: tuple[ToolSettings, ...] = ()
     queue: QueueSettings = QueueSettings()
@@ -66,7 +68,7 @@ class Config(BaseSettings):
     @model_validator(mode="after")
     def _names_are_distinct(self) -> Self:
         for section in ("candidates", "tools"):
-            for name, count in Counter(each.name for each in getattr(self, section)).items():
+            for name, count in Counter(entry.name for entry in getattr(self, section)).items():
                 if count > 1:
                     raise ValueError(f"{section}: {count} are named {name}. Give each its own name")
         return self
@@ -78,7 +80,9 @@ class Config(BaseSettings):
                 "sampling.session_path: with [[tools]], a request is sampled before its body is read. "
                 "Use session_header"
             )
-        addresses = Counter(each for tool in self.tools for each in (tool.record_listen, tool.replay_listen))
+        addresses = Counter(
+            address for tool in self.tools for address in (tool.record_listen, tool.replay_listen)
+        )
         for address, count in addresses.items():
             if count > 1:
                 raise ValueError(f"tools: {count} listeners have the address {address}. Give each its own")

@@ -90,4 +90,6 @@ async def exchange(
 
 
 async def _restart_clock(session: aiohttp.ClientSession, context: SimpleNamespace, event: object) -> None:
-    context.trace_request_ctx["clock"].restart()
+    # Only requests that `exchange` sends carry a clock.
+    if context.trace_request_ctx:
+        context.trace_request_ctx["clock"].restart()
