@@ -7,7 +7,7 @@ from .intake import Intake
 from .messages import Drop, Ending, Headers, Heartbeat, RecordedCall, Request, Response, Retry, Sample
 from .private import make_private_folder, private_opener
 from .salt import Salt, load_salt, wait_for_salt
-from .sampling import Ceiling, digest
+from .sampling import Ceiling, Policy, digest
 from .sanitizer import without_body_credentials
 from .settings import (
     MIB,
@@ -34,6 +34,7 @@ __all__ = [
     "Intake",
     "JsonPath",
     "Listen",
+    "Policy",
     "ProductionSettings",
     "ProxySettings",
     "RecordedCall",

@@ -18,6 +18,7 @@ from sampler.messages import Drop, Ending, Sample
 from sampler.sampling import Ceiling, Policy, digest
 from sampler.sanitizer import Sanitizer
 from sampler.settings import ProductionSettings, ProxySettings, SamplingSettings
+from sampler.unsampled import UnsampledRoutes
 
 _Body = bytes | bytearray
 
@@ -67,6 +68,7 @@ class Sampler:
         self._max_sample_age, self._per_minute = limits.max_sample_age, sampling.max_per_minute
         self._batch_size = min(_BATCH_SIZE, self.capture_size // 8)
         self.policy = Policy(sampling)
+        self.unsampled = UnsampledRoutes()
         self._keeps_host = production.gets_client_host
         self._prefix = urlsplit(production.url or "").path.rstrip("/").encode()
 
@@ -74,16 +76,17 @@ class Sampler:
         """Count a request, and return a capture for it if it is or may become a sample."""
         self.counters.count("seen")
         policy, settings, method = self.policy, self.policy.settings, request.method
+        if not (
+            policy.covers(method, target) or (self._prefix and policy.covers(method, self._prefix + target))
+        ):
+            self.unsampled.count(method, target)
+            return None
         key = request.headers.get(settings.session_header) if settings.session_header else None
         session = digest(key) if key else None
         # A session key in the body is known only once the body has arrived, so until then every request is
         # captured.
         undecided = bool(settings.session_path and settings.rate and not session)
         if not (undecided or policy.takes(session)):
-            return None
-        if not (
-            policy.covers(method, target) or (self._prefix and policy.covers(method, self._prefix + target))
-        ):
             return None
         # A replay that was routed back to this proxy must not be sampled, or it would be replayed for ever.
         if "X-Shadow" in request.headers:

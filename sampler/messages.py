@@ -135,6 +135,8 @@ class Heartbeat:
     started_at: float = 0
     # A recorder's count of the tool calls that named no sample.
     untied: int = 0
+    # A proxy's busiest routes outside `sampling.routes`, with the requests on each since it read its config.
+    unsampled_routes: Mapping[str, int] = field(default_factory=dict)
 
 
 Message = Sample | RecordedCall | Retry | Heartbeat

@@ -45,6 +45,8 @@ class Outbox:
     role: str = "proxy"
     # The encoder may leave messages out, and then counts them as dropped itself.
     encode: Callable[[Sequence[Packed]], Awaitable[list[Encoded]]] = codec.encode_all
+    # Returns the routes that a heartbeat reports as seen and not sampled.
+    unsampled_routes: Callable[[], dict[str, int]] = dict
 
     def __post_init__(self) -> None:
         self.boot_id = os.urandom(8).hex()
@@ -165,6 +167,7 @@ class Outbox:
             final=final,
             started_at=self._started_at,
             untied=self.counters["untied"],
+            unsampled_routes=self.unsampled_routes(),
         )
 
 

@@ -107,7 +107,7 @@ class Sanitizer:
         assert isinstance(message, Sample)
         request = self._clean_request(message.request, echoes)
         response = self._clean_response(message.response, echoes, inside_text=False)
-        removed = request.body != message.request.body
+        removed = message.credentials_removed or request.body != message.request.body
         message = replace(message, request=request, response=response, credentials_removed=removed)
         if self.salt and message.session:
             message = replace(message, session=self.salt.session_of(message), salted=True)

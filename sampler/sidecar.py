@@ -44,7 +44,11 @@ class Sidecar:
         self._counters = counters
         self._sanitizer = Sanitizer(counters, load_salt)
         self._outbox = Outbox(
-            queue, counters, lambda: self._sampler.oldest_open(), encode=self._sanitizer.encode
+            queue,
+            counters,
+            lambda: self._sampler.oldest_open(),
+            encode=self._sanitizer.encode,
+            unsampled_routes=lambda: self._sampler.unsampled.busiest(),
         )
         self._sampler: Sampler = Sampler(self._outbox.put, self._sanitizer, counters, ceiling)
         self._recorder = recorder

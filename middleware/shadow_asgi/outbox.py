@@ -19,6 +19,7 @@ FLUSH_SECONDS = 2.0
 _BATCH_SIZE = 2**20
 _FIXES = {
     401: "Set SHADOW_INGEST_TOKEN to the listener's token.",
+    403: "Set SHADOW_INGEST_TOKEN here and for the listener.",
     404: "Check that url is the address of ingest.listen.",
 }
 
@@ -39,6 +40,7 @@ class Outbox:
         self._dropped: Counter[str] = Counter()
         self._waiting: deque[Exchange] = deque()
         self._reported_seen = 0
+        self._unsent_report: bytes | None = None
         self._is_failing = False
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._keep_sending, name="shadow-asgi", daemon=True)
@@ -108,17 +110,23 @@ class Outbox:
             self._is_failing = False
 
     def _send_counts(self) -> None:
-        """Posts the rises of the counts since the last report that was taken."""
-        seen = self.seen
+        """Posts the rises of the counts. A report that was not taken goes again first, under the same id."""
+        if self._unsent_report:
+            _demand_success(self._listener.post([self._unsent_report]))
+        self._unsent_report = self._next_report()
+        if self._unsent_report:
+            _demand_success(self._listener.post([self._unsent_report]))
+            self._unsent_report = None
+
+    def _next_report(self) -> bytes | None:
+        """Returns what was seen and dropped since the last report, or None if nothing was."""
+        seen = self.seen - self._reported_seen
+        self._reported_seen += seen
         with self._lock:
-            dropped = self._dropped.copy()
-        if seen == self._reported_seen and not dropped:
-            return
-        counts = {"seen": seen - self._reported_seen, "dropped": dropped}
-        _demand_success(self._listener.post([json.dumps({"counts": counts}).encode()]))
-        self._reported_seen = seen
-        with self._lock:
-            self._dropped -= dropped
+            dropped, self._dropped = self._dropped, Counter()
+        if not (seen or dropped):
+            return None
+        return json.dumps({"id": os.urandom(16).hex(), "counts": {"seen": seen, "dropped": dropped}}).encode()
 
     def _first_batch(self, at_most: int) -> list[Exchange]:
         batch: list[Exchange] = []

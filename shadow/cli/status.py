@@ -11,8 +11,10 @@ def status(as_json: AsJson = False, config: ConfigPath = None) -> None:
     from rich.table import Table
 
     from shadow.config import load
+    from shadow.reports.unsampled import unsampled_advice
 
-    ledger = ask_server(load(config), lambda api: api.status())
+    settings = load(config)
+    ledger = ask_server(settings, lambda api: api.status())
     if as_json:
         print_json(ledger)
         return
@@ -30,3 +32,5 @@ def status(as_json: AsJson = False, config: ConfigPath = None) -> None:
     spent = sum(spend.dollars for spend in ledger.spend_today)
     share = "" if ledger.budget_used is None else f", {ledger.budget_used:.0%} of the budget"
     out.print(f"Spent today: ${spent:,.2f}{share}.")
+    if ledger.unsampled_routes:
+        out.print(f"\nRoutes: {unsampled_advice(ledger.unsampled_routes, settings)}", soft_wrap=True)

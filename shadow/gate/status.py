@@ -1,17 +1,20 @@
 """Counts the samples at each stage of the pipeline, from seen to stored."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
+from sampler import Policy
 from shadow.config import Config
 from shadow.gate import watermark
 from shadow.gate.losses import reconcile
 from shadow.storage.counts import count_samples
-from shadow.storage.proxies import proxy_counts
+from shadow.storage.proxies import proxy_counts, unsampled_counts
 from shadow.storage.spend import Spend, spend_since, today, total
 from shadow.storage.times import BEGINNING
 from stats.store import Store
+
+_MAX_ROUTES = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +44,8 @@ class Status:
     spend_today: list[Spend]
     # The share of the tightest daily limit that is spent.
     budget_used: float | None
+    # The busiest routes that the proxies saw and did not sample, with the requests on each.
+    unsampled_routes: dict[str, int] = field(default_factory=dict)
 
 
 async def read(store: Store, config: Config) -> Status:
@@ -68,4 +73,16 @@ async def read(store: Store, config: Config) -> Status:
         proxies=mark.proxies,
         spend_today=spends,
         budget_used=total(spends).share_of(config.budget),
+        unsampled_routes=await unsampled_routes(store, config),
     )
+
+
+async def unsampled_routes(store: Store, config: Config) -> dict[str, int]:
+    """Returns the busiest routes that the proxies did not sample, and that this config would not either."""
+    policy = Policy(config.sampling)
+    uncovered = []
+    for count in await unsampled_counts(store):
+        method, _, path = count.route.partition(" ")
+        if not policy.covers(method, path.encode()):
+            uncovered.append((count.route, count.requests))
+    return dict(uncovered[:_MAX_ROUTES])

@@ -18,7 +18,10 @@ from shadow.core.errors import UserError
 from shadow.core.sockets import bind
 from shadow.formats.prices import Prices
 from shadow.formats.reader import Reader
+from shadow.gate.status import unsampled_routes
 from shadow.ingest.admission import token_of
+from shadow.reports.unsampled import unsampled_advice
+from shadow.runtime.client import connect
 from shadow.server.guard import Guard
 from stats.store import StoreBusy, StoreError, open_store
 
@@ -48,7 +51,7 @@ async def check_all(config: Config) -> list[Check]:
         _attempt("store", _store(config)),
         _attempt("listeners", _listeners(config, running)),
     )
-    return [*checks, *await _judges(config, panel)]
+    return [*checks, *await _judges(config, panel), *await _routes(config, running)]
 
 
 async def _attempt(name: str, check: Awaitable[str]) -> Check:
@@ -128,6 +131,21 @@ async def _listeners(config: Config, running: bool) -> str:
         for key, address in addresses.items():
             held.enter_context(bind(key, address))
     return f"{', '.join(addresses.values())} are free"
+
+
+async def _routes(config: Config, running: bool) -> list[Check]:
+    """Lists the routes that the proxies did not sample. That is no failure, since most are not an agent's."""
+    try:
+        if running:
+            async with connect(config) as api:
+                routes = (await api.status()).unsampled_routes
+        else:
+            async with open_store(config.store, config.data_dir) as store:
+                routes = await unsampled_routes(store, config)
+    except (UserError, StoreError, OSError):
+        # The store has a check of its own, and a server's status may need a token that this shell lacks.
+        return []
+    return [Check("routes", True, unsampled_advice(routes, config))] if routes else []
 
 
 async def _judges(config: Config, panel: Panel) -> list[Check]:

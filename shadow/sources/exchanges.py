@@ -54,6 +54,7 @@ def read_exchange_with_credentials(record: JsonValue) -> Sample:
         request=request,
         response=response,
         session=digest(session) if session else None,
+        credentials_removed=record.get("credentials_removed") is True,
     )
 
 

@@ -39,6 +39,12 @@ class ProxyCounts:
 
 
 @dataclass(frozen=True, slots=True)
+class RouteCount:
+    route: str
+    requests: int
+
+
+@dataclass(frozen=True, slots=True)
 class ProxyActivity:
     """When the proxies last showed signs of life."""
 
@@ -66,6 +72,11 @@ async def proxy_counts(store: Store) -> ProxyCounts:
 async def proxy_activity(store: Store) -> ProxyActivity:
     (activity,) = await store.fetch(ProxyActivity, sql("proxy_activity"))
     return activity
+
+
+async def unsampled_counts(store: Store) -> list[RouteCount]:
+    """Reads the routes that the latest proxies saw and did not sample, busiest first."""
+    return await store.fetch(RouteCount, sql("unsampled_routes"))
 
 
 async def count_arrivals(store: Store) -> Arrivals:

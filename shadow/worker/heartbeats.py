@@ -37,6 +37,7 @@ class HeartbeatRecorder:
                 dropped=beat.dropped,
                 production_version=beat.production_version,
                 final=beat.final,
+                unsampled_routes=beat.unsampled_routes,
             ),
             *(DropRow(beat.boot_id, reason, sent_at, count) for reason, count in grown.items()),
         ]

@@ -131,6 +131,7 @@ class HeartbeatRow:
     dropped: Mapping[str, int] = field(default_factory=dict)
     production_version: str = ""
     final: bool = False
+    unsampled_routes: Mapping[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
