@@ -36,7 +36,7 @@ drills: install
 
 # A missed target fails the command, but only after every benchmark has run.
 bench: install
-	status=0; for name in proxy evaluator pages; do $(BIN)/python -m loadtest.$$name || status=1; done; exit $$status
+	status=0; for name in proxy middleware evaluator pages; do $(BIN)/python -m loadtest.$$name || status=1; done; exit $$status
 
 simulate: install
 	$(BIN)/python -m loadtest.simulate

@@ -83,11 +83,11 @@ class Rig(AsyncExitStack):
                 upstream production {{ server {upstream.removeprefix("http://")}; keepalive 128; }}
                 server {{ listen 127.0.0.1:{port}; {locations} }}
             }}""")
-        return await self._start([NGINX, "-e", folder / "log", "-c", folder / "nginx.conf"], port, folder)
+        return await self.start([NGINX, "-e", folder / "log", "-c", folder / "nginx.conf"], port, folder)
 
     async def bare(self, upstream: str) -> Server:
         (port,) = free_ports(1)
-        return await self._start(
+        return await self.start(
             [sys.executable, "-m", "loadtest.proxy.bare", str(port), upstream], port, self.folder()
         )
 
@@ -99,12 +99,12 @@ class Rig(AsyncExitStack):
             + (f"queue.kafka = '{kafka}'\nqueue.topic = 'bench-{port}'" if kafka else "")
         )
         command = [sys.executable, "-m", "shadow", "proxy", "--config", folder / "shadow.toml"]
-        server = await self._start(command, port, folder)
+        server = await self.start(command, port, folder)
         server.admin = f"http://127.0.0.1:{admin}"
         await asyncio.sleep(1)
         return server
 
-    async def _start(self, command: list, port: int, folder: Path) -> Server:
+    async def start(self, command: list, port: int, folder: Path) -> Server:
         with (folder / "log").open("a") as log:
             process = psutil.Popen(command, stderr=log)
         self.callback(process.wait)

@@ -91,7 +91,8 @@ class Outbox:
             while self._waiting:
                 self.release(self._waiting.popleft(), Drop.SHUTDOWN)
             log.warning("Samples lost at shutdown, because Shadow did not take them: %d.", lost)
-            self._send_all()
+        # The last exchanges may have been dropped since the last report.
+        self._send_all()
 
     def _send_all(self) -> None:
         """Posts the counts and the exchanges that are waiting now. What is not taken stays for next time."""
