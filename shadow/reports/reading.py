@@ -12,7 +12,7 @@ _MAX_TEXT_LENGTH = 300
 
 def reading_text(reading: Reading) -> str:
     """Returns one line for each thing that was read, with long texts shortened."""
-    coverage = "is sampled" if reading.sampled else "is not sampled. Add it to sampling.routes"
+    coverage = "is in sampling.routes" if reading.sampled else "is not in sampling.routes"
     rows = [("route", f"{reading.route} {coverage}")]
     if reading.task:
         rows += _task_rows(reading.task)

@@ -19,7 +19,7 @@ def unsampled_advice(counts: Mapping[str, int], config: Config) -> str:
     width = len(f"{max(counts.values()):,}")
     lines = ["these were seen and not sampled."]
     lines += [f"  {count:>{width},}  {one_line(route)}" for route, count in counts.items()]
-    lines += ["To sample them, put this in the config, less any that is not your agent's:", ""]
+    lines += ["This config samples them. Keep only your agent's, which a candidate can safely run again:", ""]
     lines.append(_routes_setting(list(counts), config))
     formats = Routes(config.formats)
     paths = dict.fromkeys(route.partition(" ")[2] for route in counts)

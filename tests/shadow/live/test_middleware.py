@@ -82,4 +82,4 @@ async def test_a_twin_is_promoted_and_a_saboteur_of_streams_is_blocked(live):
 
             ledger = await until(is_settled, 200)
             assert (ledger.stages.sampled, ledger.stages.stored, ledger.dropped) == (ENOUGH, ENOUGH, {})
-            assert await live.outcomes() == {"twin": "promote", "saboteur": "block"}
+            assert await live.outcomes() == {"twin": "promote", "saboteur": "block"}, await live.report("twin")

@@ -51,7 +51,7 @@ def test_check_shows_what_a_format_read(tmp_path, content):
     result = check(tmp_path, content, FORMAT.format("reply"))
     assert result.exit_code == 0
     assert result.output.splitlines()[:3] == [
-        "route     POST /ask is not sampled. Add it to sampling.routes",
+        "route     POST /ask is not in sampling.routes",
         "user      Where is it? [2J",
         "answer    It ships on Friday.",
     ]
