@@ -50,14 +50,14 @@ class DriftMonitors:
         watch_count = 1 + bool(thumbs.watch.units) + len(comparisons)
         if record:
             read = partial(self._reader(production, config.gate, dimensions).production, record[-1].panel)
-            await production.feed(read, watermark, config.drift, config.gate, watch_count)
+            await production.feed(read, watermark, now, config.drift, config.gate, watch_count)
 
         # Thumbs are read in order of arrival, after a delay in which a user can correct a mistaken one.
         delay = timedelta(seconds=config.alerts.thumbs_delay)
         if now - moment(thumbs.watch.cursor) >= 2 * delay:
             until = (now - delay).replace(microsecond=0)
             await thumbs.feed(
-                partial(read_thumbs, self._store), until, config.drift, config.gate, watch_count
+                partial(read_thumbs, self._store), until, now, config.drift, config.gate, watch_count
             )
 
         monitors = [production, thumbs]
@@ -66,7 +66,7 @@ class DriftMonitors:
                 comparison.id, Scope("candidate", comparison.candidate, comparison.id), BEGINNING
             )
             read = partial(self._reader(monitor, comparison.gate, comparison.dimensions).pairs, comparison.id)
-            await monitor.feed(read, watermark, config.drift, comparison.gate, watch_count)
+            await monitor.feed(read, watermark, now, config.drift, comparison.gate, watch_count)
             monitors.append(monitor)
         self._monitors = {monitor.subject: monitor for monitor in monitors}
         self._linkers = {
