@@ -3,11 +3,12 @@
 import asyncio
 import gzip
 import random
+from collections import Counter
 from contextlib import suppress
 
 import pytest
 
-from sampler import Ending
+from sampler import Ending, digest
 from shadow_asgi import ShadowMiddleware, capture
 from tests.middleware.parts import CHAT, START, answering, call, chunk, scope_of
 
@@ -38,6 +39,17 @@ async def test_each_message_reaches_the_client_itself_before_the_app_goes_on(wra
 async def test_headers_from_an_iterator_still_reach_the_client(wrap):
     sent = await call(wrap(answering(START | {"headers": iter(START["headers"])}, chunk(b""))))
     assert list(sent[0]["headers"]) == START["headers"]
+
+
+async def test_a_session_is_sampled_whole_and_named_as_the_proxy_names_it(wrap, listener):
+    middleware = wrap(rate=0.5, session_header="X-Session")
+    keys = [f"user {number}" for number in range(20)]
+    for key in keys * 3:
+        await call(middleware, headers={"X-Session": key})
+    middleware.close()
+    turns = Counter(sample.session for sample in listener.samples)
+    assert set(turns) < set(map(digest, keys))
+    assert set(turns.values()) == {3}
 
 
 async def test_the_apps_random_numbers_are_left_alone(wrap):

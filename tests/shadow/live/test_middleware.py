@@ -24,7 +24,7 @@ from tests.waiting import free_port
 def agent(listener_url, streamed_ending="Friday."):
     """The same code for every side, middleware included, as a team would deploy it."""
     app = FastAPI()
-    app.add_middleware(ShadowMiddleware, url=listener_url, rate=1, session_header="X-Session")
+    app.add_middleware(ShadowMiddleware, url=listener_url, rate=1)
     app.add_middleware(GZipMiddleware, minimum_size=1)
 
     async def events():
@@ -57,7 +57,7 @@ async def served(app):
 
 async def ask(client, url, number):
     body = {"model": "m", "messages": [{"role": "user", "content": f"Order {number}?"}], "stream": number % 2}
-    async with client.post(url + CHAT, json=body, headers={"X-Session": f"user {number}"}) as response:
+    async with client.post(url + CHAT, json=body) as response:
         assert "Friday" in await response.text()
 
 
@@ -76,10 +76,12 @@ async def test_a_twin_is_promoted_and_a_saboteur_of_streams_is_blocked(live):
 
             async def is_settled():
                 await asyncio.sleep(0.5)
+                if await live.queue.backlog():
+                    return None
                 ledger = await status.read(live.store, live.config)
                 is_past = ledger.watermark and ledger.watermark.timestamp() > ended_at + 2
                 return ledger if is_past and not ledger.on_the_way else None
 
             ledger = await until(is_settled, 200)
             assert (ledger.stages.sampled, ledger.stages.stored, ledger.dropped) == (ENOUGH, ENOUGH, {})
-            assert await live.outcomes() == {"twin": "promote", "saboteur": "block"}, await live.report("twin")
+            assert await live.outcomes() == {"twin": "promote", "saboteur": "block"}
