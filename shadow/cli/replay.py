@@ -4,6 +4,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from shadow.cli.candidate_flags import (
+    CandidateApiBase,
+    CandidateFlags,
+    CandidateModel,
+    CandidatePrompt,
+    CandidateReplaces,
+    CandidateVersion,
+    CandidateWithout,
+)
 from shadow.cli.options import AsJson, ConfigPath, Judges, Listen, ask_server, with_judges
 from shadow.core.errors import UserError
 from shadow.reports.console import err, print_json
@@ -11,57 +20,107 @@ from shadow.reports.console import err, print_json
 if TYPE_CHECKING:
     from shadow.config import Config
     from shadow.config.candidates import CandidateSettings
+    from shadow.gate.replay import Replayed
     from shadow.runtime.api import Api
     from shadow.sources.stored_samples import StoredSample
 
-# Someone is waiting, so a mistyped URL should not take a minute to show.
-_PATIENCE = 5.0
 _PAGE = 500
+_LOG_LIMIT, _STORED_LIMIT = 10_000, 500
 
 
 def replay(
-    file: Annotated[
-        Path | None, typer.Argument(help="JSON Lines from `shadow export`.", show_default="the store")
+    files: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            metavar="[FILE]...",
+            help="Logs, traces, or one file from `shadow export`.",
+            show_default="the store",
+        ),
     ] = None,
     candidate: Annotated[
         str | None, typer.Option(metavar="NAME|URL", help="Who answers, unless the config has just one.")
     ] = None,
-    candidate_version: Annotated[
-        str | None, typer.Option(metavar="VERSION", help="Names the candidate's build in the verdict.")
+    candidate_model: CandidateModel = None,
+    candidate_prompt: CandidatePrompt = None,
+    candidate_replaces: CandidateReplaces = None,
+    candidate_api_base: CandidateApiBase = None,
+    candidate_without: CandidateWithout = None,
+    candidate_version: CandidateVersion = None,
+    limit: Annotated[
+        int | None,
+        typer.Option(
+            min=1,
+            max=100_000,
+            help="The most samples: a log's at random, or else the newest.",
+            show_default=f"{_LOG_LIMIT} of a log, or else {_STORED_LIMIT}",
+        ),
     ] = None,
-    limit: Annotated[int, typer.Option(min=1, max=100_000, help="How many samples, from the newest.")] = 500,
     since: Annotated[
         str | None, typer.Option(metavar="TIME", help="Only samples stored since, in UTC.")
     ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what a log would cost, and stop.")] = False,
+    keep: Annotated[bool, typer.Option("--keep", help="Store a log's replay for the dashboard.")] = False,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Do not resume a log's interrupted replay.")] = False,
     judge: Judges = None,
     listen: Listen = None,
     as_json: AsJson = False,
     config: ConfigPath = None,
 ) -> None:
-    """Send stored samples and their recorded tools to a candidate. Exit 0 promote, 1 block, 3 undecided."""
-    from rich.progress import Progress
-
+    """Send a log or stored samples to a candidate. Exit 0 promote, 1 block, 3 undecided."""
+    from shadow.cli.replay_log import replay_log
     from shadow.config import load
-    from shadow.gate.replay import replay_samples
+    from shadow.gate.log_replay.run import Options
     from shadow.reports.terminal import exit_status, print_verdict
-    from shadow.sources.exports import exported
+    from shadow.runtime.replay_client import ServerKeeper
+    from shadow.sources.exports import is_export
     from shadow.tools import offline
 
-    if file and since:
+    if files and since:
         raise UserError("--since chooses from the store. For a file, give it to `shadow export`.")
     settings = offline.moved(with_judges(load(config), judge), listen or ())
-    agent = _candidate(settings, candidate)
-    if candidate_version:
-        agent = agent.model_copy(update={"version": candidate_version})
-    cases = exported(file, limit) if file else ask_server(settings, lambda api: _stored(api, limit, since))
-    with Progress(console=err, transient=True, disable=not err.is_terminal) as progress:
-        bar = progress.add_task("Replaying", total=len(cases))
-        verdict = asyncio.run(replay_samples(cases, settings, agent, lambda: progress.advance(bar)))
+    flags = CandidateFlags(
+        model=candidate_model,
+        prompt=candidate_prompt,
+        replaces=candidate_replaces,
+        api_base=candidate_api_base,
+        without=candidate_without,
+        version=candidate_version,
+    )
+    agent = flags.choose(settings, candidate)
+    if files and not any(map(is_export, files)):
+        keeper = ServerKeeper(settings) if keep else None
+        options = Options(files=files, limit=limit or _LOG_LIMIT, fresh=fresh, keeper=keeper)
+        verdict = replay_log(settings, agent, options, dry_run=dry_run)
+    elif dry_run or keep or fresh:
+        raise UserError("--dry-run, --keep and --fresh are for a log, and not for the store or its export.")
+    else:
+        verdict = _replay_stored(settings, agent, files or [], limit or _STORED_LIMIT, since)
+    if verdict is None:
+        return
     if as_json:
         print_json(verdict)
     else:
         print_verdict(f"{agent.name} {candidate_version or ''}".strip(), verdict, verdict.steps)
     raise typer.Exit(exit_status(verdict))
+
+
+def _replay_stored(
+    config: "Config", agent: "CandidateSettings", exports: list[Path], limit: int, since: str | None
+) -> "Replayed":
+    """Replays the newest samples of an export, or else of the store."""
+    from rich.progress import Progress
+
+    from shadow.gate.replay import replay_samples
+    from shadow.sources.exports import exported
+
+    if len(exports) > 1:
+        raise UserError("A file from `shadow export` is replayed alone. Give just that one.")
+    cases = (
+        exported(exports[0], limit) if exports else ask_server(config, lambda api: _stored(api, limit, since))
+    )
+    with Progress(console=err, transient=True, disable=not err.is_terminal) as progress:
+        bar = progress.add_task("Replaying", total=len(cases))
+        return asyncio.run(replay_samples(cases, config, agent, lambda: progress.advance(bar)))
 
 
 async def _stored(api: "Api", limit: int, since: str | None) -> "list[StoredSample]":
@@ -79,18 +138,3 @@ async def _stored(api: "Api", limit: int, since: str | None) -> "list[StoredSamp
             "There is no stored sample to replay. Let Shadow sample some traffic, or give a file."
         )
     return samples[:limit][::-1]
-
-
-def _candidate(config: "Config", named: str | None) -> "CandidateSettings":
-    from shadow.config.candidates import CandidateSettings
-
-    known = {each.name: each for each in config.candidates}
-    if named is None and len(known) == 1:
-        return config.candidates[0]
-    if named in known:
-        return known[named]
-    try:
-        return CandidateSettings(name="candidate", url=named or "", retry_for=_PATIENCE)
-    except ValueError:
-        others = f", or one of {', '.join(known)}" if known else ""
-        raise UserError(f"--candidate: give a URL like http://127.0.0.1:8001{others}.") from None

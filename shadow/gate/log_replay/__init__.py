@@ -1,0 +1,1 @@
+"""Replays a log to a candidate until the verdict is in."""
