@@ -51,7 +51,13 @@ def sampled_agent() -> FastAPI:
 async def start_agent(rig: Rig, factory: str) -> Server:
     (port,) = free_ports(1)
     command = [sys.executable, "-m", "uvicorn", "--factory", f"loadtest.middleware:{factory}"]
-    command += ["--app-dir", Path(__file__).parent.parent / "middleware", "--port", str(port), "--no-access-log"]
+    command += [
+        "--app-dir",
+        Path(__file__).parent.parent / "middleware",
+        "--port",
+        str(port),
+        "--no-access-log",
+    ]
     return await rig.start(command, port, rig.folder())
 
 
@@ -87,7 +93,12 @@ async def measure(rig: Rig, rounds: int) -> list[Figure]:
     plain, control = await start_agent(rig, "plain_agent"), await start_agent(rig, "plain_agent")
     sampled, proxy = await start_agent(rig, "sampled_agent"), await rig.shadow(plain.url, RATE)
     client = await rig.enter_async_context(aiohttp.ClientSession())
-    ways = {"plain": [plain], "middleware": [sampled, listener], "control": [control], "proxy": [proxy, plain]}
+    ways = {
+        "plain": [plain],
+        "middleware": [sampled, listener],
+        "control": [control],
+        "proxy": [proxy, plain],
+    }
     measures = {name: partial(cpu_of, client, *servers) for name, servers in ways.items()}
     # The first round warms each process up.
     await interleave(1, measures)

@@ -8,7 +8,15 @@ from urllib.parse import quote
 
 from shadow_asgi.asgi import Scope, header
 
-DEFAULT_ROUTES = ("*/chat/completions", "*/responses", "*/v1/messages")
+DEFAULT_ROUTES = (
+    "*/chat/completions",
+    "*/responses",
+    "*/v1/messages",
+    "*:generateContent",
+    "*:streamGenerateContent",
+    "*/model/*/converse",
+    "*/model/*/converse-stream",
+)
 
 _ROUTE = re.compile(r"([A-Za-z]+ +|\* +)?[/*][^\s?]*")
 _PRINTABLE = bytes(range(ord("!"), ord("~") + 1))

@@ -155,7 +155,9 @@ async def test_a_placeholder_key_or_a_requests_id_stays_in_the_conversation(wrap
     middleware, body = wrap(), f"anything {KEY}".encode()
     await call(middleware, body, headers={"Authorization": "Bearer anything", "Idempotency-Key": KEY})
     middleware.close()
-    assert [(sample.request.body, sample.credentials_removed) for sample in listener.samples] == [(body, False)]
+    assert [(sample.request.body, sample.credentials_removed) for sample in listener.samples] == [
+        (body, False)
+    ]
 
 
 async def test_a_body_that_cannot_be_searched_for_a_key_is_dropped(wrap, listener):

@@ -57,7 +57,9 @@ def test_check_shows_what_a_format_read(tmp_path, content):
     ]
 
 
-@pytest.mark.parametrize(("config", "problem"), [("", "unknown_format"), (FORMAT.format("x"), "path_mismatch")])
+@pytest.mark.parametrize(
+    ("config", "problem"), [("", "unknown_format"), (FORMAT.format("x"), "path_mismatch")]
+)
 def test_check_fails_where_a_format_does_not_fit(tmp_path, config, problem):
     result = check(tmp_path, json.dumps(EXCHANGE), config)
     assert result.exit_code == 1
