@@ -46,5 +46,5 @@ class Listener:
                         raise
                 with connection.getresponse() as response:
                     return response.status
-        except http.client.HTTPException as error:
-            raise OSError(f"the reply is not HTTP ({type(error).__name__})") from None
+        except (http.client.HTTPException, UnicodeError) as error:
+            raise OSError(f"HTTP failed with {type(error).__name__}. Check the url.") from None

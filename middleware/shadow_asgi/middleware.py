@@ -7,7 +7,7 @@ from shadow_asgi.asgi import App, Message, Receive, Scope, Send
 from shadow_asgi.capture import Capture
 from shadow_asgi.exchanges import Encoder
 from shadow_asgi.listener import Listener
-from shadow_asgi.outbox import Outbox
+from shadow_asgi.outbox import Outbox, log
 from shadow_asgi.sampling import DEFAULT_ROUTES, Policy
 
 
@@ -15,7 +15,7 @@ class ShadowMiddleware:
     """ASGI middleware that copies a sample of an app's requests and responses to Shadow's listener.
 
     A thread posts the copies, so no request waits for Shadow. The listener's token, if it has one, is read
-    from SHADOW_INGEST_TOKEN. Raises ValueError for an argument that cannot be used.
+    from SHADOW_INGEST_TOKEN. An argument that cannot be used is logged, and turns sampling off.
     """
 
     def __init__(
@@ -30,17 +30,22 @@ class ShadowMiddleware:
         secret_names: Collection[str] = (),
         buffer_size: int = 64 * 2**20,
     ) -> None:
-        if not (isinstance(buffer_size, int) and buffer_size > 0):
-            raise ValueError(f"buffer_size: {buffer_size!r} is not a size. Write a number of bytes.")
         self.app = app
-        self._policy = Policy(rate, routes, session_header)
-        self._listener = Listener(url, os.environ.get("SHADOW_INGEST_TOKEN"))
-        self._encoder = Encoder(production_version, secret_names)
-        self._buffer_size = buffer_size
         self._outbox: Outbox | None = None
+        self._is_on = False
+        try:
+            self._buffer_size = _checked_size(buffer_size)
+            self._policy = Policy(rate, routes, session_header)
+            self._listener = Listener(url, os.environ.get("SHADOW_INGEST_TOKEN"))
+            self._encoder = Encoder(production_version, secret_names)
+        except (ValueError, TypeError) as error:
+            # Starlette builds its middleware at the first call, so raising would fail every request.
+            log.error("Shadow samples nothing. %s", error)
+        else:
+            self._is_on = True
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "http":
+        if self._is_on and scope["type"] == "http":
             outbox = self._own_outbox()
             outbox.seen += 1
             if self._policy.takes(scope):
@@ -92,3 +97,9 @@ class ShadowMiddleware:
             await send(message)
 
         return send_after_closing
+
+
+def _checked_size(buffer_size: int) -> int:
+    if not (isinstance(buffer_size, int) and buffer_size > 0):
+        raise ValueError(f"buffer_size: {buffer_size!r} is not a size. Write a number of bytes.")
+    return buffer_size

@@ -9,7 +9,7 @@ from contextlib import suppress
 import pytest
 
 from sampler import Ending, digest
-from shadow_asgi import ShadowMiddleware, capture
+from shadow_asgi import capture
 from tests.middleware.parts import CHAT, START, answering, call, chunk, scope_of
 
 KEY = "k7Qp2-Zr9vXw41mTn8"
@@ -172,6 +172,6 @@ async def test_a_body_that_cannot_be_searched_for_a_key_is_dropped(wrap, listene
     "option",
     [{"rate": 5}, {"routes": ["chat"]}, {"url": "127.0.0.1:4318"}, {"url": "http://a:b"}, {"buffer_size": 0}],
 )
-def test_a_bad_argument_is_named(option):
-    with pytest.raises(ValueError, match=f"^{next(iter(option))}: .* Write"):
-        ShadowMiddleware(answering(), **option)
+async def test_a_bad_argument_is_logged_and_the_app_still_serves(wrap, option, caplog):
+    assert await call(wrap(**option)) == [START, chunk(b"ok")]
+    assert f"Shadow samples nothing. {next(iter(option))}: " in caplog.text
