@@ -107,7 +107,7 @@ def server_state(request: Object) -> Iterator[str]:
     body = camel_fields(dict(request))
     yield from (name for name in ("cachedContent", "continuationToken") if body.get(name))
     for content in repeated(body.get("contents")) + repeated(body.get("systemInstruction")):
-        for part in _parts(content):
+        for part in repeated(content.get("parts")):
             for holder in (part, *_parts(part.get("functionResponse"))):
                 address = string(camel_fields(holder.get("fileData")).get("fileUri"))
                 if address and (not address.startswith("http") or re.search(r"/v1\w*/files/", address)):
@@ -171,14 +171,14 @@ def _turns(body: Object) -> Iterator[Turn]:
         yield Turn("system", system)
     ids_by_given_id: dict[str, str] = {}
     for content in repeated(body.get("contents")):
-        parts = _parts(content)
+        parts = repeated(content.get("parts"))
         for call_id, call in _members(parts, "functionCall"):
             if call.get("id"):
                 ids_by_given_id[string(call["id"])] = call_id
         results = _members(parts, "functionResponse")
         for call_id, result in results:
             text = "\n".join(
-                filter(None, [values.rendered(result.get("response")), _lines(_parts({**result}))])
+                filter(None, [values.rendered(result.get("response")), _lines(repeated(result.get("parts")))])
             )
             yield Turn("tool", text, tool_call_id=ids_by_given_id.get(string(result.get("id")), call_id))
         text, calls = _lines(parts), _calls(parts)
@@ -274,23 +274,26 @@ def _written_contents(turns: Sequence[Turn]) -> Iterator[JsonValue]:
     for is_result, group in groupby(turns, key=lambda turn: turn.role == "tool"):
         if is_result:
             yield {"role": "user", "parts": _written_results(list(group), calls)}
+            calls = ()
             continue
         for turn in group:
-            calls = turn.tool_calls
-            parts: list[JsonValue] = [{"text": turn.text}] if turn.text or not calls else []
-            for call in calls:
+            calls += turn.tool_calls
+            parts: list[JsonValue] = [{"text": turn.text}] if turn.text or not turn.tool_calls else []
+            for call in turn.tool_calls:
                 written: JsonValue = {"name": call.name, "args": call.arguments}
                 parts.append({"functionCall": written, "thoughtSignature": _PLACEHOLDER_SIGNATURE})
             yield {"role": "model" if turn.role == "assistant" else "user", "parts": parts}
 
 
 def _written_results(results: Sequence[Turn], calls: Sequence[ToolCall]) -> list[JsonValue]:
-    """Writes the results of one message's calls in the order of the calls, by which Gemini matches them."""
+    """Writes results in the order of the calls, by which Gemini matches them."""
     positions = {call.id: position for position, call in enumerate(calls)}
     names = {call.id: call.name for call in calls}
     parts: list[JsonValue] = []
     for result in sorted(results, key=lambda turn: positions.get(turn.tool_call_id, len(calls))):
-        response = fields(values.storable(parse(result.text))) or {"output": result.text}
+        response = values.storable(parse(result.text))
+        if not isinstance(response, dict):
+            response = {"output": result.text}
         name = names.get(result.tool_call_id, result.tool_call_id)
-        parts.append({"functionResponse": {"name": name, "response": {**response}}})
+        parts.append({"functionResponse": {"name": name, "response": response}})
     return parts
