@@ -257,7 +257,7 @@ class Capture:
             "session": session,
             "recorder": self._sampler.recorder,
             "salted": bool(session and salt),
-            "repeats_within": 0,
+            "repeats_within": 0.0,
             "host": self._host,
             "credentials_removed": False,
             "rebuilt": False,

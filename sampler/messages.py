@@ -70,7 +70,7 @@ class Sample:
     # Whether `session` was made with the installation's salt. `Salt.session_of` reads both kinds.
     salted: bool = False
     # For how long before or after this capture a sender may have posted the same exchange.
-    repeats_within: float = 0
+    repeats_within: float = 0.0
     # The client's Host header, if production received that in place of its own name.
     host: str | None = None
     # Whether credentials were taken out of the request's body, so that a candidate may miss them.
