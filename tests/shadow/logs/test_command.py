@@ -15,7 +15,8 @@ from tests.shadow.logs.files import calls, exchange, write
 def replay(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "shadow.toml").write_text(
-        'prices.m = {input = 1, output = 5}\ngraders = [{name = "right", type = "pattern", pattern = "Friday"}]'
+        "prices.m = {input = 1, output = 5}\n"
+        'graders = [{name = "right", type = "pattern", pattern = "Friday"}]'
     )
     write(tmp_path / "week.jsonl", map(exchange, calls(60)))
     return lambda *flags: CliRunner().invoke(cli.build("replay"), ["replay", "week.jsonl", *flags])
