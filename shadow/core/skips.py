@@ -15,6 +15,9 @@ class SkipReason(StrEnum):
     CALLER_REJECTED = auto()
     PRODUCTION_UNAVAILABLE = auto()
     AGENT_RUN = auto()
+    CACHE_HIT = auto()
+    OTHER_CALL = auto()
+    REPEAT = auto()
 
     SERVER_STATE = auto()
     HOSTED_TOOLS = auto()
@@ -81,6 +84,7 @@ _TRANSIENT = frozenset(
 _FREE: frozenset[str] = frozenset(
     {Drop.CEILING, Drop.CLIENT_LEFT, Drop.REQUEST_INCOMPLETE}
     | {SkipReason.BUDGET, SkipReason.CALLER_REJECTED, SkipReason.PRODUCTION_UNAVAILABLE, SkipReason.AGENT_RUN}
+    | {SkipReason.CACHE_HIT, SkipReason.OTHER_CALL, SkipReason.REPEAT}
 )
 _NOT_REPLAYED: frozenset[str] = frozenset(
     {Drop.TOO_LARGE, Drop.OPEN_TOO_LONG}
