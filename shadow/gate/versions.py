@@ -53,7 +53,7 @@ class Versions:
         """Lists the versions of the latest comparisons. Only those scored by one panel are compared."""
         versions: dict[tuple[str, str], Version] = {}
         known = await stored_comparisons(self._store)
-        live = [comparison for comparison in known if not comparison.suite]
+        live = [comparison for comparison in known if not (comparison.suite or comparison.log)]
         runs = [comparison for comparison in known if comparison.suite]
         for comparison in live[:_COMPARISONS_READ] + runs[:_COMPARISONS_READ]:
             for version in await self._sides(comparison):

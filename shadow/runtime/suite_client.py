@@ -1,23 +1,19 @@
 """Calls the server for the suite commands: to store a run, draft tasks and read past runs."""
 
-import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from pydantic import JsonValue
 from pydantic_core import to_jsonable_python
 
 from shadow.config import Config
 from shadow.runtime.client import connect
+from shadow.runtime.uploads import batches
 from shadow.storage.samples import Common
 from shadow.suites.audit import Past
 from shadow.suites.drafts import Drafts
 from shadow.suites.runs import Run
 from shadow.suites.stored import StoredTrial
 from shadow.suites.summary import Summary, shared_tasks
-
-# The server takes 4 MiB in a request.
-_BATCH_BYTES = 3 * 2**20
 
 
 async def upload(config: Config, run: Run, baseline: Run | None, summary: Summary) -> None:
@@ -27,7 +23,7 @@ async def upload(config: Config, run: Run, baseline: Run | None, summary: Summar
     """
     started_at, path = run.header.started_at.isoformat(), f"/suite-runs/{run.header.id}"
     async with connect(config) as api:
-        for batch in _batches(_trials(run, baseline)):
+        for batch in batches(_trials(run, baseline), "the run's file has the rest"):
             await api.post(dict[str, Any], f"{path}/trials", started_at=started_at, trials=batch)
         finished = to_jsonable_python({"summary": summary, "gate": config.gate})
         await api.post(dict[str, Any], "/suite-runs", **finished)
@@ -68,37 +64,3 @@ def _trials(run: Run, baseline: Run | None) -> Iterator[StoredTrial]:
             trial.transcript,
             baseline_trials[trial.trial % len(baseline_trials)].transcript if baseline_trials else None,
         )
-
-
-def _batches(trials: Iterator[StoredTrial]) -> Iterator[list[JsonValue]]:
-    """Group trials into batches that fit one request, shortening any trial that is too large by itself."""
-    batch: list[JsonValue] = []
-    room = _BATCH_BYTES
-    for trial in trials:
-        value, longest = to_jsonable_python(trial), _BATCH_BYTES
-        size = _size_in_batch(value)
-        while size > _BATCH_BYTES and longest > 100:
-            longest //= 2
-            value = _shortened(value, longest)
-            size = _size_in_batch(value)
-        if batch and size > room:
-            yield batch
-            batch, room = [], _BATCH_BYTES
-        batch.append(value)
-        room -= size
-    yield batch
-
-
-def _size_in_batch(value: JsonValue) -> int:
-    return len(json.dumps(value)) + len(", ")
-
-
-def _shortened(value: JsonValue, longest: int) -> JsonValue:
-    """Cut every string in a value to `longest` characters, and mark where it was cut."""
-    if isinstance(value, dict):
-        return {name: _shortened(item, longest) for name, item in value.items()}
-    if isinstance(value, list):
-        return [_shortened(item, longest) for item in value]
-    if isinstance(value, str) and len(value) > longest:
-        return f"{value[:longest]} [... the run's file has the rest]"
-    return value

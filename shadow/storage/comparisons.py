@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import TypeAdapter
 
-from shadow.config.candidates import CandidateSettings
+from shadow.config.candidates import CandidateSettings, Prompt
 from shadow.storage.events import Journal
 from shadow.storage.queries import sql
 from stats import GateSettings
@@ -35,6 +35,10 @@ class Comparison:
     suite: str | None = None
     # The candidate's `build`, or None if the release that stored this had none.
     build: str | None = None
+    # The name of the log file that the pairs came from, for a replay that was kept.
+    log: str | None = None
+    # The candidate's system prompt, redacted, if it has one of its own.
+    prompt: Prompt | None = None
 
     def is_of(self, candidate: CandidateSettings) -> bool:
         """Returns whether this comparison is of the candidate as that is now configured."""
@@ -44,7 +48,8 @@ class Comparison:
     @property
     def label(self) -> str:
         name = self.candidate if self.version == self.candidate else f"{self.candidate} {self.version}"
-        return f"{name} on {self.suite}" if self.suite else name
+        source = self.suite or self.log
+        return f"{name} on {source}" if source else name
 
     def row(self) -> ComparisonRow:
         return ComparisonRow(self.id, datetime.now(UTC), _JSON.dump_json(self).decode())
