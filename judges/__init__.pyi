@@ -6,6 +6,7 @@ from .excerpts import Excerpt, excerpt
 from .graders import Grader, add_up, all_pass
 from .judge import JudgesUnavailable
 from .models import Model
+from .own_calls import is_own_trace, mark_own_process, own_call_headers
 from .panel import Panel
 from .prices import Bill, Price, estimate_tokens
 from .questions import Explained
@@ -75,9 +76,12 @@ __all__ = [
     "excerpt",
     "first_problem",
     "is_filter_error",
+    "is_own_trace",
     "length_of",
     "load_litellm",
     "load_rubric",
+    "mark_own_process",
+    "own_call_headers",
     "panel_score",
     "prices",
     "read_document",

@@ -4,6 +4,7 @@ import os
 import re
 from dataclasses import replace
 
+from judges import own_call_headers
 from sampler import Headers, Request, expects_client_host
 from shadow.candidates.replay_rules import json_body, with_json_body
 from shadow.config.candidates import CandidateSettings
@@ -67,7 +68,7 @@ def own_headers(settings: CandidateSettings, *, anthropic: bool) -> dict[str, st
         headers = {"x-api-key": key} if anthropic else {"authorization": f"Bearer {key}"}
     headers |= {name.lower(): value for name, value in settings.headers.items()}
     headers |= {name.lower(): secret(variable, settings) for name, variable in settings.headers_env.items()}
-    return headers | {"X-Shadow": "1"}
+    return headers | own_call_headers()
 
 
 def secret(variable: str, settings: CandidateSettings) -> str:

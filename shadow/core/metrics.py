@@ -17,7 +17,7 @@ MEASURED = (
 # so nothing tests them.
 DESCRIPTIVE = frozenset(
     {"score", "input_tokens", "output_tokens", "first_output", "tool_calls", "characters"}
-    | {"steps_live", "steps_reused", "steps_rerun", "steps_diverged", "steps_stand_ins"}
+    | {"steps_live", "steps_reused", "steps_rerun", "steps_diverged", "steps_stand_ins", "request_rebuilt"}
 )
 
 # The name of the metric that records negative feedback from users.

@@ -12,7 +12,7 @@ from typing import Protocol, TypeVar
 
 from judges import Answer, Grade, Panel, Task, add_up
 from shadow.candidates.case import Candidate, Case
-from shadow.core.skips import Skip
+from shadow.core.skips import Skip, SkipReason
 from shadow.evaluation.results import Evaluation, ScoredPair
 from shadow.formats.redaction.redactor import Redaction, Redactor
 from shadow.storage.transcripts import Transcript
@@ -44,6 +44,9 @@ class Evaluator:
         self._on_outage = on_outage
 
     async def ask(self, case: Case, candidates: Mapping[str, Candidate]) -> Answers:
+        if case.sample and case.sample.agent_run:
+            # A trace holds neither the agent's own request, nor results that could answer its tool calls.
+            return dict.fromkeys(candidates, Skip(SkipReason.AGENT_RUN))
         answers = await asyncio.gather(*(candidate.answer(case) for candidate in candidates.values()))
         return dict(zip(candidates, answers, strict=True))
 
@@ -73,9 +76,12 @@ class Evaluator:
         production = sides[0] if case.production else None
         candidates = sides[1:] if case.production else sides
         wins = await self._wins(case, production, candidates)
+        is_rebuilt = case.sample is not None and case.sample.rebuilt
         pairs = {}
         for (name, raw), candidate, win in zip(answered.items(), candidates, wins, strict=True):
-            pairs[name] = ScoredPair(production, candidate, _is_same_answer(case.production, raw), win)
+            pairs[name] = ScoredPair(
+                production, candidate, _is_same_answer(case.production, raw), win, is_rebuilt
+            )
         skips = {name: skip for name, skip in answers.items() if isinstance(skip, Skip)}
         return Evaluation(case.labels(), production, pairs, skips)
 

@@ -134,7 +134,8 @@ class Worker:
         comparisons = pipeline.comparison_ids(sample)
         entry = sample_row(sample, evaluation, pipeline.panel.fingerprint, dropped)
         rows = [entry, *production_rows(evaluation), *candidate_rows(evaluation, comparisons)]
-        if evaluation.production:
+        # Only a sample that has its options can be replayed from the store.
+        if evaluation.production and not sample.agent_run:
             rows.append(await pipeline.request_options(sample))
         await self._register(pipeline, sample.production_version)
         await self._writer.write([*rows, *self._budget.take_rows()])
