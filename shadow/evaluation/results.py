@@ -19,6 +19,8 @@ class ScoredPair:
     candidate: Transcript
     identical: bool = False
     win: float | None = None
+    # Whether the candidate was sent a request that was rebuilt from a trace.
+    rebuilt: bool = False
 
     def row(self, comparison: str, labels: Labels) -> PairRow:
         """The pair's numbers, as the store keeps them and the gate reads them."""
@@ -33,6 +35,8 @@ class ScoredPair:
             unscored = unscored or production.scorecard.unscored
         if self.identical:
             candidate_metrics["identical"] = 1.0
+        if self.rebuilt:
+            candidate_metrics["request_rebuilt"] = 1.0
         if self.win is not None:
             candidate_metrics["win"] = self.win
         return replace(

@@ -11,7 +11,7 @@ from shadow.gate import watermark
 from shadow.gate.evidence import Evidence, gather
 from shadow.gate.log_replay.kept import VERDICTS
 from shadow.gate.losses import Unreported, reconcile
-from shadow.gate.report import SCRIPTED_WARNING, Report
+from shadow.gate.report import REBUILT_WARNING, SCRIPTED_WARNING, Report
 from shadow.gate.versions import Versions
 from shadow.storage.comparisons import RECORD, Comparison, GateEvent, stored_comparisons
 from stats import Decision, Hold, Verdict, approvable, decide, reasons
@@ -221,6 +221,8 @@ def _report(evidence: Evidence, verdict: Verdict) -> Report:
             f"{reasons.counted(evidence.untied, 'tool call')} of production's arrived untied, and no "
             "recording holds such a call. Have the agent pass on the baggage header."
         )
+    if evidence.is_rebuilt:
+        warnings.append(REBUILT_WARNING)
     if comparison.scripted:
         warnings.append(SCRIPTED_WARNING)
     verdict = replace(verdict, warnings=(*verdict.warnings, *warnings))

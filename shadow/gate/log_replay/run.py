@@ -25,6 +25,7 @@ from shadow.gate.log_replay.kept import KeptPair
 from shadow.gate.log_replay.resume import ResumeLog
 from shadow.gate.log_replay.verdicts import verdict_so_far
 from shadow.gate.replay import Replayed, evaluator_for, replayed_row
+from shadow.gate.report import REBUILT_WARNING
 from shadow.sources.log_files.log import Log
 from shadow.storage.comparisons import Comparison
 from shadow.storage.log_index import Placed
@@ -202,10 +203,7 @@ class LogReplay:
             else:
                 yield f"The log has only {counted(self.planned, 'sample')}. A longer one may give a verdict."
         if self._log.is_rebuilt:
-            yield (
-                "These requests were rebuilt from traces, and may lack options such as tool_choice. To see "
-                "how much that matters, replay production's own model as a control."
-            )
+            yield REBUILT_WARNING
         if self._config.tools:
             yield "A log has no recordings of tools, so none of production's results could be reused."
 
