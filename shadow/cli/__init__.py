@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from judges import mark_own_process
 from shadow.core import logs
 from shadow.core.errors import UserError
 
@@ -58,6 +59,7 @@ def main() -> None:
     """Run the command line. A UserError prints its message and exits with status 2."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    mark_own_process()
     try:
         build(only=sys.argv[1] if sys.argv[1:] else None)(prog_name="shadow")
     except UserError as error:

@@ -37,6 +37,7 @@ _NEVER_REPLAYED = [
     SkipReason.HOSTED_TOOLS,
     SkipReason.CREDENTIALS,
     SkipReason.CALLER_REJECTED,
+    SkipReason.AGENT_RUN,
 ]
 
 
@@ -55,6 +56,8 @@ class Evidence:
     untied: int
     # Until when `circumstances.production_slices` need not be read again.
     shares_fresh_until: float
+    # Whether any pair's request was rebuilt from a trace.
+    is_rebuilt: bool = False
 
 
 async def gather(
@@ -110,7 +113,8 @@ async def gather(
     )
     in_force = [entry for entry in record if entry.at >= since.timestamp()]
     circumstances = _with_record(with_skips(circumstances, missing), in_force)
-    return Evidence(comparison, record, since, pairs, circumstances, steps, untied, fresh_until)
+    is_rebuilt = any(count.rebuilt for count in counts)
+    return Evidence(comparison, record, since, pairs, circumstances, steps, untied, fresh_until, is_rebuilt)
 
 
 def _with_record(circumstances: Circumstances, entries: list[GateEvent]) -> Circumstances:

@@ -23,9 +23,6 @@ _STATUS_BY_ERROR = {
     "ratelimit": 429,
     "internalserver": 500,
 }
-# An error that names no status may be the caller's own, such as a cancelled call. This status says that
-# there was no answer to compare with, so it never counts for a candidate.
-_UNAVAILABLE = 503
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +45,10 @@ def sample_of(span: Span, exchange: Exchange, *, agent_run: bool = False) -> Sam
     if has_failed(span):
         error: Object = {"error": {"message": span.error or span.text("error.type") or "the span failed"}}
         status = 500 if agent_run else _status(span)
-        response = Response(status, _JSON, _encoded(error), latency, Ending.COMPLETE)
+        # An error with no status may be the caller's own, such as a cancelled call. Calling production
+        # unreachable leaves nothing to compare with, so the error never counts for a candidate.
+        ending = Ending.COMPLETE if status else Ending.UNREACHABLE
+        response = Response(status, _JSON, _encoded(error), latency, ending)
     else:
         response = Response(200, _JSON, _encoded(exchange.response), latency)
     sample_id = digest(f"span {span.trace_id} {span.span_id}")
@@ -66,6 +66,7 @@ def _encoded(body: Object) -> bytes:
 
 
 def _status(span: Span) -> int:
+    """Returns the HTTP status that a failed span names, or 0."""
     error_type = span.text("error.type")
     given: JsonValue = span.first("http.response.status_code")
     if re.fullmatch(r"[45]\d\d", error_type):
@@ -75,4 +76,4 @@ def _status(span: Span) -> int:
     if (status := count(given)) and 400 <= status < 600:
         return status
     names = f"{error_type} {(span.error or '').partition(':')[0]}".lower()
-    return next((status for name, status in _STATUS_BY_ERROR.items() if name in names), _UNAVAILABLE)
+    return next((status for name, status in _STATUS_BY_ERROR.items() if name in names), 0)

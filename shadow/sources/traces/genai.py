@@ -109,7 +109,7 @@ def _content_part(kind: str, part: Object) -> JsonValue:
     if kind.startswith("server_tool_call"):
         raise Skip(
             SkipReason.HOSTED_TOOLS,
-            "span: the provider ran a tool of its own, which a trace cannot rebuild. Sample it with the proxy.",
+            "span: the provider ran a tool of its own, which a trace cannot rebuild. Use the proxy for it.",
         )
     raise incomplete("a message has a part that cannot be rebuilt", "Sample such calls with the proxy")
 

@@ -1,4 +1,6 @@
-SELECT skipped AS reason, count() AS count, min(captured_at) AS first, max(captured_at) AS last
+SELECT
+    skipped AS reason, count() AS count, min(captured_at) AS first, max(captured_at) AS last,
+    countIf(has(candidate_metrics.keys, 'request_rebuilt')) AS rebuilt
 FROM pairs FINAL
 WHERE comparison = {comparison:String} AND captured_at >= {since:DateTime64(3, 'UTC')}
 GROUP BY reason
