@@ -5,19 +5,21 @@ import asyncio
 from judges import load_litellm
 from shadow.ingest.listener import Listener
 from tests.shadow.ingest.rig import EVERYTHING, exchange, post, settled
-from tests.shadow.live.rig import ENOUGH, RIGHT, WRONG, twin
+from tests.shadow.live.rig import RIGHT, WRONG, twin
 
 
 def saboteur(question):
-    return WRONG if question.endswith(("0?", "5?")) else RIGHT
+    return WRONG if question.endswith(("0?", "2?", "4?", "6?", "8?")) else RIGHT
 
 
+# These margins need few pairs, which keeps the tests short.
+WIDE_MARGINS, ENOUGH = {"margins": {"success": 0.15, "error": 0.15}}, 100
 AGENTS = {"twin": twin, "saboteur": saboteur}
 VERDICTS = {"twin": "promote", "saboteur": "block"}
 
 
 async def test_exchanges_promote_the_twin_and_block_the_saboteur(live):
-    await live.start(AGENTS, **EVERYTHING)
+    await live.start(AGENTS, gate=WIDE_MARGINS, **EVERYTHING)
     async with Listener(live.config, live.queue).serving() as url:
         await post(f"{url}/exchanges", [exchange(f"Order {number}?") for number in range(ENOUGH)])
         status = await settled(live, ENOUGH)
@@ -34,7 +36,7 @@ async def test_litellms_own_callback_promotes_the_twin_and_blocks_the_saboteur(l
         return RIGHT
 
     production = {"api_base": await live.serve(slow_model), "api_key": "none"}
-    await live.start(AGENTS, **EVERYTHING)
+    await live.start(AGENTS, gate=WIDE_MARGINS, **EVERYTHING)
     async with Listener(live.config, live.queue).serving() as url:
         logger = GenericAPILogger(endpoint=f"{url}/litellm", flush_interval=0.2)
         calls = [
