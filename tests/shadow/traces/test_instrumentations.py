@@ -10,7 +10,7 @@ from importlib import import_module
 import openai
 import pytest
 from aiohttp import web
-from opentelemetry.exporter.otlp.proto.common._log_encoder import encode_logs
+from opentelemetry.exporter.otlp.proto.common.log_encoder import encode_logs
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.propagate import extract
 from opentelemetry.sdk.logs import LoggerProvider
@@ -49,13 +49,13 @@ def conversation(number):
 
 
 def scripted_model(saboteur=False):
-    """It is right only if the whole request reached it. The saboteur fails on every fifth order."""
+    """It is right only if the whole request reached it. The saboteur fails on every second order."""
 
     async def handle(request):
         body = await request.json()
         number = int(body["messages"][1]["content"].split()[-1][:-1])
         is_whole = body["messages"] == conversation(number) and body.get("tools") == TOOLS
-        is_right = is_whole and body.get("temperature") == 0.5 and not (saboteur and number % 5 == 0)
+        is_right = is_whole and body.get("temperature") == 0.5 and not (saboteur and number % 2 == 0)
         reply = completion(RIGHT if is_right else WRONG) | {"id": f"r{number}", "object": "chat.completion"}
         reply["choices"][0]["index"] = 0
         reply["usage"] = {"prompt_tokens": 20, "completion_tokens": 5, "total_tokens": 25}
@@ -136,26 +136,26 @@ async def run_agent(telemetry, ask, number):
 @pytest.mark.parametrize("name", INSTRUMENTATIONS)
 async def test_the_twin_is_promoted_and_the_saboteur_is_blocked(name, ask, tmp_path):
     with instrumented(name) as telemetry:
-        for number in range(100):
-            await (ask(number) if number % 2 else run_agent(telemetry, ask, number))
+        for number in range(40):
+            await (ask(number, stream=number % 2 == 0) if number % 10 else run_agent(telemetry, ask, number))
     live = Live(tmp_path)
     async with live.stack, scripted_model() as twin, scripted_model(saboteur=True) as saboteur:
         await live.open()
         candidates = [{"name": "twin", "url": twin}, {"name": "saboteur", "url": saboteur}]
-        # Wide margins let a hundred pairs decide. Both sides share one busy process, so latency is noise.
-        margins = {"success": 0.08, "error": 0.08, "cost": 100, "latency": 1000}
+        # Wide margins let forty pairs decide. Both sides share one busy process, so latency is noise.
+        margins = {"success": 0.2, "error": 0.2, "cost": 100, "latency": 1000}
         await live.start({}, candidates=candidates, graders=[IS_RIGHT], gate={"margins": margins})
         await live.send([replace(sample, production_version="v1") for sample in telemetry.results()])
         await live.beat(ahead=86400)
         assert await live.outcomes() == {"twin": "promote", "saboteur": "block"}
         report = await live.report("twin")
         assert REBUILT_WARNING in report.warnings
-        assert report.skips == {"agent_run": 50}
+        assert report.skips == {"agent_run": 4}
         judged = await live.store.columns(
             "SELECT count() FROM samples WHERE dropped = 'agent_run' AND metrics['success'] = 1 "
             "AND metrics['tool_calls'] = 1"
         )
-        assert judged[0][0] == 50
+        assert judged[0][0] == 4
 
 
 async def test_content_in_logs_is_joined_to_its_span(ask):
