@@ -12,6 +12,7 @@ from typing import Any
 
 from judges import prices
 from judges.catalog import load_litellm
+from judges.own_calls import own_call_headers
 from judges.refusals import is_filter_error
 from judges.scorecard import Usage
 from judges.settings import ModelSettings
@@ -84,7 +85,7 @@ async def complete(
                 timeout=settings.timeout,
                 max_retries=0,
                 # The mark keeps a gateway that logs to Shadow from having the judges' calls sampled.
-                headers={"X-Shadow": "1"},
+                headers=own_call_headers(),
                 **options,
             )
         choice = response.choices[0]

@@ -14,15 +14,17 @@ class SkipReason(StrEnum):
     BUDGET = auto()
     CALLER_REJECTED = auto()
     PRODUCTION_UNAVAILABLE = auto()
-    AGENT_RUN = auto()
     CACHE_HIT = auto()
     OTHER_CALL = auto()
     REPEAT = auto()
+    AGENT_RUN = auto()
 
     SERVER_STATE = auto()
     HOSTED_TOOLS = auto()
     CREDENTIALS = auto()
     TOO_LARGE = auto()
+    UNTRANSLATABLE = auto()
+    PASSAGE_NOT_FOUND = auto()
 
     UNKNOWN_FORMAT = auto()
     UNKNOWN_ENCODING = auto()
@@ -89,6 +91,7 @@ _FREE: frozenset[str] = frozenset(
 _NOT_REPLAYED: frozenset[str] = frozenset(
     {Drop.TOO_LARGE, Drop.OPEN_TOO_LONG}
     | {SkipReason.SERVER_STATE, SkipReason.HOSTED_TOOLS, SkipReason.CREDENTIALS}
+    | {SkipReason.UNTRANSLATABLE, SkipReason.PASSAGE_NOT_FOUND}
 )
 _NOT_READ: frozenset[str] = frozenset(
     {

@@ -26,23 +26,31 @@ def batch_verdict(
     `dimensions` are those that judges were asked for. `zero_tolerance` names the graders whose hard fails
     block.
     """
-    trips: Counter[str] = Counter()
-    for row in rows:
-        trips.update(grader for grader in row.hard_fails if grader in zero_tolerance)
-    circumstances = Circumstances(
-        # A file may be sorted by anything. Interim tests would see one kind of task before the others.
-        unordered=True,
-        dimensions=dimensions,
-        abstentions=Counter(row.unscored for row in rows if row.unscored),
-        zero_tolerance=trips,
-    )
+    # A file may be sorted by anything. Interim tests would see one kind of task before the others.
+    circumstances = replace(circumstances_of(rows, dimensions, zero_tolerance), unordered=True)
     skipped = Counter(str(row.skipped) for row in rows if row.skipped)
     return decide(as_pairs(rows, settings, dimensions), settings, with_skips(circumstances, skipped))
 
 
+def circumstances_of(
+    rows: Sequence[PairRow], dimensions: Sequence[str], zero_tolerance: Collection[str]
+) -> Circumstances:
+    """Counts the rows' abstentions, and their trips of graders that tolerate none."""
+    trips: Counter[str] = Counter()
+    for row in rows:
+        trips.update(grader for grader in row.hard_fails if grader in zero_tolerance)
+    abstentions = Counter(row.unscored for row in rows if row.unscored)
+    return Circumstances(dimensions=dimensions, abstentions=abstentions, zero_tolerance=trips)
+
+
+def has_place(row: PairRow) -> bool:
+    """Returns whether the statistics read a row: it is a pair, or a loss of the candidate's."""
+    return not row.skipped or cause_of(row.skipped) is Cause.CANDIDATE
+
+
 def as_pairs(rows: Sequence[PairRow], settings: GateSettings, dimensions: Sequence[str] = ()) -> Pairs:
     """Turns rows into the columns that the statistics read, with the candidate's losses in their places."""
-    kept = [row for row in rows if not row.skipped or cause_of(row.skipped) is Cause.CANDIDATE]
+    kept = list(filter(has_place, rows))
     kept.sort(key=lambda row: row.captured_at)
     production = _columns([row.production_metrics for row in kept], np.nan, float)
     candidate_metrics = [{"lost": 1.0} if row.skipped else row.candidate_metrics for row in kept]

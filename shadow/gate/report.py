@@ -11,6 +11,10 @@ if TYPE_CHECKING:
     from stats import Pairs
 
 SCRIPTED_WARNING = "These scores come from scripted judges, not from models."
+REBUILT_WARNING = (
+    "Requests were rebuilt from traces, and may lack some of production's options, such as tool_choice. "
+    "A control, which is production's own model as a candidate, shows how much that matters."
+)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -11,6 +11,8 @@ from pydantic import TypeAdapter, ValidationError
 from judges import Answer, Task
 from shadow.core.errors import UserError
 from shadow.core.file_rows import read_rows
+from shadow.formats import values
+from shadow.sources.log_files.records import read_records
 from shadow.sources.stored_samples import StoredSample
 from stats.store import moment
 
@@ -32,6 +34,15 @@ class _Line:
     slices: dict[str, str]
     session: str = ""
     captured_at: datetime = _NO_TIME
+
+
+def is_export(path: Path) -> bool:
+    """Returns whether a file begins as `shadow export` writes it. A pipe is left unread. Raises UserError."""
+    if not path.is_file():
+        return False
+    first = next(read_records(path), None)
+    names = values.fields(first.value).keys() if first else set()
+    return "request" not in names and ({"id", "slices"} <= names or {"id", "format"} <= names)
 
 
 def exported(path: Path, limit: int) -> list[StoredSample]:

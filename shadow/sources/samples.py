@@ -10,6 +10,7 @@ from shadow.formats.reader import Reader
 from shadow.formats.redaction.redactor import Redactor
 from shadow.sources.slices import slices_of
 from shadow.sources.threads import thread_of
+from shadow.sources.traces.agent_runs import steps_of
 from shadow.tools.recording import Recording
 from stats import GateSettings
 
@@ -34,9 +35,12 @@ class SampleReader:
         """
         task = self._reader.task(sample.request)
         production = self._reader.answer(sample.request, sample.response)
-        production = self._prices.priced(
-            replace(production, steps=tuple(entry.step for entry in recording)), task
-        )
+        if sample.agent_run:
+            # It has no cost of its own, since the model calls below it are samples too.
+            production = replace(production, steps=steps_of(sample))
+        else:
+            steps = tuple(entry.step for entry in recording)
+            production = self._prices.priced(replace(production, steps=steps), task)
         session, thread = self._salt.session_of(sample) or "", ""
         if not session:
             request = f"{sample.request.target} {hashlib.blake2b(sample.request.body).hexdigest()}"

@@ -18,6 +18,8 @@ class PairCount:
     count: int
     first: datetime
     last: datetime
+    # How many of them had a request that was rebuilt from a trace.
+    rebuilt: int
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,7 +10,8 @@ from pydantic import ValidationError
 
 from judges import Answer, Outcome, Task, first_problem
 from shadow.candidates.case import Case
-from shadow.candidates.http import HttpCandidate
+from shadow.candidates.factory import open_candidate
+from shadow.candidates.paced import PacedCandidate
 from shadow.config import Config
 from shadow.config.candidates import CandidateSettings
 from shadow.core.errors import UserError
@@ -73,7 +74,7 @@ async def connected(suite: Suite, config: Config, server: CandidateSettings | No
         replays = None
         if suite.agent.recorded_tools:
             replays = await stack.enter_async_context(offline.listening(config))
-        candidate = HttpCandidate(server, Reader(config.formats), Prices(config.prices), replays)
+        candidate = open_candidate(server, Reader(config.formats), Prices(config.prices), replays)
         yield _Server(await stack.enter_async_context(candidate), suite, config)
 
 
@@ -96,7 +97,7 @@ class _Command:
 class _Server:
     """An agent that is asked over HTTP, as a candidate is."""
 
-    def __init__(self, candidate: HttpCandidate, suite: Suite, config: Config) -> None:
+    def __init__(self, candidate: PacedCandidate, suite: Suite, config: Config) -> None:
         self._candidate, self._settings, self._formats = candidate, suite.agent, config.formats
 
     async def reply(self, task: SuiteTask, asked: Task, space: Workspace, seconds: float) -> Answer:

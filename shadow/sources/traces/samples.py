@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from pydantic import JsonValue
 
+from judges import is_own_trace
 from sampler import Sample, digest
-from shadow.core.own_calls import is_own_trace
 from shadow.core.skips import Skip, SkipReason
 from shadow.formats import bodies
 from shadow.formats.values import fields, objects

@@ -1,0 +1,204 @@
+"""Reads log files into an index, whatever their kind, and gives their samples back as cases."""
+
+import hashlib
+import json
+import pickle
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from pydantic import JsonValue
+
+from sampler import Cleaner, Drop, Policy, Salt, Sample, codec, digest
+from shadow.candidates.case import Case
+from shadow.config import Config
+from shadow.core.errors import InvalidInput, UserError
+from shadow.core.skips import Skip, SkipReason
+from shadow.formats import bodies, values
+from shadow.formats.prices import Prices
+from shadow.formats.reader import Reader
+from shadow.formats.redaction.redactor import Redactor
+from shadow.sources.exchanges import read_exchange_with_credentials
+from shadow.sources.litellm_logs import read_litellm_log
+from shadow.sources.log_files import langfuse, openai_batches
+from shadow.sources.log_files.order import Unit, shuffled_units
+from shadow.sources.log_files.records import Record, read_records
+from shadow.sources.samples import SampleReader
+from shadow.sources.threads import thread_of
+from shadow.sources.traces import samples_of, spans_in_json
+from shadow.storage.log_index import Indexed, LogIndex, Placed
+
+_EXCHANGES, _LITELLM, _LANGFUSE = "requests and responses", "LiteLLM logs", "Langfuse observations"
+_BATCH, _OTLP = "an OpenAI batch", "OpenTelemetry traces"
+_UNKNOWN_KIND = (
+    "it is not an exchange with `request` and `response`, a LiteLLM log, OTLP JSON, a Langfuse observation "
+    "or a line of an OpenAI batch."
+)
+
+
+@dataclass(slots=True)
+class Skipped:
+    """The records that were left out for one reason, and where and why the first of them was."""
+
+    first: str
+    count: int = 0
+
+
+class Log:
+    """The samples of some log files. Call `read`, and then `units` once."""
+
+    def __init__(self, index: LogIndex, config: Config, salt: Salt) -> None:
+        self.samples = 0
+        self.repeats = 0
+        # Whether some requests were put together from a trace, and so may lack options.
+        self.is_rebuilt = False
+        self.kinds: Counter[str] = Counter()
+        self.skipped: dict[str, Skipped] = {}
+        self._index, self._config = index, config
+        self._reader, self._policy = Reader(config.formats), Policy(config.sampling)
+        self._cleaner = Cleaner(config.sampling.secret_names)
+        redactor = Redactor(config.redaction, config.candidate_secrets)
+        self._cases = SampleReader(self._reader, Prices(config.prices), redactor, config.gate, salt)
+        self._opened_at = time.time()
+
+    def read(self, paths: Sequence[Path], on_bytes: Callable[[int], None] = lambda _: None) -> None:
+        """Streams the files into the index. Raises UserError if they hold no sample."""
+        for path in paths:
+            for record in read_records(path, on_bytes):
+                try:
+                    self._read_record(record)
+                except Skip as skip:
+                    if self._is_new(_as_bytes(record.value)):
+                        self._count(skip, record.place)
+        for kind, place, parts in self._index.wholes():
+            for found in _joined(kind, parts):
+                if isinstance(found, Skip):
+                    self._count(found, place)
+                else:
+                    self._add(found, kind, place)
+        if not self.samples:
+            commonest = max(self.skipped.values(), key=lambda skipped: skipped.count, default=None)
+            why = (
+                commonest.first
+                if commonest
+                else f"{paths[0]}: it records no call of a model. Check the export."
+            )
+            raise UserError(f"There is nothing to replay. {why}")
+
+    def units(self, limit: int) -> list[Unit]:
+        """Returns whole units in a random order, with at most `limit` samples in all."""
+        return shuffled_units(self._index, self._config.gate, limit)
+
+    def case(self, placed: Placed) -> Case:
+        """Returns a sample as a case, without its credentials. Raises Skip."""
+        sample = codec.decode(self._index.content(placed.content))
+        assert isinstance(sample, Sample)
+        cleaned = self._cleaner.clean(sample)
+        if isinstance(cleaned, Drop):
+            raise Skip(SkipReason.TOO_LARGE if cleaned is Drop.TOO_LARGE else SkipReason.UNREADABLE_REQUEST)
+        return self._cases.case(cleaned, ())
+
+    def _read_record(self, record: Record) -> None:
+        """Recognises a record by its content. Raises Skip."""
+        if record.problem:
+            raise Skip(SkipReason.UNREADABLE_REQUEST, record.problem)
+        fields = values.fields(record.value)
+        if "call_type" in fields:
+            self._add(read_litellm_log(record.value), _LITELLM, record.place)
+        elif openai_batches.is_batch_line(fields):
+            line = _as_bytes(record.value)
+            if self._is_new(line):
+                self._index.add_part(_BATCH, values.rendered(fields["custom_id"]), record.place, line)
+        elif "resourceSpans" in fields or "resourceLogs" in fields:
+            self._add_spans(record, "traces" if "resourceSpans" in fields else "logs")
+        elif langfuse.is_observation(fields):
+            self._add(langfuse.read_observation(fields), _LANGFUSE, record.place)
+        elif "request" in fields or "response" in fields:
+            self._add(read_exchange_with_credentials(record.value), _EXCHANGES, record.place)
+        else:
+            raise Skip(SkipReason.UNKNOWN_FORMAT, _UNKNOWN_KIND)
+
+    def _add_spans(self, record: Record, signal: Literal["traces", "logs"]) -> None:
+        """Keeps each span until the rest of its trace has been read. Raises Skip."""
+        try:
+            spans = spans_in_json(record.value, signal)
+        except InvalidInput as error:
+            raise Skip(SkipReason.UNREADABLE_REQUEST, str(error)) from None
+        for span in spans:
+            if self._is_new(f"{span.trace_id} {span.span_id}".encode()):
+                self._index.add_part(_OTLP, span.trace_id, record.place, pickle.dumps(span))
+
+    def _add(self, sample: Sample, kind: str, place: str) -> None:
+        if not self._is_new(sample.id.encode()):
+            return
+        try:
+            if bodies.header(sample.request.headers, "x-shadow"):
+                raise Skip(SkipReason.OTHER_CALL, "Shadow itself sent this request.")
+            if sample.agent_run:
+                raise Skip(
+                    SkipReason.AGENT_RUN, "an agent's span has no request. Its model calls are replayed."
+                )
+            sample = replace(sample, session=sample.session or self._configured_session(sample))
+            self._index.add_sample(self._indexed(sample), codec.encode(sample))
+        except Skip as skip:
+            self._count(skip, place)
+        else:
+            self.samples += 1
+            self.kinds[kind] += 1
+            self.is_rebuilt |= sample.rebuilt
+
+    def _configured_session(self, sample: Sample) -> str | None:
+        header = self._config.sampling.session_header
+        key = bodies.header(sample.request.headers, header.lower()) if header else ""
+        return digest(key) if key else self._policy.session_in(sample.request.body)
+
+    def _indexed(self, sample: Sample) -> Indexed:
+        """Works out what links a sample to the rest of its conversation. Raises Skip."""
+        task = self._reader.task(sample.request)
+        production = self._reader.answer(sample.request, sample.response)
+        # A record without a time is read as captured now, which would differ from one run to the next.
+        has_time = not self._opened_at <= sample.captured_at <= time.time()
+        captured_at = sample.captured_at if has_time else 0.0
+        if sample.session:
+            return Indexed(sample.id, sample.session, captured_at, len(task.turns), sample.session, "")
+        request = f"{sample.request.target} {_digest(sample.request.body)}"
+        thread = thread_of(task, production, request, _digest)
+        family = ""
+        if not has_time:
+            # Without times no conversation ever closes, so only those that begin alike are held together.
+            family = "~" + _digest(next((turn.text for turn in task.turns if turn.role == "user"), ""))
+        return Indexed(sample.id, family, captured_at, thread.turns, "", thread.encode())
+
+    def _is_new(self, content: bytes) -> bool:
+        is_new = self._index.is_new(_digest(content))
+        self.repeats += not is_new
+        return is_new
+
+    def _count(self, skip: Skip, place: str) -> None:
+        self.skipped.setdefault(skip.reason.value, Skipped(f"{place}: {skip.message}")).count += 1
+
+
+def _joined(kind: str, parts: Sequence[bytes]) -> Sequence[Sample | Skip]:
+    """Reads a trace from its spans, or a batch's exchange from its lines."""
+    if kind == _OTLP:
+        # Only this process can have written to the index.
+        return samples_of([pickle.loads(part) for part in parts])
+    try:
+        return [openai_batches.read_batch_lines([json.loads(part) for part in parts])]
+    except Skip as skip:
+        return [skip]
+
+
+def _as_bytes(value: JsonValue) -> bytes:
+    try:
+        return json.dumps(value).encode()
+    except RecursionError:
+        return b"{}"
+
+
+def _digest(content: str | bytes) -> str:
+    data = content.encode(errors="replace") if isinstance(content, str) else content
+    return hashlib.blake2b(data, digest_size=12).hexdigest()
