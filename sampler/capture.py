@@ -254,11 +254,11 @@ class Capture:
             "session": session,
             "recorder": self._sampler.recorder,
             "salted": bool(session and salt),
-            "repeats_within": 0,
             "host": self._host,
             "credentials_removed": False,
             "rebuilt": False,
             "agent_run": False,
+            "repeats_within": 0.0,
         }
         head = orjson.dumps(fields)
         size = len(head) + len(request) + len(response)

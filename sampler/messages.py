@@ -69,8 +69,6 @@ class Sample:
     recorder: str | None = None
     # Whether `session` was made with the installation's salt. `Salt.session_of` reads both kinds.
     salted: bool = False
-    # For how long before or after this capture a sender may have posted the same exchange.
-    repeats_within: float = 0
     # The client's Host header, if production received that in place of its own name.
     host: str | None = None
     # Whether credentials were taken out of the request's body, so that a candidate may miss them.
@@ -79,6 +77,8 @@ class Sample:
     rebuilt: bool = False
     # Whether this is an agent's whole run, as a trace tells it. It is judged, and never replayed.
     agent_run: bool = False
+    # For how long before or after this capture a sender may have posted the same exchange.
+    repeats_within: float = 0.0
 
     @property
     def key(self) -> str:
