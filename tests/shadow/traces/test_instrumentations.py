@@ -136,13 +136,13 @@ async def run_agent(telemetry, ask, number):
 @pytest.mark.parametrize("name", INSTRUMENTATIONS)
 async def test_the_twin_is_promoted_and_the_saboteur_is_blocked(name, ask, tmp_path):
     with instrumented(name) as telemetry:
-        for number in range(40):
+        for number in range(70):
             await (ask(number, stream=number % 2 == 0) if number % 10 else run_agent(telemetry, ask, number))
     live = Live(tmp_path)
     async with live.stack, scripted_model() as twin, scripted_model(saboteur=True) as saboteur:
         await live.open()
         candidates = [{"name": "twin", "url": twin}, {"name": "saboteur", "url": saboteur}]
-        # Wide margins let forty pairs decide. Both sides share one busy process, so latency is noise.
+        # Wide margins let seventy pairs decide. Both sides share one busy process, so latency is noise.
         margins = {"success": 0.2, "error": 0.2, "cost": 100, "latency": 1000}
         await live.start({}, candidates=candidates, graders=[IS_RIGHT], gate={"margins": margins})
         await live.send([replace(sample, production_version="v1") for sample in telemetry.results()])
@@ -150,12 +150,12 @@ async def test_the_twin_is_promoted_and_the_saboteur_is_blocked(name, ask, tmp_p
         assert await live.outcomes() == {"twin": "promote", "saboteur": "block"}
         report = await live.report("twin")
         assert REBUILT_WARNING in report.warnings
-        assert report.skips == {"agent_run": 4}
+        assert report.skips == {"agent_run": 7}
         judged = await live.store.columns(
             "SELECT count() FROM samples WHERE dropped = 'agent_run' AND metrics['success'] = 1 "
             "AND metrics['tool_calls'] = 1"
         )
-        assert judged[0][0] == 4
+        assert judged[0][0] == 7
 
 
 async def test_content_in_logs_is_joined_to_its_span(ask):

@@ -114,6 +114,7 @@ async def test_candidate_gets_the_same_bytes_with_its_own_credentials(start, mon
         "x-team": "new",
         "x-k": "own",
         "x-shadow": "1",
+        "traceparent": request.headers["traceparent"],
         "x-shadow-id": "s-1",
         "connection": "close",
     }
