@@ -104,7 +104,7 @@ async def test_transcripts_expire_and_scores_stay(opening):
 async def test_a_server_is_asked_for_sequentially_consistent_reads(store_url, tmp_path):
     async with open_store(StoreSettings(url=store_url), tmp_path) as store:
         sent = await store._call(lambda client: client.get_client_setting("select_sequential_consistency"))
-        assert sent == "1"
+        assert sent == 1
 
 
 async def test_a_journal_keeps_every_event_in_order(opening):
