@@ -12,8 +12,9 @@ if TYPE_CHECKING:
 
 SCRIPTED_WARNING = "These scores come from scripted judges, not from models."
 REBUILT_WARNING = (
-    "Requests were rebuilt from traces, and may lack some of production's options, such as tool_choice. "
-    "A control, which is production's own model as a candidate, shows how much that matters."
+    "Requests were rebuilt from traces or logs, and may lack options that production had, such as "
+    "tool_choice, reasoning_effort or a response schema. That alone can make a candidate look worse. "
+    "A control, which is production's own model and prompt as a candidate, shows how much that matters."
 )
 
 

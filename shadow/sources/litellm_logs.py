@@ -53,6 +53,8 @@ def read_litellm_log(record: JsonValue) -> Sample:
         }
     )
     _check_content(sample)
+    # The log leaves out some options, such as `extra_body`.
+    sample = replace(sample, rebuilt=True)
     if values.fields(log.get("error_information")).get("error_class") == "Timeout":
         return replace(sample, response=replace(sample.response, status=504, ending=Ending.TIMEOUT))
     return sample

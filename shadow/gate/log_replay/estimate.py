@@ -46,7 +46,7 @@ def preview(cases: Iterable[Case], config: Config, candidate: CandidateSettings)
         costs += [(judge.model, _judge_cost(judge, bill)) for judge in config.judges]
         tokens += read + written + len(config.judges) * (bill.input + bill.output)
         dollars += sum(cost or 0 for _, cost in costs)
-        unpriced.update(name for name, cost in costs if cost is None)
+        unpriced.update(name for name, cost in costs if cost is None and read + written)
     shares: dict[str, dict[str, float]] = defaultdict(dict)
     for (name, value), times in labels.items():
         shares[name][value] = times / count

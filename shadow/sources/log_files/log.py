@@ -24,6 +24,7 @@ from shadow.formats.redaction.redactor import Redactor
 from shadow.sources.exchanges import read_exchange_with_credentials
 from shadow.sources.litellm_logs import read_litellm_log
 from shadow.sources.log_files import langfuse, openai_batches
+from shadow.sources.log_files.damage import Damage
 from shadow.sources.log_files.order import Unit, shuffled_units
 from shadow.sources.log_files.records import Record, read_records
 from shadow.sources.samples import SampleReader
@@ -63,6 +64,7 @@ class Log:
         redactor = Redactor(config.redaction, config.candidate_secrets)
         self._cases = SampleReader(self._reader, Prices(config.prices), redactor, config.gate, salt)
         self._opened_at = time.time()
+        self._damage = Damage()
 
     def read(self, paths: Sequence[Path], on_bytes: Callable[[int], None] = lambda _: None) -> None:
         """Streams the files into the index. Raises UserError if they hold no sample."""
@@ -73,6 +75,10 @@ class Log:
                 except Skip as skip:
                     if self._is_new(_as_bytes(record.value)):
                         self._count(skip, record.place)
+                        if record.problem:
+                            self._damage.note_damaged(record.size)
+        if hidden := self._damage.hidden_records():
+            self.skipped[SkipReason.UNREADABLE_REQUEST].count += hidden
         for kind, place, parts in self._index.wholes():
             for found in _joined(kind, parts):
                 if isinstance(found, Skip):
@@ -106,13 +112,16 @@ class Log:
         if record.problem:
             raise Skip(SkipReason.UNREADABLE_REQUEST, record.problem)
         fields = values.fields(record.value)
+        is_otlp = "resourceSpans" in fields or "resourceLogs" in fields
+        if not is_otlp:
+            self._damage.note_intact(record.place, record.size, records=1)
         if "call_type" in fields:
             self._add(read_litellm_log(record.value), _LITELLM, record.place)
         elif openai_batches.is_batch_line(fields):
             line = _as_bytes(record.value)
             if self._is_new(line):
                 self._index.add_part(_BATCH, values.rendered(fields["custom_id"]), record.place, line)
-        elif "resourceSpans" in fields or "resourceLogs" in fields:
+        elif is_otlp:
             self._add_spans(record, "traces" if "resourceSpans" in fields else "logs")
         elif langfuse.is_observation(fields):
             self._add(langfuse.read_observation(fields), _LANGFUSE, record.place)
@@ -126,7 +135,9 @@ class Log:
         try:
             spans = spans_in_json(record.value, signal)
         except InvalidInput as error:
+            self._damage.note_damaged(record.size)
             raise Skip(SkipReason.UNREADABLE_REQUEST, str(error)) from None
+        self._damage.note_intact(record.place, record.size, records=len(spans))
         for span in spans:
             if self._is_new(f"{span.trace_id} {span.span_id}".encode()):
                 self._index.add_part(_OTLP, span.trace_id, record.place, pickle.dumps(span))

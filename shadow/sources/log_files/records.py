@@ -6,7 +6,7 @@ import json
 import re
 import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TextIO
 
@@ -33,6 +33,8 @@ class Record:
     place: str
     value: JsonValue
     problem: str = ""
+    # How many characters of a line it took.
+    size: int = 0
 
 
 def read_records(path: Path, on_bytes: Callable[[int], None] = lambda _: None) -> Iterator[Record]:
@@ -76,9 +78,11 @@ def _lines(path: Path, head: str, text: TextIO) -> Iterator[Record]:
         if len(line) > MAX_RECORD:
             while line and not line.endswith("\n"):
                 line = text.readline(_CHUNK)
-            yield Record(place, place, f"it is over {MAX_RECORD >> 20} MiB. Write one record on each line.")
+            yield Record(
+                place, place, f"it is over {MAX_RECORD >> 20} MiB. Write one record on each line.", MAX_RECORD
+            )
         elif not line.isspace():
-            yield _parsed(place, line)
+            yield replace(_parsed(place, line), size=len(line))
 
 
 def _parsed(place: str, line: str) -> Record:
@@ -130,4 +134,4 @@ def _unwrapped(record: Record) -> Iterator[Record]:
         yield record
         return
     for item in batch:
-        yield Record(record.place, item)
+        yield Record(record.place, item, size=record.size // len(batch))

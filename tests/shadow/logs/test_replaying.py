@@ -109,7 +109,9 @@ async def test_a_sorted_log_promotes_the_twin_and_blocks_one_that_fails_only_at_
     assert promoted.verdict == "promote"
     # In the file's own order, these few would all have been orders, and the saboteur promoted too.
     assert promoted.pairs <= len(rig.heard) < 170
-    assert any("rebuilt" in warning for warning in promoted.warnings) == (kind in ("langfuse", "otlp"))
+    assert any("rebuilt" in warning for warning in promoted.warnings) == (
+        kind in ("langfuse", "otlp", "litellm")
+    )
     assert (await rig.replay(bad_at_refunds)).verdict == "block"
     assert rig.resume_logs() == []
 
@@ -126,6 +128,17 @@ async def test_unreadable_lines_hold_a_promotion_by_their_share_of_the_whole_log
     write(rig.path, [*map(exchange, calls(200)), *({"request": number} for number in range(broken))])
     verdict = await rig.replay()
     assert ({hold.code for hold in verdict.holds}, verdict.skips) == (holds, {"unreadable_request": broken})
+
+
+async def test_a_batch_that_was_cut_short_counts_as_all_that_it_may_have_held(rig):
+    records = list(map(exchange, calls(225)))
+    lines = [json.dumps(records[start : start + 25]) for start in range(0, 225, 25)]
+    rig.path.write_text("\n".join([*lines[:-1], lines[-1][:40]]))
+    verdict = await rig.replay()
+    assert ({hold.code for hold in verdict.holds}, verdict.skips) == (
+        {"uncompared"},
+        {"unreadable_request": 25},
+    )
 
 
 async def test_an_interrupted_replay_pays_once_and_ends_with_the_same_verdict(rig):
