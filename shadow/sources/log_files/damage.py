@@ -1,9 +1,12 @@
 """Estimates how many records a log lost with its damaged lines, since one line may hold a whole batch."""
 
+from shadow.sources.log_files.records import Record
+
 
 class Damage:
     def __init__(self) -> None:
-        self._damaged_sizes: list[int] = []
+        # Each damaged line's size, and whether it begins as a batch does.
+        self._damaged: list[tuple[int, bool]] = []
         self._records = self._size = 0
         self._place, self._records_in_place, self._largest_batch = "", 0, 1
 
@@ -16,16 +19,17 @@ class Damage:
         self._records += records
         self._size += size
 
-    def note_damaged(self, size: int) -> None:
-        self._damaged_sizes.append(size)
+    def note_damaged(self, record: Record) -> None:
+        self._damaged.append((record.size, record.begins_as_batch))
 
     def hidden_records(self) -> int:
-        """Counts what the damaged lines may have held beyond one record each.
-
-        A line that was cut short does not show its size, so it is taken for the largest batch at least.
-        """
+        """Counts what the damaged lines may have held beyond one record each."""
         hidden = 0
-        for size in self._damaged_sizes:
+        for size, begins_as_batch in self._damaged:
             by_size = size * self._records // self._size if self._size else 0
-            hidden += max(by_size, self._largest_batch) - 1
+            if begins_as_batch:
+                # A batch that was cut short does not show how long it was.
+                hidden += max(by_size, self._largest_batch) - 1
+            elif self._largest_batch > 1:
+                hidden += max(by_size - 1, 0)
         return hidden

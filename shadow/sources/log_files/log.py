@@ -76,7 +76,7 @@ class Log:
                     if self._is_new(_as_bytes(record.value)):
                         self._count(skip, record.place)
                         if record.problem:
-                            self._damage.note_damaged(record.size)
+                            self._damage.note_damaged(record)
         if hidden := self._damage.hidden_records():
             self.skipped[SkipReason.UNREADABLE_REQUEST].count += hidden
         for kind, place, parts in self._index.wholes():
@@ -135,7 +135,7 @@ class Log:
         try:
             spans = spans_in_json(record.value, signal)
         except InvalidInput as error:
-            self._damage.note_damaged(record.size)
+            self._damage.note_damaged(record)
             raise Skip(SkipReason.UNREADABLE_REQUEST, str(error)) from None
         self._damage.note_intact(record.place, record.size, records=len(spans))
         for span in spans:

@@ -20,6 +20,7 @@ _CHUNK = 2**20
 _GZIP = b"\x1f\x8b"
 _UTF_16 = (b"\xff\xfe", b"\xfe\xff")
 _SPANS_LINES = re.compile(r"\s*(\[\s*\{|\{\s*\n)")
+_BATCH_START = re.compile(r'\W*"(resourceSpans|resourceLogs|data|observations)"|\s*\[\s*\{')
 _BETWEEN_ITEMS = re.compile(r"[\s,\[\]]*")
 _UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
 # Langfuse's API and its download of a trace hold their records in a list under one of these keys.
@@ -35,6 +36,7 @@ class Record:
     problem: str = ""
     # How many characters of a line it took.
     size: int = 0
+    begins_as_batch: bool = False
 
 
 def read_records(path: Path, on_bytes: Callable[[int], None] = lambda _: None) -> Iterator[Record]:
@@ -75,14 +77,14 @@ def _lines(path: Path, head: str, text: TextIO) -> Iterator[Record]:
 
     for number, line in enumerate(iter(read_line, ""), 1):
         place = f"{path.name}, line {number}"
-        if len(line) > MAX_RECORD:
+        size, begins_as_batch = len(line), _BATCH_START.match(line[:100]) is not None
+        if size > MAX_RECORD:
             while line and not line.endswith("\n"):
                 line = text.readline(_CHUNK)
-            yield Record(
-                place, place, f"it is over {MAX_RECORD >> 20} MiB. Write one record on each line.", MAX_RECORD
-            )
+            problem = f"it is over {MAX_RECORD >> 20} MiB. Write one record on each line."
+            yield Record(place, place, problem, size, begins_as_batch)
         elif not line.isspace():
-            yield replace(_parsed(place, line), size=len(line))
+            yield replace(_parsed(place, line), size=size, begins_as_batch=begins_as_batch)
 
 
 def _parsed(place: str, line: str) -> Record:

@@ -43,7 +43,8 @@ def test_a_repeat_counts_once_and_a_broken_line_is_a_counted_skip(tmp_path, kind
     path.write_bytes(b'{"cut": \n' + path.read_bytes() + b'{"cut": \n"\xff"\n' + b"[" * 10_000 + b"\n{}\n")
     found = read(path)
     assert sorted(found.questions) == [[f"Order {number}?"] for number in range(5)]
-    assert found.skips == {"unreadable_request": 3, "unknown_format": 1}
+    # Where lines are batches, the long broken one is as large as 14 spans.
+    assert found.skips == {"unreadable_request": 16 if kind == "otlp" else 3, "unknown_format": 1}
     assert found.log.skipped["unreadable_request"].first.startswith("log, line 1: it is not JSON")
 
 
