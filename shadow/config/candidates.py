@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import re
+import shlex
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -28,8 +29,15 @@ _COULD_BE_SECRET = re.compile(r".{16,}|(?=.*\d).{8,}")
 _NO_EXTRAS = "the URL has credentials or a query. Give them in api_key_env, headers_env or path"
 _Address = Annotated[Url, matching(r"[^/]+//[^/@?#]+(/[^?#]*)?", _NO_EXTRAS)]
 
-_NEEDS_NO_URL = ("api_base", "system_prompt_file", "replaces_file", "params")
-_NEEDS_A_URL = ("path", "forward_headers", "allow_server_state")
+_NOT_A_HOST = (
+    "give a host such as api.openai.com, *.openai.azure.com or localhost:11434, with no scheme or path"
+)
+AllowedHost = Annotated[str, matching(r"(\*\.)?[A-Za-z0-9_][\w.-]*(:\d{1,5})?", _NOT_A_HOST)]
+_Word = Annotated[str, matching(r"[^\x00]*", "it cannot hold a NUL character")]
+
+_FOR_A_MODEL = ("api_base", "system_prompt_file", "replaces_file", "params")
+_FOR_A_SERVER = ("path", "forward_headers", "allow_server_state")
+_FOR_A_COMMAND = ("port", "env", "pass_env", "hide")
 # These have keys of their own, or are production's to choose.
 _NOT_PARAMS = frozenset(
     {"model", "messages", "input", "system", "instructions", "stream"}
@@ -52,11 +60,19 @@ class CandidateSettings(BaseModel):
     )
 
     name: Name
-    # Empty for a candidate that is a model or a prompt.
+    # A candidate has a url, or a command, or else is a model or a prompt.
     url: _Address = ""
+    command: tuple[_Word, ...] = ()
     version: str = Field(default="", validate_default=True)
     # A second copy of production, which shows how much two identical sides differ.
     control: bool = False
+
+    # Where the command listens inside its seal. Unset, it is found.
+    port: int | None = Field(default=None, ge=1, le=65535)
+    allow: tuple[AllowedHost, ...] = ()
+    env: dict[Variable, _Word] = {}
+    pass_env: tuple[Variable, ...] = ()
+    hide: tuple[Path, ...] = ()
 
     headers: dict[HeaderName, HeaderValue] = {}
     headers_env: dict[HeaderName, Variable] = {}
@@ -83,6 +99,11 @@ class CandidateSettings(BaseModel):
     def _defaults_to_name(cls, version: str, info: ValidationInfo) -> str:
         return version or info.data.get("name", "")
 
+    @field_validator("command", mode="before")
+    @classmethod
+    def _split_as_a_shell_would(cls, command: object) -> object:
+        return shlex.split(command) if isinstance(command, str) else command
+
     @field_validator("params")
     @classmethod
     def _only_options(cls, params: dict[str, JsonValue]) -> dict[str, JsonValue]:
@@ -92,15 +113,25 @@ class CandidateSettings(BaseModel):
 
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:
-        if not (self.url or self.model or self.system_prompt_file or self.params or self.control):
-            raise ValueError("give it a url, or any of model, system_prompt_file and params")
-        for key in _NEEDS_NO_URL if self.url else _NEEDS_A_URL:
+        if not (self.is_server or self.model or self.system_prompt_file or self.params or self.control):
+            raise ValueError("give it a url, a command, or any of model, system_prompt_file and params")
+        if self.url and self.command:
+            raise ValueError("give it a url or a command, not both. Where a command listens is its port")
+        for key in _FOR_A_MODEL if self.is_server else (*_FOR_A_SERVER, "allow"):
             if getattr(self, key):
-                kind = "without" if self.url else "with"
-                raise ValueError(f"{key} is for a candidate {kind} a url. Remove it")
+                kind = "without" if self.is_server else "with"
+                raise ValueError(f"{key} is for a candidate {kind} a url or a command. Remove it")
+        for key in () if self.command else _FOR_A_COMMAND:
+            if getattr(self, key):
+                raise ValueError(f"{key} is for a candidate with a command. Remove it")
         if self.replaces_file and not self.system_prompt_file:
             raise ValueError("replaces_file needs system_prompt_file, the text to put in the passage's place")
         return self
+
+    @property
+    def is_server(self) -> bool:
+        """Whether it is sent production's request over HTTP. If not, it is a model or a prompt."""
+        return bool(self.url or self.command)
 
     @cached_property
     def prompt(self) -> Prompt | None:
@@ -129,8 +160,8 @@ class CandidateSettings(BaseModel):
     @property
     def secrets(self) -> list[str]:
         """The values of its variables, without a scheme such as Bearer. A plain word is no secret."""
-        variables = [*filter(None, [self.api_key_env]), *self.headers_env.values()]
-        if not (self.url or self.api_key_env):
+        variables = [*filter(None, [self.api_key_env]), *self.headers_env.values(), *self.pass_env]
+        if not (self.is_server or self.api_key_env):
             # Which provider's variable is used may differ by request.
             variables += [name for name in os.environ if name.endswith("_API_KEY")]
         values = [os.environ.get(variable, "").strip().rpartition(" ")[2] for variable in variables]
@@ -140,11 +171,13 @@ class CandidateSettings(BaseModel):
     def build(self) -> str:
         """A digest of what the candidate is. Empty where a version stands for what runs at a URL."""
         identity: list[object]
-        if not self.url:
+        if not self.is_server:
             prompt = self.prompt and [self.prompt.text, self.prompt.replaces]
             identity = [self.model, self.api_base, prompt, self.params, self.strip_fields, self.headers]
         elif "version" in self.model_fields_set:
             return ""
+        elif self.command:
+            identity = [self.command, self.env, self.path, self.model, self.headers, self.headers_env]
         else:
             identity = [self.url.rstrip("/"), self.path, self.model, self.headers, self.headers_env]
         return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:16]

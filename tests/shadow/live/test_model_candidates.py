@@ -336,7 +336,7 @@ def test_a_prompts_content_is_part_of_the_comparison_even_under_one_version(writ
 @pytest.mark.parametrize(
     ("entry", "message"),
     [
-        ({}, "give it a url, or any of model"),
+        ({}, "give it a url, a command, or any of model"),
         ({"url": "http://127.0.0.1:1", "params": {"top_p": 1}}, "params is for a candidate without a url"),
         ({"model": "m", "path": "/a"}, "path is for a candidate with a url"),
         ({"model": "m", "replaces_file": "a"}, "needs system_prompt_file"),
