@@ -1,5 +1,6 @@
 from . import baseline, pareto, planner, reasons
 from .baseline import ELSEWHERE
+from .control import CONTROL_PREFIX
 from .conversations import Linker, Thread
 from .drift import Alarm, Watch, advance, expected_delay, pin
 from .gate import approvable, decide, history
@@ -14,6 +15,7 @@ from .units import closed_units
 from .verdict import Approval, Circumstances, Decision, Finding, Hold, Metric, Point, State, Verdict
 
 __all__ = [
+    "CONTROL_PREFIX",
     "DEFAULT_MARGINS",
     "ELSEWHERE",
     "MARKERS",

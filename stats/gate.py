@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from stats import holds, reasons
+from stats.control import against_control
 from stats.decay import find_decay
 from stats.measures import flagged, reports
 from stats.observations import Pairs
@@ -49,6 +50,9 @@ def decide(
     tests_of_slices = list(slice_tests(without_cycle, groups))
 
     blocks = _blocks(test, metrics, tests_of_slices, circumstances)
+    unconfirmed = _unconfirmed_blocks(blocks, pairs, settings, circumstances)
+    for name in unconfirmed:
+        del blocks[name]
     approvals = {
         approval.metric: approval
         for approval in circumstances.approvals
@@ -57,6 +61,9 @@ def decide(
     for name in blocks.keys() & metrics.keys():
         state = State.APPROVED if name in approvals else State.BLOCKED
         metrics[name] = replace(metrics[name], state=state, pairs_needed=None, seconds_needed=None)
+
+    for name in metrics.keys() & unconfirmed:
+        metrics[name] = replace(metrics[name], state=State.UNDECIDED)
 
     stored, taken = _count_samples(pairs, circumstances)
     unapproved_blocks = [name for name in blocks if name not in approvals]
@@ -71,6 +78,7 @@ def decide(
         ]
         found_holds = [
             *circumstances.holds,
+            *holds.on_unconfirmed(unconfirmed),
             *holds.on_the_sample(test, circumstances, taken),
             *holds.on_unmeasured(test, circumstances),
             *holds.on_unknowns(test, circumstances, metrics),
@@ -181,6 +189,18 @@ def _blocks(
         if trips:
             blocks[f"grader:{grader}"] = reasons.zero_tolerance(grader, trips)
     return blocks
+
+
+def _unconfirmed_blocks(
+    blocks: Collection[str], pairs: Pairs, settings: GateSettings, circumstances: Circumstances
+) -> list[str]:
+    """Returns the new blocks on metrics in which the candidate is not also shown worse than its control."""
+    new_blocks = [name for name in blocks if name not in circumstances.latched]
+    beside_control = against_control(pairs) if new_blocks else None
+    if beside_control is None:
+        return []
+    confirmed = set(map(metric_of, decide(beside_control, settings, circumstances).blocks))
+    return [name for name in new_blocks if metric_of(name) not in confirmed]
 
 
 def _decay_holds(

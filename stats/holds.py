@@ -54,6 +54,17 @@ def budget_spent(units: int) -> Hold:
     )
 
 
+def on_unconfirmed(blocks: Sequence[str]) -> Iterator[Hold]:
+    """Yields a hold for blocks that stand against production, but not against the control."""
+    if blocks:
+        yield Hold(
+            "rebuilt",
+            f"The candidate is worse than production in {_list_first_few(blocks)}, but is not shown to be "
+            "worse than production's own model and prompt on the same rebuilt requests. The cause may be an "
+            "option that the traces omit. Give it in params, or sample with OpenInference or the proxy.",
+        )
+
+
 def on_the_sample(test: SequentialTest, circumstances: Circumstances, taken: int) -> Iterator[Hold]:
     """Yields the holds for a sample that is empty, short of a cycle, unrepresentative or stale.
 

@@ -28,6 +28,7 @@ _PATHS = (
     "tests/shadow/server/test_guard.py",
     "tests/shadow/tools/test_tau_bench.py",
     "tests/shadow/tools/test_ties.py",
+    "tests/shadow/traces/test_omitted_options.py",
     "tests/shadow/worker/test_consumer.py",
     "tests/stats/test_simulation.py",
 )

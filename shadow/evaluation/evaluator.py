@@ -31,6 +31,12 @@ class OutagePolicy(Protocol):
     def __call__(self, ask_judges: Callable[[], Awaitable[T]], /) -> Awaitable[T]: ...
 
 
+class AskControl(Protocol):
+    """Gives the answer of the control that stands beside this candidate, or None if there is none."""
+
+    def __call__(self, case: Case, candidate: str, /) -> Awaitable[Answer | None]: ...
+
+
 def _fail(ask_judges: Callable[[], Awaitable[T]], /) -> Awaitable[T]:
     return ask_judges()
 
@@ -58,6 +64,7 @@ class Evaluator:
         *,
         redaction: Redaction | None = None,
         scored_production: Transcript | None = None,
+        ask_control: AskControl | None = None,
     ) -> Evaluation:
         """Grades, redacts and judges production's answer and the candidates'.
 
@@ -66,21 +73,24 @@ class Evaluator:
         JudgesUnavailable while every judge is down.
         """
         answered = {name: answer for name, answer in answers.items() if isinstance(answer, Answer)}
+        controls = await _ask_controls(case, list(answered), ask_control) if ask_control else {}
         sides = [await self._grade(case, case.production, ())] if case.production else []
-        for answer in answered.values():
+        for answer in (*answered.values(), *controls.values()):
             sides.append(await self._grade(case, answer, extra))
         sides = await asyncio.to_thread(_redact, case.task, sides, redaction or self.redactor.begin())
         known = [scored_production] if scored_production else []
         sides = known + await asyncio.gather(*(self._judge(case, side) for side in sides[len(known) :]))
 
-        production = sides[0] if case.production else None
-        candidates = sides[1:] if case.production else sides
+        production = sides.pop(0) if case.production else None
+        candidates = sides[: len(answered)]
+        scored_controls = dict(zip(controls, sides[len(answered) :], strict=True))
         wins = await self._wins(case, production, candidates)
         is_rebuilt = case.sample is not None and case.sample.rebuilt
         pairs = {}
         for (name, raw), candidate, win in zip(answered.items(), candidates, wins, strict=True):
+            identical = _is_same_answer(case.production, raw)
             pairs[name] = ScoredPair(
-                production, candidate, _is_same_answer(case.production, raw), win, is_rebuilt
+                production, candidate, identical, win, is_rebuilt, scored_controls.get(name)
             )
         skips = {name: skip for name, skip in answers.items() if isinstance(skip, Skip)}
         return Evaluation(case.labels(), production, pairs, skips)
@@ -105,6 +115,11 @@ class Evaluator:
             if preference:
                 return preference.wins
         return [None] * len(candidates)
+
+
+async def _ask_controls(case: Case, candidates: Sequence[str], ask_control: AskControl) -> dict[str, Answer]:
+    answers = await asyncio.gather(*(ask_control(case, name) for name in candidates))
+    return {name: answer for name, answer in zip(candidates, answers, strict=True) if answer}
 
 
 def _is_same_answer(production: Answer | None, candidate: Answer) -> bool:

@@ -8,6 +8,7 @@ from shadow.core.metrics import measure
 from shadow.core.skips import Cause, Skip, cause_of
 from shadow.formats.prices import in_one_measure
 from shadow.storage.transcripts import Transcript
+from stats import CONTROL_PREFIX
 from stats.store import PairRow, moment
 
 
@@ -21,6 +22,8 @@ class ScoredPair:
     win: float | None = None
     # Whether the candidate was sent a request that was rebuilt from a trace.
     rebuilt: bool = False
+    # What production's own model and prompt answered to that request.
+    control: Transcript | None = None
 
     def row(self, comparison: str, labels: Labels) -> PairRow:
         """The pair's numbers, as the store keeps them and the gate reads them."""
@@ -37,6 +40,10 @@ class ScoredPair:
             candidate_metrics["identical"] = 1.0
         if self.rebuilt:
             candidate_metrics["request_rebuilt"] = 1.0
+        hard_fails = candidate.scorecard.hard_fails
+        if self.control:
+            candidate_metrics |= _control_metrics(self.control, candidate)
+            hard_fails = tuple(name for name in hard_fails if name not in self.control.scorecard.hard_fails)
         if self.win is not None:
             candidate_metrics["win"] = self.win
         return replace(
@@ -46,7 +53,7 @@ class ScoredPair:
             candidate_metrics=candidate_metrics,
             candidate_issues=candidate.scorecard.categories,
             candidate_review=candidate.scorecard.review,
-            hard_fails=candidate.scorecard.hard_fails,
+            hard_fails=hard_fails,
             unscored=unscored or "",
         )
 
@@ -93,3 +100,8 @@ def _metrics(side: Transcript) -> dict[str, float]:
     if all(grade.credit is not None for grade in side.scorecard.grades):
         metrics["graded"] = 1.0
     return metrics
+
+
+def _control_metrics(control: Transcript, candidate: Transcript) -> dict[str, float]:
+    amounts, _ = in_one_measure(control.answer, candidate.answer)
+    return {CONTROL_PREFIX + name: value for name, value in (_metrics(control) | amounts).items()}

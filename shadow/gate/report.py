@@ -13,8 +13,8 @@ if TYPE_CHECKING:
 SCRIPTED_WARNING = "These scores come from scripted judges, not from models."
 REBUILT_WARNING = (
     "Requests were rebuilt from traces or logs, and may lack options that production had, such as "
-    "tool_choice, reasoning_effort or a response schema. That alone can make a candidate look worse. "
-    "A control, which is production's own model and prompt as a candidate, shows how much that matters."
+    "tool_choice, reasoning_effort or a response schema. A control, which is production's own model and "
+    "prompt on the same requests, shows how much that matters."
 )
 
 

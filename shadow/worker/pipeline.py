@@ -11,6 +11,7 @@ import structlog
 from judges import Answer, JudgesUnavailable, Usage
 from sampler import Salt, Sample
 from shadow.candidates.case import Case, Labels
+from shadow.candidates.control import Controls
 from shadow.candidates.factory import open_candidate
 from shadow.candidates.paced import PacedCandidate
 from shadow.config import Config
@@ -92,6 +93,7 @@ class Pipeline:
         self._candidates = {
             settings.name: open_candidate(settings, reader, prices, replays) for settings in config.candidates
         }
+        self._controls = Controls(config.candidates, reader, prices)
         self._comparisons: dict[str, dict[str, Comparison]] = {}
 
     @asynccontextmanager
@@ -99,6 +101,7 @@ class Pipeline:
         async with AsyncExitStack() as stack:
             for candidate in self._candidates.values():
                 await stack.enter_async_context(candidate)
+            await stack.enter_async_context(self._controls.connected())
             yield
 
     def comparisons(self, production_version: str) -> Mapping[str, Comparison]:
@@ -140,8 +143,18 @@ class Pipeline:
         """Waits for as long as all judges are down."""
         redaction = self._redaction(case.id)
         return await self._evaluator.score(
-            case, answers, redaction=redaction, scored_production=scored_production
+            case,
+            answers,
+            redaction=redaction,
+            scored_production=scored_production,
+            ask_control=self._ask_control,
         )
+
+    async def _ask_control(self, case: Case, candidate: str) -> Answer | None:
+        answer = await self._controls.ask(case, candidate)
+        if answer:
+            self._budget.charge("candidate", candidate, _usage(answer), not answer.outcome.failed)
+        return answer
 
     async def request_options(self, sample: Sample) -> EnvelopeRow:
         redaction = self._redaction(sample.id)

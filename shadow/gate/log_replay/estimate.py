@@ -2,17 +2,17 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from judges import Answer, Bill, Estimate, JudgeSettings, Price, prices
 from shadow.candidates.case import Case
+from shadow.candidates.control import has_control
 from shadow.config import Config
 from shadow.config.candidates import CandidateSettings
 from shadow.formats.prices import Prices
 
 # Roughly what a judge reads besides the transcript, and what it writes.
 _JUDGE_PROMPT_TOKENS, _JUDGE_REPLY_TOKENS = 1000, 300
-_SIDES = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +27,7 @@ class Preview:
 
 
 def preview(cases: Iterable[Case], config: Config, candidate: CandidateSettings) -> Preview:
-    """Assumes that the candidate writes as much as production did, and that every judge reads both sides."""
+    """Assumes that the candidate writes as much as production did, and that every judge reads every side."""
     price_list = Prices(config.prices)
     count, tokens, dollars = 0, 0, 0.0
     unpriced: set[str] = set()
@@ -42,9 +42,14 @@ def preview(cases: Iterable[Case], config: Config, candidate: CandidateSettings)
         model = candidate.model or case.task.model
         usage = Answer(model=model, input_tokens=read, output_tokens=written)
         costs = [(model or candidate.name, price_list.cost(usage, case.task))]
-        bill = Bill(_SIDES * (read + written + _JUDGE_PROMPT_TOKENS), _SIDES * _JUDGE_REPLY_TOKENS)
+        is_controlled = has_control(candidate) and case.sample is not None and case.sample.rebuilt
+        sides = 3 if is_controlled else 2
+        bill = Bill(sides * (read + written + _JUDGE_PROMPT_TOKENS), sides * _JUDGE_REPLY_TOKENS)
         costs += [(judge.model, _judge_cost(judge, bill)) for judge in config.judges]
         tokens += read + written + len(config.judges) * (bill.input + bill.output)
+        if is_controlled:
+            tokens += read + written
+            dollars += price_list.cost(replace(usage, model=case.task.model), case.task) or 0
         dollars += sum(cost or 0 for _, cost in costs)
         unpriced.update(name for name, cost in costs if cost is None and read + written)
     shares: dict[str, dict[str, float]] = defaultdict(dict)

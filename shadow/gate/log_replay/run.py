@@ -10,6 +10,7 @@ from typing import Protocol
 
 from sampler import Salt
 from shadow.candidates.case import Candidate, Case, Labels
+from shadow.candidates.control import Controls
 from shadow.candidates.factory import open_candidate
 from shadow.config import Config
 from shadow.config.candidates import CandidateSettings
@@ -69,6 +70,7 @@ class LogReplay:
         self._log, self._config, self._settings, self._salt = log, config, settings, salt
         self._keeper = options.keeper
         self._evaluator = evaluator_for(config, settings)
+        self._controls = Controls([settings], Reader(config.formats), Prices(config.prices))
         self._units = log.units(options.limit)
         self._positions = {placed.id: position for position, placed in enumerate(chain(*self._units))}
         self.preview = preview(islice(self._readable_cases(), _PREVIEWED), config, settings)
@@ -103,6 +105,7 @@ class LogReplay:
             open_candidate(
                 self._settings, Reader(config.formats), Prices(config.prices), replays
             ) as candidate,
+            self._controls.connected(),
         ):
 
             async def replay_unit(unit: Sequence[Placed]) -> None:
@@ -141,7 +144,7 @@ class LogReplay:
         except Skip as skip:
             return Evaluation(Labels(placed.id), skips={name: skip})
         answers = await self._evaluator.ask(case, {name: candidate})
-        return await self._evaluator.score(case, answers)
+        return await self._evaluator.score(case, answers, ask_control=self._controls.ask)
 
     def _record(self, placed: Placed, evaluation: Evaluation) -> None:
         row = replace(
