@@ -262,6 +262,7 @@ class Capture:
             "rebuilt": False,
             "agent_run": False,
             "repeats_within": 0.0,
+            "first_turn": False,
         }
         head = orjson.dumps(fields)
         size = len(head) + len(request) + len(response)

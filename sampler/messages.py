@@ -29,6 +29,7 @@ class Drop(StrEnum):
     QUEUE_FULL = "queue_full"
     SHUTDOWN = "shutdown"
     UNCHECKED = "unchecked"
+    CONVERSATION_LOST = "conversation_lost"
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +80,8 @@ class Sample:
     agent_run: bool = False
     # For how long before or after this capture a sender may have posted the same exchange.
     repeats_within: float = 0.0
+    # Whether this is known to begin its conversation, because production's response issued the session key.
+    first_turn: bool = False
 
     @property
     def key(self) -> str:
