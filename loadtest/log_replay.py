@@ -62,7 +62,16 @@ def replay(megabytes: int, url: str) -> Run:
     with tempfile.TemporaryDirectory() as folder:
         lines = write_log(Path(folder, "log.jsonl"), megabytes)
         Path(folder, "shadow.toml").write_text(_CONFIG)
-        command = [sys.executable, "-m", "shadow", "replay", "log.jsonl", "--candidate", url]
+        command = [
+            sys.executable,
+            "-m",
+            "shadow",
+            "replay",
+            "log.jsonl",
+            "--candidate",
+            url,
+            "--no-side-effects",
+        ]
         process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
         _, status, usage = os.wait4(process.pid, 0)
     if status:

@@ -45,6 +45,13 @@ class Services:
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()
 
 
+def harmless(candidate):
+    """Declares that a scripted agent cannot act, unless it is to be sealed or `side_effects` is None."""
+    if "url" in candidate and "gateway_listen" not in candidate:
+        candidate = {"side_effects": "none"} | candidate
+    return {key: value for key, value in candidate.items() if value is not None}
+
+
 def scripted_judge(url, name="scripted-fair", **settings):
     """A [[judges]] entry for `shadow.demo.judge.judge_app`, or any other local server at `url`."""
     reach = {"api_base": f"{url}/v1", "api_key_env": "SCRIPTED_JUDGE_KEY"}
@@ -69,6 +76,8 @@ class Shadow:
 
     def configure(self, **sections):
         """Write the config. A section that is a table is merged into what it held."""
+        if "candidates" in sections:
+            sections["candidates"] = [harmless(candidate) for candidate in sections["candidates"]]
         for name, values in sections.items():
             self.config[name] = (
                 {**self.config.get(name, {}), **values} if isinstance(values, dict) else values

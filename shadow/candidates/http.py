@@ -82,6 +82,7 @@ class HttpCandidate(PacedCandidate):
 
     async def _play_once(self, case: Case, request: Request, timeout: float, headers: Headers = ()) -> Played:
         """Sends the request once. Each sending is a new replay, with production's results all unused."""
+        await self.clearance.confirm()
         headers = (("X-Shadow-Id", case.id), *headers)
         if self._replays is None:
             return await self._send(addressed(request, self.settings, headers), timeout), ()

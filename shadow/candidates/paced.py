@@ -14,6 +14,7 @@ from judges import Answer, Step
 from sampler import Ending, Request, Response
 from shadow.candidates.blame import BODY_CREDENTIAL, Blame, may_be_overload, production_skip
 from shadow.candidates.case import Case
+from shadow.candidates.clearance import Clearance
 from shadow.candidates.pacing import Pacer, Turn
 from shadow.candidates.replay_rules import make_safe
 from shadow.config.candidates import CandidateSettings
@@ -35,6 +36,7 @@ class PacedCandidate(ABC):
 
     def __init__(self, settings: CandidateSettings, reader: Reader, prices: Prices) -> None:
         self.settings = settings
+        self.clearance = Clearance(settings)
         self._reader, self._prices = reader, prices
         self._limiter = AsyncLimiter(1, 60 / settings.max_per_minute) if settings.max_per_minute else None
         self._pacer, self._blame = Pacer(), Blame(settings)

@@ -37,6 +37,9 @@ CandidateWithout = Annotated[
 CandidateVersion = Annotated[
     str | None, typer.Option(metavar="VERSION", help="Names the candidate's build, such as a commit.")
 ]
+NoSideEffects = Annotated[
+    bool, typer.Option("--no-side-effects", help="Declare that the candidate at a URL cannot act.")
+]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -47,6 +50,7 @@ class CandidateFlags:
     api_base: str | None = None
     without: list[str] | None = None
     version: str | None = None
+    no_side_effects: bool = False
 
     def entries(self, urls: list[str]) -> list[dict[str, Any]]:
         """Returns [[candidates]] for each `[NAME=]URL`, or one for the model or prompt. Raises UserError."""
@@ -62,9 +66,7 @@ class CandidateFlags:
                     "Give one, or put both in a config. For a model's address, use --candidate-api-base."
                 )
             entries.append({"name": _name_at(1), **keys})
-        if self.version:
-            return [entry | {"version": self.version} for entry in entries]
-        return entries
+        return [entry | self._common_keys() for entry in entries]
 
     def choose(self, config: "Config", named: str | None) -> "CandidateSettings":
         """Returns the one candidate that the flags and `--candidate NAME|URL` mean. Raises UserError."""
@@ -74,12 +76,16 @@ class CandidateFlags:
         from shadow.config.candidates import CandidateSettings
 
         if not self._model_keys():
-            chosen = _named(config, named)
-            return chosen.model_copy(update={"version": self.version}) if self.version else chosen
+            return _named(config, named).model_copy(update=self._common_keys())
         try:
             return CandidateSettings(**self.entries([named] if named else [])[0])
         except ValidationError as error:
             raise UserError(f"candidate: {first_problem(error)}.") from None
+
+    def _common_keys(self) -> dict[str, str]:
+        """Returns the keys that the flags set on a candidate of any kind."""
+        keys = {"version": self.version, "side_effects": "none" if self.no_side_effects else None}
+        return {key: value for key, value in keys.items() if value}
 
     def _model_keys(self) -> dict[str, object]:
         if self.model == "":

@@ -12,6 +12,7 @@ from shadow.cli.candidate_flags import (
     CandidateReplaces,
     CandidateVersion,
     CandidateWithout,
+    NoSideEffects,
 )
 from shadow.cli.options import AsJson, ConfigPath, Judges, Listen, ask_server, with_judges
 from shadow.core.errors import UserError
@@ -46,6 +47,7 @@ def replay(
     candidate_api_base: CandidateApiBase = None,
     candidate_without: CandidateWithout = None,
     candidate_version: CandidateVersion = None,
+    no_side_effects: NoSideEffects = False,
     limit: Annotated[
         int | None,
         typer.Option(
@@ -85,6 +87,7 @@ def replay(
         api_base=candidate_api_base,
         without=candidate_without,
         version=candidate_version,
+        no_side_effects=no_side_effects,
     )
     agent = flags.choose(settings, candidate)
     if files and not any(map(is_export, files)):

@@ -13,6 +13,7 @@ from shadow.cli.candidate_flags import (
     CandidateReplaces,
     CandidateVersion,
     CandidateWithout,
+    NoSideEffects,
 )
 from shadow.cli.options import ConfigPath
 from shadow.core.errors import UserError
@@ -37,6 +38,7 @@ def run(
     candidate_api_base: CandidateApiBase = None,
     candidate_without: CandidateWithout = None,
     candidate_version: CandidateVersion = None,
+    no_side_effects: NoSideEffects = False,
     judge: Annotated[
         list[str] | None, typer.Option(metavar="MODEL", help="A litellm model. Repeat for a panel.")
     ] = None,
@@ -60,12 +62,15 @@ def run(
         api_base=candidate_api_base,
         without=candidate_without,
         version=candidate_version,
+        no_side_effects=no_side_effects,
     )
     candidates = flags.entries(candidate or [])
     if candidate_version and not candidates:
         raise UserError(
             "--candidate-version goes with --candidate. In a config, set the candidate's version."
         )
+    if no_side_effects and not candidates:
+        raise UserError('--no-side-effects goes with --candidate. In a config, set side_effects = "none".')
     # The environment carries the flags to the child processes, and through their reloads.
     overrides = {
         "SHADOW_PRODUCTION__URL": production,

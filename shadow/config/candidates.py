@@ -8,7 +8,7 @@ import shlex
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -66,6 +66,8 @@ class CandidateSettings(BaseModel):
     version: str = Field(default="", validate_default=True)
     # A second copy of production, which shows how much two identical sides differ.
     control: bool = False
+    # The user's word that the service at `url` cannot act, so that it is called without a seal.
+    side_effects: Literal["none"] | None = None
 
     # Where the command listens inside its seal. Unset, it is found.
     port: int | None = Field(default=None, ge=1, le=65535)

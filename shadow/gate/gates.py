@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from dataclasses import dataclass, field, fields, replace
 
+from shadow.candidates.clearance import what_to_choose
 from shadow.config import Config
 from shadow.core.errors import Conflict, NotFound
 from shadow.gate import watermark
@@ -226,6 +227,9 @@ def _report(evidence: Evidence, verdict: Verdict) -> Report:
     if comparison.scripted:
         warnings.append(SCRIPTED_WARNING)
     verdict = replace(verdict, warnings=(*verdict.warnings, *warnings))
+    if comparison.awaits_clearance and verdict.verdict is not Decision.BLOCK:
+        hold = Hold("side_effects", what_to_choose(comparison.candidate))
+        verdict = replace(verdict, verdict=Decision.COLLECTING, reasons=(hold.message,), holds=(hold,))
     return Report(
         **{verdict_field.name: getattr(verdict, verdict_field.name) for verdict_field in fields(verdict)},
         candidate=comparison.candidate,

@@ -64,6 +64,7 @@ async def replay_samples(
         offline.listening(config) as replays,
         open_candidate(settings, Reader(config.formats), prices, replays) as candidate,
     ):
+        await candidate.clearance.require()
         await run_batch(cases, {settings.name: candidate}, evaluator, keep)
 
     rows.sort(key=lambda row: row.sample)

@@ -84,6 +84,7 @@ async def _production(config: Config) -> str:
 
 async def _candidate(settings: CandidateSettings) -> str:
     async with open_candidate(settings, Reader(), Prices({})) as candidate:
+        await candidate.clearance.require()
         if problem := await candidate.check():
             raise UserError(problem.removeprefix(f"candidate {settings.name}: "))
     if settings.url or settings.model:

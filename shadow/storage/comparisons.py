@@ -39,6 +39,8 @@ class Comparison:
     log: str | None = None
     # The candidate's system prompt, redacted, if it has one of its own.
     prompt: Prompt | None = None
+    # Whether the candidate is sent nothing, because nothing yet shows that it cannot act.
+    awaits_clearance: bool = False
 
     def is_of(self, candidate: CandidateSettings) -> bool:
         """Returns whether this comparison is of the candidate as that is now configured."""

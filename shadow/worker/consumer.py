@@ -16,6 +16,7 @@ from sampler.queue import DeadLetter, Delivery, Queue, QueueUnavailable, open_re
 from shadow.config import Config
 from shadow.core.skips import Skip, SkipReason
 from shadow.evaluation.results import Evaluation
+from shadow.storage.comparisons import Comparison
 from shadow.storage.samples import known_samples
 from shadow.tools.coverage import EVALUATOR_INTERVAL
 from shadow.tools.gateway import Gateway
@@ -32,6 +33,7 @@ log = structlog.get_logger()
 
 # The store keeps a capture time to the millisecond. A redelivery is that close to it, and a repeat is not.
 _STORED_TIME_ERROR = 0.0015
+_CLEARANCE_INTERVAL = 2
 
 
 class Worker:
@@ -49,7 +51,7 @@ class Worker:
         self._session_locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         # The capture time of each sample in flight, by its id.
         self._unfinished: dict[str, float] = {}
-        self._registered: set[str] = set()
+        self._registered: dict[str, Comparison] = {}
         self._warned: set[str] = set()
 
     async def run(self) -> None:
@@ -65,6 +67,7 @@ class Worker:
                 await self._start()
                 concurrency = self._config.evaluator.concurrency
                 tasks.create_task(self._retries.run(concurrency))
+                tasks.create_task(self._seek_clearances())
                 await self._queue.consume(
                     self._receive, concurrency=concurrency, on_dead_letter=self._record_dead_letter
                 )
@@ -99,7 +102,7 @@ class Worker:
             config, self._budget, self._salt, self._gateway.replays if self._gateway else None
         )
         await self._connections.enter_async_context(pipeline.connected())
-        self._pipeline, self._budget.settings, self._registered = pipeline, config.budget, set()
+        self._pipeline, self._budget.settings, self._registered = pipeline, config.budget, {}
         await self._register(pipeline, config.production.version)
 
     async def _receive(self, delivery: Delivery) -> None:
@@ -189,9 +192,19 @@ class Worker:
         # A straggler from before a reload must not make its comparison the current one again.
         if pipeline is self._pipeline:
             comparisons = pipeline.comparisons(production_version).values()
-            new = [comparison for comparison in comparisons if comparison.id not in self._registered]
+            new = [
+                comparison for comparison in comparisons if self._registered.get(comparison.id) != comparison
+            ]
             await self._writer.write([comparison.row() for comparison in new])
-            self._registered.update(comparison.id for comparison in new)
+            self._registered.update({comparison.id: comparison for comparison in new})
+
+    async def _seek_clearances(self) -> None:
+        """Takes up a candidate that comes behind a seal after the evaluator has started."""
+        while True:
+            await asyncio.sleep(_CLEARANCE_INTERVAL)
+            pipeline = self._pipeline
+            await pipeline.seek_clearances()
+            await self._register(pipeline, pipeline.config.production.version)
 
     def _warn_once(self, pipeline: Pipeline, agent_model: str | None) -> None:
         for warning in set(pipeline.panel.warnings(agent_model)) - self._warned:

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import structlog
@@ -11,6 +11,7 @@ import structlog
 from judges import Answer, JudgesUnavailable, Usage
 from sampler import Salt, Sample
 from shadow.candidates.case import Case, Labels
+from shadow.candidates.clearance import what_to_choose
 from shadow.candidates.control import Controls
 from shadow.candidates.factory import open_candidate
 from shadow.candidates.paced import PacedCandidate
@@ -52,6 +53,9 @@ class _LiveCandidate:
 
     async def answer(self, case: Case) -> Answer | Skip:
         settings = self.candidate.settings
+        if not self.candidate.clearance.is_granted:
+            # Only a retry from before a restart or a reload comes here, and it keeps its place in the queue.
+            return Skip(SkipReason.CANDIDATE_SETUP, what_to_choose(settings.name))
         if not self.is_first_try:
             answer = await self.candidate.answer(case, retry_for=0)
         elif settings.allow_server_state:
@@ -102,7 +106,18 @@ class Pipeline:
             for candidate in self._candidates.values():
                 await stack.enter_async_context(candidate)
             await stack.enter_async_context(self._controls.connected())
+            await self.seek_clearances()
+            for name in self._candidates.keys() - self._cleared():
+                log.warning("candidate_not_called", candidate=name, error=what_to_choose(name))
             yield
+
+    async def seek_clearances(self) -> None:
+        """Asks each candidate that is not yet called whether it has come behind a seal."""
+        await asyncio.gather(*(candidate.clearance.seek() for candidate in self._candidates.values()))
+
+    def _cleared(self) -> list[str]:
+        """Names the candidates that may be called. A sample leaves no row, not even a skip, for another."""
+        return [name for name, candidate in self._candidates.items() if candidate.clearance.is_granted]
 
     def comparisons(self, production_version: str) -> Mapping[str, Comparison]:
         """Each candidate's comparison, by the candidate's name."""
@@ -111,7 +126,11 @@ class Pipeline:
                 candidate.name: define_comparison(self.config, self.panel, candidate, production_version)
                 for candidate in self.config.candidates
             }
-        return self._comparisons[production_version]
+        cleared = self._cleared()
+        return {
+            name: replace(comparison, awaits_clearance=name not in cleared)
+            for name, comparison in self._comparisons[production_version].items()
+        }
 
     def comparison_ids(self, sample: Sample) -> dict[str, str]:
         return {
@@ -120,17 +139,17 @@ class Pipeline:
 
     def give_up(self, sample: Sample, reason: SkipReason) -> Evaluation:
         labels = Labels(sample.id, sample.captured_at, self._salt.session_of(sample) or "")
-        return Evaluation(labels, skips=dict.fromkeys(self._candidates, Skip(reason)))
+        return Evaluation(labels, skips=dict.fromkeys(self._cleared(), Skip(reason)))
 
     async def read(self, sample: Sample, recording: Recording) -> Case:
         """Raises Skip where the sample cannot be read."""
         return await asyncio.to_thread(self._samples.case, sample, recording)
 
     async def ask(self, case: Case, again: Collection[str] = ()) -> Answers:
-        """Asks every candidate, or only those that are to be asked `again`."""
+        """Asks every candidate that may be called, or only those that are to be asked `again`."""
         candidates = {
             name: _LiveCandidate(self._candidates[name], self._budget, is_first_try=not again)
-            for name in again or self._candidates
+            for name in again or self._cleared()
         }
         answers = await self._evaluator.ask(case, candidates)
         if any(isinstance(answer, Answer) for answer in answers.values()):

@@ -26,7 +26,15 @@ def test_three_flags_give_a_verdict_that_outlives_the_process(shadow, services):
         services.serve(agent_app(kind, services.serve(shop_app()))) for kind in ("production", "defective")
     )
     shadow.environment |= {"OPENAI_API_BASE": f"{services.serve(judge_app())}/v1", "OPENAI_API_KEY": "none"}
-    run = shadow.run("--production", production, "--candidate", defective, "--judge", "openai/scripted-fair")
+    run = shadow.run(
+        "--production",
+        production,
+        "--candidate",
+        defective,
+        "--no-side-effects",
+        "--judge",
+        "openai/scripted-fair",
+    )
     bodies = customers.requests(150)
     assert all(shadow.ask(body).ok for body in bodies)
     assert shadow.command("gate", "--wait", "2m").returncode == 1

@@ -107,7 +107,7 @@ def test_an_mcp_server_sees_only_production_s_writes(shadow, services):
         assert page.count("This never happened") == 2
 
         sound, bad = mcp_agent(offline), mcp_agent(offline, errs=True)
-        flags = ("--listen", f"shop={offline}", "--candidate")
+        flags = ("--listen", f"shop={offline}", "--no-side-effects", "--candidate")
         stored = shadow.json("replay", "--limit", 10, *flags, services.serve(sound))
         assert stored["steps"] == {"reused": 20, "rerun": 0, "diverged": 0, "stand_ins": 0}
         assert stored["verdict"] not in ("promote", "block")

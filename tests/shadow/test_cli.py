@@ -92,12 +92,17 @@ def test_check_says_what_works_and_how_to_fix_the_rest(shadow, services):
     nowhere = f"http://127.0.0.1:{free_port()}"
     shadow.configure(
         production={"url": agent},
-        candidates=[{"name": "up", "url": agent}, {"name": "down", "url": nowhere}],
+        candidates=[
+            {"name": "up", "url": agent},
+            {"name": "down", "url": nowhere},
+            {"name": "unknown", "url": agent, "side_effects": None},
+        ],
         judges=[scripted_judge(judge), scripted_judge(judge, "missing", retries=0)],
     )
     checks = shadow.json("check")
     failed = {check["name"]: check["detail"] for check in checks if not check["ok"]}
-    assert failed.keys() == {"candidate down", "judge missing"}
+    assert failed.keys() == {"candidate down", "candidate unknown", "judge missing"}
+    assert "--no-side-effects" in failed["candidate unknown"]
     assert nowhere in failed["candidate down"]
     assert {check["name"] for check in checks} >= {"production", "queue", "store", "judge scripted-fair"}
 

@@ -107,6 +107,7 @@ class LogReplay:
             ) as candidate,
             self._controls.connected(),
         ):
+            await candidate.clearance.require()
 
             async def replay_unit(unit: Sequence[Placed]) -> None:
                 for placed in unit:

@@ -18,7 +18,7 @@ from shadow.server.backend import Backend
 from shadow.storage.queries import sql
 from shadow.worker.consumer import Worker
 from stats.store.client import open_store
-from tests.harness import scripted_judge
+from tests.harness import harmless, scripted_judge
 from tests.judges.scripted import scored
 from tests.sampler.rig import until
 
@@ -110,7 +110,7 @@ class Live:
 
     async def start(self, agents, **sections):
         candidates = [{"name": name, "url": await self.serve(agent)} for name, agent in agents.items()]
-        candidates += sections.pop("candidates", [])
+        candidates = [harmless(candidate) for candidate in (*candidates, *sections.pop("candidates", []))]
         if "judges" not in sections:
             sections.setdefault("graders", [IS_RIGHT])
         gate = sections.pop("gate", {})

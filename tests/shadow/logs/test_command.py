@@ -7,6 +7,7 @@ from aiohttp import web
 from typer.testing import CliRunner
 
 from shadow import cli
+from shadow.candidates.clearance import what_to_choose
 from tests.shadow.live.rig import RIGHT, WRONG, completion
 from tests.shadow.logs.files import calls, exchange, write
 
@@ -35,6 +36,8 @@ def test_the_cost_is_said_first_and_a_dry_run_sends_nothing(replay, services):
     planned = replay("--candidate", url, "--dry-run")
     assert (planned.exit_code, planned.stdout, asked) == (0, "", [])
     assert "Replaying all 60 would take about 1,400 tokens and $0.01" in planned.stderr
-    blocked = replay("--candidate", url, "--json")
+    refused = replay("--candidate", url)
+    assert (str(refused.exception), asked) == (what_to_choose("candidate"), [])
+    blocked = replay("--candidate", url, "--no-side-effects", "--json")
     assert (blocked.exit_code, json.loads(blocked.stdout)["verdict"]) == (1, "block")
     assert blocked.stderr == planned.stderr

@@ -59,7 +59,7 @@ class Rig:
     async def configure(self, **sections):
         url = await self.serve(lambda question: self.agent(question))
         defaults = {
-            "candidates": [{"name": "next", "url": url, "retry_for": 0.01}],
+            "candidates": [{"name": "next", "url": url, "side_effects": "none", "retry_for": 0.01}],
             "graders": [IS_RIGHT],
             "gate": GATE,
             "prices": {"m": {"input": 1, "output": 5}},

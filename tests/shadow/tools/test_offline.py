@@ -32,7 +32,7 @@ async def test_a_replay_that_reuses_little_says_so():
     )
     async with listening(agent, "127.0.0.1:0", "test") as url:
         config = Config(
-            candidates=[{"name": "next", "url": url}],
+            candidates=[{"name": "next", "url": url, "side_effects": "none"}],
             tools=[
                 {"name": "shop", "url": f"http://{absent}", "record_listen": record, "replay_listen": replay}
             ],

@@ -75,7 +75,7 @@ class Rig:
             url, judge_url = [
                 await stack.enter_async_context(listening(app, "127.0.0.1:0", "")) for app in (agent, judge)
             ]
-            candidates = [{"name": name, "url": url} for name in names]
+            candidates = [{"name": name, "url": url, "side_effects": "none"} for name in names]
             self.config = Config(
                 data_dir=self.folder,
                 candidates=candidates,
