@@ -11,6 +11,8 @@ class Outcome(StrEnum):
 
     ANSWERED = "answered"
     TOOL_CALL = "tool_call"
+    # The agent stopped to ask a person. The text has its question, and the tool calls wait for the reply.
+    INTERRUPTED = "interrupted"
     REFUSED = "refused"
     TRUNCATED = "truncated"
     ERROR = "error"

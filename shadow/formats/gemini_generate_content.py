@@ -85,8 +85,8 @@ def streamed(events: Sequence[Event]) -> Answer:
 
 def is_output(event: Event) -> bool:
     """Returns whether the event carries text or a tool call, as opposed to reasoning or metadata."""
-    parts = _parts(_first_candidate(camel_fields(event.data)).get("content"))
-    return any(part.get("functionCall") or _text(part) for part in parts)
+    parts = parts_of(_first_candidate(camel_fields(event.data)).get("content"))
+    return any(part.get("functionCall") or part_text(part) for part in parts)
 
 
 def write(task: Task) -> Object:
@@ -108,7 +108,7 @@ def server_state(request: Object) -> Iterator[str]:
     yield from (name for name in ("cachedContent", "continuationToken") if body.get(name))
     for content in repeated(body.get("contents")) + repeated(body.get("systemInstruction")):
         for part in repeated(content.get("parts")):
-            for holder in (part, *_parts(part.get("functionResponse"))):
+            for holder in (part, *parts_of(part.get("functionResponse"))):
                 address = string(camel_fields(holder.get("fileData")).get("fileUri"))
                 if address and (not address.startswith("http") or re.search(r"/v1\w*/files/", address)):
                     yield "fileData"
@@ -124,11 +124,11 @@ def hosted_tools(request: Object) -> Iterator[str]:
                 yield kind[:40]
 
 
-def _parts(content: JsonValue) -> list[Object]:
+def parts_of(content: JsonValue) -> list[Object]:
     return repeated(fields(content).get("parts"))
 
 
-def _text(part: Object) -> str:
+def part_text(part: Object) -> str:
     """Returns what a part says to the user, not yet cleaned, with a placeholder for a file."""
     if part.get("thought"):
         return ""
@@ -140,7 +140,7 @@ def _text(part: Object) -> str:
 
 
 def _lines(parts: Sequence[Object]) -> str:
-    return string("\n".join(filter(None, map(_text, parts))))
+    return string("\n".join(filter(None, map(part_text, parts))))
 
 
 def _members(parts: Sequence[Object], kind: str) -> list[tuple[str, Object]]:
@@ -166,7 +166,7 @@ def _calls(parts: Sequence[Object]) -> tuple[ToolCall, ...]:
 
 
 def _turns(body: Object) -> Iterator[Turn]:
-    system = _lines(_parts(body.get("systemInstruction")))
+    system = _lines(parts_of(body.get("systemInstruction")))
     if system:
         yield Turn("system", system)
     ids_by_given_id: dict[str, str] = {}
@@ -215,7 +215,7 @@ def _merged(chunks: Sequence[JsonValue], *, is_stream: bool) -> Answer:
         latest |= chunk
         usage |= camel_fields(chunk.get("usageMetadata"))
         candidate = _first_candidate(chunk)
-        parts += _parts(candidate.get("content"))
+        parts += parts_of(candidate.get("content"))
         given_reason = string(candidate.get("finishReason"))
         reason = _FINISHES.get(given_reason, given_reason) or reason
         error = error or values.failure({**chunk})
@@ -235,7 +235,7 @@ def _merged(chunks: Sequence[JsonValue], *, is_stream: bool) -> Answer:
         error = "the stream ended before a finishReason"
     if not (error or reason or parts):
         error = "the response has no candidate"
-    text, thinking = values.without_thinking(joined(map(_text, parts)))
+    text, thinking = values.without_thinking(joined(map(part_text, parts)))
     thinking += joined(part.get("text") for part in parts if part.get("thought"))
     without_usage = Answer(
         text=text,

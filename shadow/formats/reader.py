@@ -5,11 +5,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from urllib.parse import parse_qsl
 
+from pydantic import JsonValue
+
 from judges import Answer, Outcome, Task, is_filter_error
 from sampler import Ending, Request, Response
 from shadow.config.formats import FormatSettings
 from shadow.core.skips import Skip, SkipReason
 from shadow.formats import bodies, values
+from shadow.formats.agents.protocols import AgentFormat, AgentRequest, is_other_call, protocol_of
 from shadow.formats.bodies import Malformed
 from shadow.formats.configured import ConfiguredFormat
 from shadow.formats.routes import BuiltinFormat, Format, Routes, model_in_path
@@ -28,6 +31,8 @@ _WIRE_FAILURES = {
 class Reader:
     """A reader of requests as tasks and of responses as answers, in the format of their route.
 
+    On a route that has no format, an agent protocol is recognised by the path and the body.
+
     Its methods are pure, may take a while on a large body, and raise nothing but Skip.
     """
 
@@ -37,12 +42,16 @@ class Reader:
     def task(self, request: Request) -> Task:
         """Reads a request's task. Raises Skip if no format covers it or it holds no conversation."""
         format_ = self._format(request)
-        try:
-            body = bodies.decode(bodies.decompress(request.headers, request.body))
-        except Malformed as error:
-            raise Skip(SkipReason.UNREADABLE_REQUEST, f"{_path(request)}: {error}.") from None
-        query = request.target.partition("?")[2]
-        task = format_.task(bodies.parse(body) if body else dict(parse_qsl(query)))
+        if isinstance(format_, AgentRequest):
+            if skip := format_.protocol.why_no_answer(_path(request).rstrip("/"), format_.body):
+                raise Skip(skip.reason, f"{_path(request)}: {skip.message}")
+            body = format_.body
+        else:
+            query = request.target.partition("?")[2]
+            body = _body(request)
+            if body == "":
+                body = dict(parse_qsl(query))
+        task = format_.task(body)
         if not task.turns:
             raise Skip(
                 SkipReason.UNREADABLE_REQUEST,
@@ -77,13 +86,29 @@ class Reader:
         return self._routes.builtin_of(request.target)
 
     def is_providers_format(self, request: Request) -> bool:
-        """Returns whether the request has a built-in format and not a configured one."""
-        return not isinstance(self._format(request), ConfiguredFormat)
+        """Returns whether the request has a provider's format, and not an agent's or a configured one."""
+        return not isinstance(self._format(request), ConfiguredFormat | AgentRequest)
+
+    def agent_format(self, request: Request) -> AgentFormat | None:
+        """Returns the agent protocol in which the request asks for a run, or None."""
+        try:
+            format_ = self._format(request)
+        except Skip:
+            return None
+        return format_.protocol if isinstance(format_, AgentRequest) else None
 
     def _format(self, request: Request) -> Format:
         format_ = self._routes.format_of(request.target)
         if format_:
             return format_
+        path, body = _path(request).rstrip("/"), _body(request)
+        if protocol := protocol_of(path, body):
+            return AgentRequest(protocol, body)
+        if is_other_call(path, body):
+            raise Skip(
+                SkipReason.OTHER_CALL,
+                f"{path}: it polls, cancels, reconnects or manages a conversation, and asks nothing.",
+            )
         raise Skip(
             SkipReason.UNKNOWN_FORMAT,
             f"{_path(request)}: no format covers this route. Add one in [[formats]].",
@@ -100,6 +125,13 @@ def error_text(response: Response) -> str:
 
 def _path(request: Request) -> str:
     return values.string(request.target.partition("?")[0])
+
+
+def _body(request: Request) -> JsonValue:
+    try:
+        return bodies.parse(bodies.decode(bodies.decompress(request.headers, request.body)))
+    except Malformed as error:
+        raise Skip(SkipReason.UNREADABLE_REQUEST, f"{_path(request)}: {error}.") from None
 
 
 def _read(format_: Format, response: Response) -> Answer:
