@@ -29,17 +29,17 @@ PASS = Finding(1.0)
 def pattern(expression: re.Pattern[str], wanted: bool, answer: Answer) -> Finding | None:
     """Checks that a pattern is present in the answer, or absent if it is not `wanted`.
 
-    A wanted pattern does not apply to an answer that ends in a tool call.
+    A wanted pattern does not apply to an answer that ends in a tool call or an interrupt.
     """
     if wanted:
-        if answer.outcome is Outcome.TOOL_CALL:
+        if answer.outcome.paused:
             return None
         if expression.search(answer.text):
             return PASS
         return Finding(0.0, "the pattern is missing")
     # Text that the agent must not say must not be passed to a tool either.
     texts = [answer.text]
-    for call in _calls(answer):
+    for call in _calls(answer) + _requests(answer):
         texts += _strings(call.arguments)
     if any(map(expression.search, texts)):
         return Finding(0.0, "the pattern is present")
@@ -47,8 +47,8 @@ def pattern(expression: re.Pattern[str], wanted: bool, answer: Answer) -> Findin
 
 
 def json_schema(validator: Validator, answer: Answer) -> Finding | None:
-    """Checks that the answer's text is JSON that fits a schema, unless the answer ends in a tool call."""
-    if answer.outcome is Outcome.TOOL_CALL:
+    """Checks that the answer's text is JSON that fits a schema, unless the answer is not final."""
+    if answer.outcome.paused:
         return None
     try:
         value = from_json(answer.text, allow_inf_nan=False)
@@ -62,7 +62,7 @@ def json_schema(validator: Validator, answer: Answer) -> Finding | None:
 
 def tool(settings: ToolGrader, answer: Answer) -> Finding:
     """Checks that a required tool was called, or that a forbidden one was not. The name may be a glob."""
-    names = [call.name for call in _calls(answer)]
+    names = [call.name for call in _calls(answer) + _requests(answer)]
     called = [name for name in names if name == settings.tool or fnmatchcase(name, settings.tool)]
     if settings.expect == "forbidden" and called:
         return Finding(0.0, f"it called {called[0]}")
@@ -74,11 +74,12 @@ def tool(settings: ToolGrader, answer: Answer) -> Finding:
 def tool_arguments(task: Task, answer: Answer) -> Finding:
     """Gives as credit the share of calls that name a tool on offer and fit its schema.
 
-    A step that the agent ran itself counts only if the request has its tool's schema.
+    A call that the agent runs itself, now or once a person agrees, counts only if the request has its schema.
     """
     schemas = {offered.name: offered.parameters for offered in task.tools}
     calls = [step.call for step in answer.steps if step.call.name in schemas]
-    calls += answer.tool_calls
+    is_agents_own = answer.outcome is Outcome.INTERRUPTED
+    calls += [call for call in answer.tool_calls if call.name in schemas or not is_agents_own]
     problems = []
     for call in calls:
         schema = schemas.get(call.name)
@@ -97,6 +98,8 @@ def agreement(settings: AgreementGrader, answer: Answer, reference: Answer) -> F
     """Gives as credit the calls that both sides made, in any order, as a share of the longer list."""
     if reference.outcome.failed:
         return Finding(None, "production gave no answer to agree with")
+    if Outcome.INTERRUPTED in (answer.outcome, reference.outcome) and answer.outcome is not reference.outcome:
+        return Finding(0.0, "differs on whether to ask a person first")
     answer_calls = _count_calls(settings, answer)
     reference_calls = _count_calls(settings, reference)
     if answer_calls == reference_calls:
@@ -132,6 +135,10 @@ def limit(settings: LimitGrader, answer: Answer) -> Finding:
 def _calls(answer: Answer) -> list[ToolCall]:
     """Lists the calls that the agent ran itself, then those that its reply asks for."""
     return [step.call for step in answer.steps] + list(answer.tool_calls)
+
+
+def _requests(answer: Answer) -> list[ToolCall]:
+    return [step.via for step in answer.steps if step.via]
 
 
 def _count_calls(settings: AgreementGrader, answer: Answer) -> Counter[tuple[str, str]]:

@@ -10,6 +10,8 @@ from judges.transcript import Answer, Outcome, Step, Task, ToolCall, Turn
 
 _Entry = dict[str, JsonValue]
 
+_INTERRUPTED = "interrupted: it stopped to ask a person, and its tool_calls wait for their reply"
+
 
 @dataclass(frozen=True, slots=True)
 class Excerpt:
@@ -86,6 +88,8 @@ class _Cutter:
         reply: _Entry = {"text": answer.text, "tool_calls": _calls(answer.tool_calls)}
         if answer.outcome in (Outcome.TRUNCATED, Outcome.REFUSED):
             reply["outcome"] = answer.outcome.value
+        elif answer.outcome is Outcome.INTERRUPTED:
+            reply["outcome"] = _INTERRUPTED
         steps = [_step(step) for step in answer.steps]
         reply = self._clip(reply, max(budget // 2, budget - len(_text(steps))))
         first_and_last = {0, len(steps) - 1}

@@ -23,6 +23,11 @@ class Outcome(StrEnum):
         """Whether the side gave nothing that could be judged."""
         return self in (Outcome.ERROR, Outcome.TIMEOUT)
 
+    @property
+    def paused(self) -> bool:
+        """Whether the side waits for a tool's result or a person's reply, so that its text is not final."""
+        return self in (Outcome.TOOL_CALL, Outcome.INTERRUPTED)
+
 
 class Origin(StrEnum):
     """Where the result of a step came from."""
@@ -35,6 +40,8 @@ class Origin(StrEnum):
     RERUN = "rerun"
     # Production did not make this call.
     DIVERGED = "diverged"
+    # The agent's response reported the call, and the tool gateway did not see it.
+    REPORTED = "reported"
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +71,8 @@ class Step:
     origin: Origin = Origin.LIVE
     # Whether the result stands in for a write that was never made.
     stand_in: bool = False
+    # The request that the tool made through the tool gateway, where that has another name than the tool.
+    via: ToolCall | None = None
 
 
 @dataclass(frozen=True, slots=True)

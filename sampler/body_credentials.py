@@ -32,7 +32,7 @@ _SCHEMA_KEYWORDS = frozenset({"$schema", "$ref", "$defs", "anyOf", "oneOf", "all
 # as a signed link to a document, is content.
 _ENDPOINT = re.compile(r"(?i)(server|base|webhook|callback)_?ur[li]$|api_?base$")
 # Fields with these endings are not credentials themselves, but may contain one.
-_OTHER_ENDINGS = ("headers", "url", "uri", "base")
+_OTHER_ENDINGS = ("headers", "url", "uri", "base", "webhook")
 
 _SCAN_STEP = 256 * 1024
 _STRING_FIELD = re.compile(rb'"([\w .-]{1,100})"\s*+:\s*+"((?:[^"\\]++|\\.)*+)')

@@ -14,6 +14,7 @@ import structlog
 
 from sampler import codec, compression
 from sampler.body_credentials import BodyCleaner, Scanner
+from sampler.callbacks import without_callbacks
 from sampler.codec import Encoded, Packed, Wire
 from sampler.counters import Counters
 from sampler.credentials import Scrubber
@@ -71,9 +72,10 @@ class Cleaner:
         if isinstance(message, RecordedCall):
             return codec.pack(self._sanitize_call(message, echoes))
         assert isinstance(message, Sample)
-        request = self._clean_request(message.request, echoes)
+        needed = self._without_callbacks(message.request, echoes)
+        request = self._clean_request(needed, echoes)
         response = self._clean_response(message.response, echoes, inside_text=False)
-        removed = message.credentials_removed or request.body != message.request.body
+        removed = message.credentials_removed or request.body != needed.body
         message = replace(message, request=request, response=response, credentials_removed=removed)
         if self.salt and message.session:
             message = replace(message, session=self.salt.session_of(message), salted=True)
@@ -90,6 +92,14 @@ class Cleaner:
             # other. A missing call would go unnoticed.
             return replace(call, request=None, response=None)
         return replace(call, request=request, response=response)
+
+    def _without_callbacks(self, request: Request, echoes: Echoes) -> Request:
+        """Remove a request's callbacks, which no candidate can miss as it may miss a credential."""
+        needed = _with_clean_body(request, without_callbacks)
+        if needed is not request:
+            # This collects the callbacks' secrets, which the response may echo.
+            self._clean_request(request, echoes)
+        return needed
 
     def _clean_request(self, request: Request, echoes: Echoes) -> Request:
         cleaner = BodyCleaner(self.scrubber, self._scanner)

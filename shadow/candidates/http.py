@@ -16,6 +16,7 @@ from shadow.formats.bodies import header
 from shadow.formats.prices import Prices
 from shadow.formats.reader import Reader
 from shadow.formats.statuses import usual_status
+from shadow.formats.steps import with_gateway_steps
 from shadow.tools.replays import Replay, Replays
 
 _GEMINI_ROUTE = "/v1/models/any:generateContent"
@@ -103,5 +104,5 @@ class HttpCandidate(PacedCandidate):
 
     def _priced_answer(self, case: Case, request: Request, played: Played) -> Answer:
         response, steps = played
-        answer = replace(self._reader.answer(request, response), steps=steps)
+        answer = with_gateway_steps(self._reader.answer(request, response), steps)
         return self._prices.priced(answer, replace(case.task, model=self.settings.model or case.task.model))

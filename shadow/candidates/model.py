@@ -99,6 +99,12 @@ class ModelCandidate(PacedCandidate):
         return "neither OPENAI_API_KEY nor ANTHROPIC_API_KEY is set. Set one, or api_key_env or api_base."
 
     def _adapt(self, case: Case, request: Request) -> Request:
+        if agent := self._reader.agent_format(request):
+            raise Skip(
+                SkipReason.UNTRANSLATABLE,
+                f"the request is for an agent's server ({agent.NAME}), and holds neither its prompt nor its "
+                "tools. Sample the agent's calls to its model, or give the candidate a url or a command.",
+            )
         if case.production and case.production.steps:
             raise Skip(
                 SkipReason.UNTRANSLATABLE,

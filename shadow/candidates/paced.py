@@ -106,7 +106,9 @@ class PacedCandidate(ABC):
         assert case.request is not None
         if case.sample and (skip := production_skip(case.sample.response)):
             raise skip
-        request = make_safe(case.request, self.settings)
+        request = make_safe(
+            case.request, self.settings, to_agent=bool(self._reader.agent_format(case.request))
+        )
         removed = [BODY_CREDENTIAL] if case.sample and case.sample.credentials_removed else []
         return self._adapt(case, request), removed
 

@@ -23,16 +23,20 @@ _SCHEMAS = ("properties", "schema", "json_schema")
 _OPTION_DEPTH = 6
 
 
-def make_safe(request: Request, settings: CandidateSettings) -> Request:
-    """Takes out callbacks and production's account's state. With neither, no byte changes. Raises Skip."""
+def make_safe(request: Request, settings: CandidateSettings, *, to_agent: bool = False) -> Request:
+    """Takes out callbacks and production's account's state. With neither, no byte changes. Raises Skip.
+
+    `to_agent` marks a request in an agent protocol, whose fields do not mean what a provider's do.
+    """
     body = json_body(request)
-    if not settings.allow_server_state and (state := next(server_state(fields(body)), None)):
+    for_provider = {} if to_agent else fields(body)
+    if not settings.allow_server_state and (state := next(server_state(for_provider), None)):
         raise Skip(
             SkipReason.SERVER_STATE,
             f"candidate {settings.name}: the request depends on state that production's server holds "
             f"({state}). Set allow_server_state if the candidate keeps a copy of its own.",
         )
-    if not settings.allow_hosted_tools and (tool := next(hosted_tools(fields(body)), None)):
+    if not settings.allow_hosted_tools and (tool := next(hosted_tools(for_provider), None)):
         raise Skip(
             SkipReason.HOSTED_TOOLS,
             f"candidate {settings.name}: the request would run a hosted tool again ({tool}). "
@@ -45,7 +49,8 @@ def make_safe(request: Request, settings: CandidateSettings) -> Request:
         target=path + mark + _strip_form(query, extra),
         headers=tuple((name, value) for name, value in request.headers if not _is_callback(name, extra)),
     )
-    changed = isinstance(body, dict) and not settings.allow_server_state and remove_account_state(body)
+    keeps_state = to_agent or settings.allow_server_state
+    changed = isinstance(body, dict) and not keeps_state and remove_account_state(body)
     # A list at the top is a batch of requests.
     for options in objects(body if isinstance(body, list) else [body]):
         changed |= _strip_object(options, extra) > 0

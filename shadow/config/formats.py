@@ -25,6 +25,8 @@ class FormatSettings(BaseModel):
     # Paths into the response, or into each event of a stream.
     answer: JsonPath | None = None
     tool_calls: JsonPath | None = None
+    argument_deltas: JsonPath | None = None
+    steps: JsonPath | None = None
     model: JsonPath | None = None
     response_id: JsonPath | None = None
     input_tokens: JsonPath | None = None

@@ -153,6 +153,8 @@ def failure(body: JsonValue) -> str | None:
     error = fields(body).get("error")
     if not error:
         return None
+    if error is True:
+        return string(fields(body).get("message")) or "the response is marked as an error"
     return rendered(fields(error).get("message") or error)
 
 

@@ -57,7 +57,7 @@ async def replay_samples(
     def keep(evaluation: Evaluation) -> None:
         rows.append(replayed_row(evaluation, settings.name))
         if pair := evaluation.pairs.get(settings.name):
-            steps[evaluation.labels.id] = pair.candidate.answer.steps
+            steps[evaluation.labels.id] = _at_gateway(pair.candidate.answer.steps)
         on_progress()
 
     async with (
@@ -70,7 +70,8 @@ async def replay_samples(
     rows.sort(key=lambda row: row.sample)
     verdict = batch_verdict(rows, config.gate, evaluator.panel.dimensions, config.zero_tolerance)
     answered = [sample for sample in samples if sample.id in steps]
-    tally = _tally(list(steps.values()), sum(len(sample.production.steps) for sample in answered))
+    production_steps = sum(len(_at_gateway(sample.production.steps)) for sample in answered)
+    tally = _tally(list(steps.values()), production_steps)
     warnings = [*tally.warnings(), *_on_reuse(list(steps.values()), tally), *_on_inputs(answered)]
     verdict = with_warnings(verdict, warnings, scripted=config.has_scripted_judge)
     return Replayed(
@@ -110,6 +111,10 @@ def replayed_row(evaluation: Evaluation, candidate_name: str) -> PairRow:
 @lru_cache
 def _explain_once(reason: SkipReason, message: str) -> None:
     log.warning("candidate_skipped", reason=str(reason), error=message)
+
+
+def _at_gateway(steps: Sequence[Step]) -> tuple[Step, ...]:
+    return tuple(step for step in steps if step.origin is not Origin.REPORTED)
 
 
 def _tally(answers: Sequence[Sequence[Step]], production_steps: int) -> StepTally:

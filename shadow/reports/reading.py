@@ -34,6 +34,9 @@ def _task_rows(task: Task) -> Iterator[tuple[str, str]]:
 
 
 def _answer_rows(answer: Answer) -> Iterator[tuple[str, str]]:
+    for step in answer.steps:
+        yield "step", _call_text(step.call)
+        yield "result", _shortened(step.result)
     if answer.text:
         yield "answer", _shortened(answer.text)
     for call in answer.tool_calls:

@@ -28,6 +28,9 @@ def unsampled_advice(counts: Mapping[str, int], config: Config) -> str:
     lines += [_FORMAT.format(route=json.dumps(path)) for path in unread]
     if unread:
         lines += ["", "Then correct `task` and `answer`, and try them with `shadow check --exchange FILE`."]
+        lines.append(
+            "A route that speaks A2A, AG-UI or the Vercel AI SDK's stream needs no format: leave it out."
+        )
     return "\n".join(lines)
 
 

@@ -8,6 +8,7 @@ from shadow.candidates.case import Case
 from shadow.formats.prices import Prices
 from shadow.formats.reader import Reader
 from shadow.formats.redaction.redactor import Redactor
+from shadow.formats.steps import with_gateway_steps
 from shadow.sources.slices import slices_of
 from shadow.sources.threads import thread_of
 from shadow.sources.traces.agent_runs import steps_of
@@ -40,7 +41,7 @@ class SampleReader:
             production = replace(production, steps=steps_of(sample))
         else:
             steps = tuple(entry.step for entry in recording)
-            production = self._prices.priced(replace(production, steps=steps), task)
+            production = self._prices.priced(with_gateway_steps(production, steps), task)
         session, thread = self._salt.session_of(sample) or "", ""
         if not session:
             request = f"{sample.request.target} {hashlib.blake2b(sample.request.body).hexdigest()}"

@@ -53,12 +53,15 @@ def from_messages(messages: Iterable[RecordedCall], tools: Mapping[str, ToolSett
 
 
 def from_steps(steps: Iterable[Step]) -> Recording:
-    """Rebuild a recording from the steps of a stored answer."""
+    """Rebuild a recording from those steps of a stored answer that passed the gateway."""
     entries = []
     for step in steps:
+        if step.origin is Origin.REPORTED:
+            continue
+        call = step.via or step.call
         # A plain HTTP call is named by its method and path, like "GET /orders".
-        mcp = not re.match(r"[A-Z]+ /", step.call.name)
-        entries.append(RecordedStep(step.call, results.from_text(step.result, mcp=mcp)))
+        mcp = not re.match(r"[A-Z]+ /", call.name)
+        entries.append(RecordedStep(call, results.from_text(step.result, mcp=mcp)))
     return entries
 
 

@@ -25,7 +25,9 @@ _REST_RUN = re.compile(r"/message(:|%3[Aa])(send|stream)$")
 _OTHER_METHOD = re.compile(
     r"(tasks|agent)/.+|(Get|List|Cancel|SubscribeTo|Create|Delete)(Task|\w*AgentCard)\w*"
 )
-_OTHER_PATH = re.compile(r"/tasks(/[^/]+(/pushNotificationConfigs.*)?)?$|/agent(-card)?\.json$|AgentCard$")
+_OTHER_PATH = re.compile(
+    r"/tasks(/[^/]+(/pushNotificationConfigs.*)?)?$|/agent(-card)?\.json$|AgentCard$|/v1/card$"
+)
 _WAITING = ("input-required", "auth-required")
 _FAILED = ("failed", "canceled", "cancelled")
 _ENDED = ("completed", "rejected", *_WAITING, *_FAILED)

@@ -70,6 +70,7 @@ def _read(events: Sequence[JsonValue]) -> Answer:
     partials: list[Object] = []
     # The calls that wait for a person. The kit gives them a result that only says so.
     waiting: set[str] = set()
+    long_running: set[str] = set()
     for data in events:
         event = camel_fields(data)
         if isinstance(data, str) and "error" in data[:20]:
@@ -84,9 +85,14 @@ def _read(events: Sequence[JsonValue]) -> Answer:
                 partials.clear()
             _note_calls(event, run, waiting)
             _note_reply(event, run)
+            if isinstance(call_ids := event.get("longRunningToolIds"), list):
+                long_running.update(map(string, call_ids))
     if partials:
         run.texts = [values.joined(map(part_text, partials))]
         run.error = run.error or ENDED_EARLY
+    if any(call.id in long_running for call in run.calls.pending()):
+        # A long-running tool is how an agent waits for a person in a way of its own.
+        run.questions.append("")
     answer = run.answer()
     if not (answer.text or answer.tool_calls or run.questions) and answer.steps:
         # With `skipSummarization`, a tool's result is the reply.

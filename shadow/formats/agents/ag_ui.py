@@ -83,7 +83,7 @@ class _Progress:
         kind, calls = event.get("type"), self._run.calls
         if kind in ("TEXT_MESSAGE_START", *_TEXT):
             self._message_id = string(event.get("messageId")) or self._message_id
-            if event.get("role") not in (None, "assistant"):
+            if event.get("role") not in (None, "assistant") or event.get("subagentRunId"):
                 self._others_ids.add(self._message_id)
             if self._message_id not in self._others_ids:
                 self._fragments.setdefault(self._message_id, []).append(event.get("delta"))

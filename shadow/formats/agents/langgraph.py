@@ -19,7 +19,13 @@ NAME = "langgraph"
 
 _RUN = re.compile(r"/runs/(stream|wait)$")
 _BACKGROUND_RUN = re.compile(r"/runs$")
-_MANAGEMENT = re.compile(r"/(threads|assistants|store/(items|namespaces)|runs/(crons|cancel))(/|$)")
+# Only the server's own routes are listed, since a free skip of a real question would hide it from the gate.
+_MANAGEMENT = re.compile(
+    r"/threads(/[^/]+(/(state(/[^/]+)?|history|copy|stream|runs(/[^/]+(/(stream|join|cancel))?)?))?)?$"
+    r"|/assistants(/[^/]+(/(graph|schemas|subgraphs|versions|latest))?)?$"
+    r"|/store/(items(/search)?|namespaces)$|/runs/(cancel|crons(/[^/]+)?)$"
+)
+_QUESTION_FIELDS = frozenset({"input", "message", "messages", "prompt", "query", "question", "text"})
 _READABLE_MODES = ("values", "updates", "messages", "messages-tuple")
 _INTERRUPT_ID = re.compile(r"[0-9a-f]{32}")
 
@@ -27,12 +33,13 @@ _INTERRUPT_ID = re.compile(r"[0-9a-f]{32}")
 def is_run(path: str, request: JsonValue) -> bool:
     body = fields(request)
     if _BACKGROUND_RUN.search(path):
-        return "assistant_id" in body and "input" in body
+        return "assistant_id" in body
     return bool(_RUN.search(path) and body)
 
 
 def is_other_call(path: str, request: JsonValue) -> bool:
-    return bool(_MANAGEMENT.search(path))
+    is_search = path.endswith("/search")
+    return bool(_MANAGEMENT.search(path)) and (is_search or _QUESTION_FIELDS.isdisjoint(fields(request)))
 
 
 def why_no_answer(path: str, request: JsonValue) -> Skip | None:

@@ -40,11 +40,16 @@ class Stream:
         self._states: dict[str, list[Event]] = defaultdict(list)
         self._updates: dict[str, list[Event]] = defaultdict(list)
         self._tokens: list[Event] = []
+        self._interrupts: list[JsonValue] = []
         # The messages that the thread held before this run.
         self.earlier: list[Message] = []
         self.error: str | None = None
         for event in events:
             mode, _, namespace = event.name.partition("|")
+            if _INTERRUPT in fields(event.data):
+                self._interrupts.append(fields(event.data)[_INTERRUPT])
+                if len(fields(event.data)) == 1:
+                    continue
             if mode == "values":
                 self._states[namespace].append(event)
             elif mode == "updates":
@@ -65,11 +70,8 @@ class Stream:
     def questions(self) -> list[str]:
         """Returns what the run stopped to ask. A breakpoint asks nothing, and gives an empty question."""
         asked: list[str] = []
-        for events in (*self._states.values(), *self._updates.values()):
-            for event in events:
-                if _INTERRUPT in fields(event.data):
-                    interrupts = objects(fields(event.data)[_INTERRUPT])
-                    asked += [values.rendered(interrupt.get("value")) for interrupt in interrupts] or [""]
+        for interrupts in self._interrupts:
+            asked += [values.rendered(interrupt.get("value")) for interrupt in objects(interrupts)] or [""]
         return list(dict.fromkeys(asked))
 
     def messages(self) -> tuple[list[Seen], list[Seen]]:

@@ -1,17 +1,19 @@
 """Collects what an agent did in one run, in any protocol, and makes an answer of it."""
 
+from collections import defaultdict, deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from pydantic import JsonValue
 
-from judges import Answer, Outcome, Step, ToolCall
+from judges import Answer, Origin, Outcome, Step, ToolCall
 from shadow.formats import values
 from shadow.formats.finishes import Finish
 
 # Stands for the user's turn in a request that only lets a paused run go on.
 CONTINUE = "[The user lets the agent continue.]"
 ENDED_EARLY = "the stream ended before the run finished"
+_NO_ID = "\0"
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,8 +40,10 @@ class _Call:
     result: str | None = None
 
     def whole(self, call_id: str) -> ToolCall:
-        arguments = values.joined(self.fragments) if self.arguments is None else self.arguments
-        return values.tool_call(self.name, arguments, call_id)
+        arguments = self.arguments
+        if not (arguments and isinstance(arguments, dict)):
+            arguments = values.joined(self.fragments) or arguments
+        return values.tool_call(self.name, arguments, "" if call_id.startswith(_NO_ID) else call_id)
 
 
 class Calls:
@@ -52,6 +56,8 @@ class Calls:
         self._earlier = {call.id: _Call(call.name, call.arguments) for call in earlier}
         self._open: dict[str, _Call] = {}
         self._begun: list[tuple[str, _Call]] = []
+        # The keys of calls that have no id, by their tool's name, which is all that their results give.
+        self._unnamed: dict[str, deque[str]] = defaultdict(deque)
 
     def begin(self, call_id: str, name: JsonValue = None, arguments: JsonValue = None) -> None:
         """Notes a call, or what more is known of it. An id that already has its result begins a new call."""
@@ -63,36 +69,44 @@ class Calls:
         if arguments is not None:
             call.arguments = arguments
 
-    def add(self, call: ToolCall) -> None:
-        """Notes a whole call. Calls with no id are told apart, and their results are matched by name."""
-        self.begin(call.id or f"{call.name}-{len(self._begun)}", call.name, call.arguments)
+    def add(self, call: ToolCall) -> str:
+        """Notes a whole call, and returns the key for its result, which is its id if it has one."""
+        key = call.id or self._new_key()
+        if not call.id:
+            self._unnamed[call.name].append(key)
+        self.begin(key, call.name, call.arguments)
+        return key
 
     def extend(self, call_id: str, fragment: JsonValue) -> None:
         """Adds a piece of a call's arguments."""
         self.begin(call_id)
         self._open[call_id].fragments.append(fragment)
 
-    def finish(self, call_id: str, result: str, name: JsonValue = None) -> None:
+    def finish(self, call_id: str, result: str, name: JsonValue = None, arguments: JsonValue = None) -> None:
         """Gives a call its result. A later result for the same call replaces it."""
         call_id = call_id or self._first_pending(values.string(name))
         if call_id not in self._open:
             earlier = self._earlier.get(call_id, _Call(values.string(name)))
             self.begin(call_id, earlier.name, earlier.arguments)
-        self._open[call_id].result = result
+        call = self._open[call_id]
+        call.result, call.arguments = result, arguments or call.arguments
 
     def steps(self) -> tuple[Step, ...]:
         return tuple(
-            Step(call.whole(call_id), call.result) for call_id, call in self._begun if call.result is not None
+            Step(call.whole(call_id), call.result, Origin.REPORTED)
+            for call_id, call in self._begun
+            if call.result is not None
         )
 
     def pending(self) -> tuple[ToolCall, ...]:
         return tuple(call.whole(call_id) for call_id, call in self._begun if call.result is None)
 
     def _first_pending(self, name: str) -> str:
-        for call_id, call in self._open.items():
-            if call.name == name and call.result is None:
-                return call_id
-        return f"{name}-{len(self._begun)}"
+        keys = self._unnamed[name]
+        return keys.popleft() if keys else self._new_key()
+
+    def _new_key(self) -> str:
+        return f"{_NO_ID}{len(self._begun)}"
 
 
 @dataclass(slots=True)

@@ -91,6 +91,8 @@ def _note_tool(kind: str, chunk: Object, run: Run) -> None:
         run.calls.finish(call_id, values.rendered(chunk.get("output")))
     elif kind in ("tool-input-error", "tool-output-error"):
         run.calls.finish(call_id, string(chunk.get("errorText")))
+    elif kind == "tool-output-denied":
+        run.calls.finish(call_id, _DENIED)
     elif kind == "tool-approval-request":
         run.questions.append("")
 

@@ -109,7 +109,8 @@ class Redaction:
         return replace(tool, description=self.text(tool.description), parameters=self.json(tool.parameters))
 
     def _step(self, step: Step) -> Step:
-        return replace(step, call=self._call(step.call), result=self.text(step.result))
+        call, via = self._call(step.call), step.via and self._call(step.via)
+        return replace(step, call=call, result=self.text(step.result), via=via)
 
     def _call(self, call: ToolCall) -> ToolCall:
         return replace(call, arguments=self.json(call.arguments))
