@@ -19,6 +19,7 @@ _PATHS = (
     "tests/deploy/",
     "tests/e2e/",
     "tests/judges/test_calibrate_command.py",
+    "tests/middleware/test_stdio.py",
     "tests/sampler/test_kafka.py",
     "tests/sampler/test_process.py",
     "tests/sampler/test_queue.py",

@@ -23,6 +23,7 @@ from sampler.queue import Queue
 from sampler.relay import Relay
 from sampler.settings import ProductionSettings, ProxySettings, SamplingSettings
 from sampler.tools import baggage
+from sampler.tools.reports import ReportHeader, ReportListener
 from sampler.tools.settings import ToolSettings
 
 log = structlog.get_logger()
@@ -30,6 +31,7 @@ log = structlog.get_logger()
 # Each open call is charged this many bytes of memory in addition to its bodies.
 _OVERHEAD = 2048
 _WARN_EVERY = 60
+_JSON: RawHeaders = [(b"Content-Type", b"application/json")]
 
 
 class CallTotals(Totals):
@@ -53,7 +55,7 @@ class Recorder:
         self.open: dict[_Tap, None] = {}
         self.held_bytes = 0
         self._tools: dict[str, ToolSettings] = {}
-        self._relays: dict[str, Relay] = {}
+        self._listeners: dict[str, Relay | ReportListener] = {}
         self._next_warning_at = 0.0
 
     def configure(
@@ -64,22 +66,20 @@ class Recorder:
         self.outbox.max_size = limits.buffer_size
         self.outbox.heartbeat_interval = limits.heartbeat or self.outbox.queue.heartbeat_interval
         self._tools = {tool.name: tool for tool in tools}
-        for name, relay in self._relays.items():
-            relay.reconfigure(ProductionSettings(url=self._tools[name].url), limits)
+        for name, listener in self._listeners.items():
+            if isinstance(listener, Relay) and not self._tools[name].stdio:
+                listener.reconfigure(ProductionSettings(url=self._tools[name].url), limits)
 
     async def start(self, listeners: Mapping[str, socket.socket]) -> None:
-        """Start the outbox, and a relay on each listener. `listeners` is keyed by the tool server's name."""
+        """Start the outbox, and serve each socket. `listeners` is keyed by the tool server's name."""
         self.outbox.start()
         for name, listener in listeners.items():
-            target = ProductionSettings(url=self._tools[name].url)
-            relay = self._relays[name] = Relay(
-                target, self.limits, partial(self._watch, name), screen=self._screen
-            )
-            await relay.start(listener)
+            self._listeners[name] = self._listener_for(self._tools[name])
+            await self._listeners[name].start(listener)
 
     async def stop(self, seconds: float) -> None:
         """Give open calls `seconds` to end, then flush the buffer."""
-        await asyncio.gather(*(relay.drain(seconds) for relay in self._relays.values()))
+        await asyncio.gather(*(listener.drain(seconds) for listener in self._listeners.values()))
         for tap in list(self.open):
             tap.drop(Drop.SHUTDOWN)
         await self.outbox.flush(self.limits.flush_timeout)
@@ -97,6 +97,20 @@ class Recorder:
             self.counters.count("sampled")
             return True
         return False
+
+    def _listener_for(self, tool: ToolSettings) -> Relay | ReportListener:
+        if tool.stdio:
+            return ReportListener(partial(self._watch_report, tool))
+        target = ProductionSettings(url=tool.url)
+        return Relay(target, self.limits, partial(self._watch, tool.name), screen=self._screen)
+
+    def _watch_report(self, tool: ToolSettings, header: ReportHeader) -> "_Tap | None":
+        """Record a stdio server's call as the same call over HTTP would be."""
+        if not self.admit(tool.name, header.sample):
+            return None
+        tap = _Tap(self, tool.name, header.sample, "POST", tool.mcp_path.encode(), _JSON, undecided=False)
+        tap.response_start(200, _JSON)
+        return tap
 
     async def _screen(self, request: web.BaseRequest) -> bytes:
         """Refuse a call from a candidate that was given the wrong address, before it can change anything.
@@ -184,13 +198,24 @@ class _Tap:
         self._ending = ending
 
     def close(self) -> None:
+        if self in self._recorder.open:
+            self._record(time.perf_counter() - self._started)
+
+    def close_report(self, header: ReportHeader, *, is_whole: bool) -> None:
+        """Record a call that was reported after its end, with the times that the report gives."""
         if self not in self._recorder.open:
             return
+        self.captured_at = header.at
+        if is_whole:
+            self._record(header.latency)
+        else:
+            self.drop(Drop.REQUEST_INCOMPLETE)
+
+    def _record(self, latency: float) -> None:
         if not self._undecided:
             scrubber = self._recorder.scrubber
             target = scrubber.masked(self._target.decode(errors="replace"))
             response_headers = scrubber.headers(self._response_headers)
-            latency = time.perf_counter() - self._started
             self._send(
                 Request(self._method, target, scrubber.headers(self._headers), bytes(self._request)),
                 Response(self._status, response_headers, bytes(self._response), latency, self._ending),

@@ -35,7 +35,9 @@ class ToolSettings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$")
-    url: BaseUrl
+    # Empty for a stdio MCP server, which each side starts for itself behind `shadow-mcp`.
+    url: BaseUrl = ""
+    stdio: bool = False
     record_listen: Listen
     replay_listen: Listen
     calls: dict[Annotated[str, AfterValidator(_check_tool_name)], CallSettings] = {}
@@ -46,6 +48,14 @@ class ToolSettings(BaseModel):
     trust_read_only_hints: bool = False
     forward_headers: tuple[str, ...] = ()
     timeout: Seconds = 60
+
+    @model_validator(mode="after")
+    def _check_is_one_kind(self) -> Self:
+        if bool(self.url) == self.stdio:
+            raise ValueError("give the tool server's url, or for a stdio MCP server only stdio = true")
+        if self.stdio and (self.trust_read_only_hints or self.mcp_path != "/mcp"):
+            raise ValueError("trust_read_only_hints and mcp_path are for a server with a url. Remove them")
+        return self
 
     @model_validator(mode="after")
     def _check_url_is_not_the_gateway(self) -> Self:

@@ -93,9 +93,11 @@ async def _candidate(settings: CandidateSettings) -> str:
 
 
 async def _tools(settings: ToolSettings) -> str:
+    reads = sum(call.effect == "read" for call in settings.calls.values())
+    if settings.stdio:
+        return f"each side starts its own, behind shadow-mcp. Declared reads: {reads}"
     if await _answers(settings.url) is None:
         raise UserError(f"Nothing answers at {settings.url}. Start the tool server, or check its url.")
-    reads = sum(call.effect == "read" for call in settings.calls.values())
     return f"{settings.url} answers. Declared reads: {reads}"
 
 

@@ -19,7 +19,7 @@ from sampler.tools import CallSettings, ToolSettings, baggage
 from shadow.core.http import exchange, open_session
 from shadow.core.sockets import bind
 from shadow.formats.values import fields
-from shadow.tools import calls, recording, results
+from shadow.tools import calls, recording, results, stdio
 from shadow.tools.calls import Call
 from shadow.tools.hints import Hints
 from shadow.tools.recording import RecordedStep
@@ -132,6 +132,8 @@ class Listener:
         )
 
     async def _send(self, request: Request) -> Response:
+        if self.settings.stdio:
+            return stdio.response_to_read(request)
         try:
             return await exchange(self._session, self.settings.url, request, self.settings.timeout, _MAX_BODY)
         except ValueError:

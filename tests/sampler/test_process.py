@@ -14,7 +14,7 @@ import psutil
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from sampler.queue import open_queue
+from sampler.queue import open_queue, open_tool_queue
 from sampler.queue.settings import QueueSettings
 from tests.absent import ROOT
 from tests.kafka import free_ports
@@ -159,16 +159,27 @@ def test_a_taken_port_is_one_line_that_names_it(tmp_path):
     assert f"proxy.listen: cannot listen on {listen}" in line
 
 
-async def test_dead_letters_are_listed_and_resent(tmp_path):
-    async with open_queue(QueueSettings(), tmp_path) as queue:
+async def test_dead_letters_of_samples_and_of_tool_calls_are_listed_and_resent(tmp_path):
+    tools = "[[tools]]\nname='shop'\nstdio=true\nrecord_listen='127.0.0.1:1'\nreplay_listen='127.0.0.1:2'"
+
+    def dead_letters(*arguments):
+        return shadow(tmp_path, tools, "dead-letters", *arguments)
+
+    async def poison(queue):
         await queue.send([sample(b"poison")])
         async with consuming(queue) as consumer:
             await emptied(queue)
-        (letter,) = consumer.letters
-        assert letter.id in shadow(tmp_path, "", "dead-letters", "list").stdout
-        assert "typo: no such dead letter" in shadow(tmp_path, "", "dead-letters", "resend", "typo").stderr
-        resent = json.loads(shadow(tmp_path, "", "dead-letters", "resend", letter.id, "--json").stdout)[
-            "resent"
-        ]
-        assert [each["sample_id"] for each in resent] == [letter.sample_id]
-        assert (await queue.backlog(), await queue.dead_letters()) == (1, [])
+        return consumer.letters[0]
+
+    settings = QueueSettings()
+    async with open_queue(settings, tmp_path) as samples, open_tool_queue(settings, tmp_path) as calls:
+        letter, calls_letter = await poison(samples), await poison(calls)
+        listed = [line.split()[:2] for line in dead_letters("list").stdout.splitlines()]
+        assert [letter.id, "samples"] in listed
+        assert [calls_letter.id, "tools"] in listed
+        assert "typo: no such dead letter" in dead_letters("resend", "typo").stderr
+        (resent,) = json.loads(dead_letters("resend", calls_letter.id, "--json").stdout)["resent"]
+        assert (resent["queue"], resent["sample_id"]) == ("tools", calls_letter.sample_id)
+        assert (await samples.backlog(), await calls.backlog()) == (0, 1)
+        assert dead_letters("resend").stdout == "Dead letters resent: 1.\n"
+        assert (await samples.backlog(), await samples.dead_letters()) == (1, [])
