@@ -40,6 +40,8 @@ class Origin(StrEnum):
     RERUN = "rerun"
     # Production did not make this call.
     DIVERGED = "diverged"
+    # The call went to a host that nobody declared, and the candidate's seal refused it.
+    REFUSED = "refused"
     # The agent's response reported the call, and the tool gateway did not see it.
     REPORTED = "reported"
 

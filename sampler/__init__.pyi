@@ -22,6 +22,7 @@ from .settings import (
     split_listen,
 )
 from .sidecar import Sidecar
+from .unsampled import route_of
 
 __all__ = [
     "HOP_BY_HOP",
@@ -58,6 +59,7 @@ __all__ = [
     "load_salt",
     "make_private_folder",
     "private_opener",
+    "route_of",
     "split_listen",
     "wait_for_salt",
     "without_body_credentials",

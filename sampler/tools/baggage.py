@@ -45,13 +45,18 @@ def tied(values: Iterable[str], key: str, value: str) -> str:
 
     Shadow's member comes first because size limits cut baggage from the end.
     """
-    members = [f"{key}={value}"]
+    return ",".join([f"{key}={value}", *others(values)])
+
+
+def others(values: Iterable[str]) -> list[str]:
+    """Return the members that are not Shadow's."""
+    members = []
     for member in ",".join(values).split(","):
         member = member.strip()
         # OpenTelemetry decodes keys, so the agent would pass on an encoded `shadow.` key as a real one.
         if member and not unquote_plus(member).strip().lower().startswith("shadow."):
             members.append(member)
-    return ",".join(members)
+    return members
 
 
 def tie(headers: RawHeaders, sample: str = UNSAMPLED) -> None:

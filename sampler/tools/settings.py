@@ -39,7 +39,7 @@ class ToolSettings(BaseModel):
     url: BaseUrl = ""
     stdio: bool = False
     record_listen: Listen
-    replay_listen: Listen
+    replay_listen: Listen | Literal[""] = ""
     calls: dict[Annotated[str, AfterValidator(_check_tool_name)], CallSettings] = {}
     ignore: tuple[str, ...] = ()
     # The MCP path is configured and not guessed, because a body that looks like MCP must not get a POST

@@ -17,7 +17,7 @@ from shadow.formats.prices import Prices
 from shadow.formats.reader import Reader
 from shadow.formats.statuses import usual_status
 from shadow.formats.steps import with_gateway_steps
-from shadow.tools.replays import Replay, Replays
+from shadow.tools.replays import Player, Replay
 
 _GEMINI_ROUTE = "/v1/models/any:generateContent"
 _UNKNOWN_HOST = (400, 421)
@@ -25,7 +25,7 @@ _UNKNOWN_HOST = (400, 421)
 
 class HttpCandidate(PacedCandidate):
     def __init__(
-        self, settings: CandidateSettings, reader: Reader, prices: Prices, replays: Replays | None = None
+        self, settings: CandidateSettings, reader: Reader, prices: Prices, replays: Player | None = None
     ) -> None:
         super().__init__(settings, reader, prices)
         self._replays = replays

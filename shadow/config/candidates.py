@@ -21,18 +21,15 @@ from pydantic import (
     model_validator,
 )
 
-from sampler import MIB, Seconds, Size, Url
+from sampler import MIB, Listen, Seconds, Size, Url
 from shadow.config.names import HeaderName, HeaderValue, Name, Target, Variable, matching
+from shadow.config.reach import CallPattern
 from shadow.core.errors import UserError
 
 _COULD_BE_SECRET = re.compile(r".{16,}|(?=.*\d).{8,}")
 _NO_EXTRAS = "the URL has credentials or a query. Give them in api_key_env, headers_env or path"
 _Address = Annotated[Url, matching(r"[^/]+//[^/@?#]+(/[^?#]*)?", _NO_EXTRAS)]
 
-_NOT_A_HOST = (
-    "give a host such as api.openai.com, *.openai.azure.com or localhost:11434, with no scheme or path"
-)
-AllowedHost = Annotated[str, matching(r"(\*\.)?[A-Za-z0-9_][\w.-]*(:\d{1,5})?", _NOT_A_HOST)]
 _Word = Annotated[str, matching(r"[^\x00]*", "it cannot hold a NUL character")]
 
 _FOR_A_MODEL = ("api_base", "system_prompt_file", "replaces_file", "params")
@@ -71,7 +68,11 @@ class CandidateSettings(BaseModel):
 
     # Where the command listens inside its seal. Unset, it is found.
     port: int | None = Field(default=None, ge=1, le=65535)
-    allow: tuple[AllowedHost, ...] = ()
+    allow: tuple[CallPattern, ...] = ()
+    # What it is told in answer to calls that production does not record.
+    stand_ins: dict[CallPattern, JsonValue] = {}
+    # Where the gateway listens for a candidate that a network policy seals.
+    gateway_listen: Listen | None = None
     env: dict[Variable, _Word] = {}
     pass_env: tuple[Variable, ...] = ()
     hide: tuple[Path, ...] = ()
@@ -119,7 +120,9 @@ class CandidateSettings(BaseModel):
             raise ValueError("give it a url, a command, or any of model, system_prompt_file and params")
         if self.url and self.command:
             raise ValueError("give it a url or a command, not both. Where a command listens is its port")
-        for key in _FOR_A_MODEL if self.is_server else (*_FOR_A_SERVER, "allow"):
+        for key in (
+            _FOR_A_MODEL if self.is_server else (*_FOR_A_SERVER, "allow", "stand_ins", "gateway_listen")
+        ):
             if getattr(self, key):
                 kind = "without" if self.is_server else "with"
                 raise ValueError(f"{key} is for a candidate {kind} a url or a command. Remove it")

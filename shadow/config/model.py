@@ -81,7 +81,7 @@ class Config(BaseSettings):
                 "Use session_header"
             )
         addresses = Counter(
-            address for tool in self.tools for address in (tool.record_listen, tool.replay_listen)
+            address for tool in self.tools for address in (tool.record_listen, tool.replay_listen) if address
         )
         for address, count in addresses.items():
             if count > 1:

@@ -131,7 +131,8 @@ async def _listeners(config: Config, running: bool) -> str:
     addresses["server.listen"] = config.server.listen
     for tool in config.tools:
         addresses[f"tools {tool.name}: record_listen"] = tool.record_listen
-        addresses[f"tools {tool.name}: replay_listen"] = tool.replay_listen
+        if tool.replay_listen:
+            addresses[f"tools {tool.name}: replay_listen"] = tool.replay_listen
     with ExitStack() as held:
         for key, address in addresses.items():
             held.enter_context(bind(key, address))

@@ -39,6 +39,8 @@ _VERB = re.compile(r"(?i)\b(post|put|patch|delete|merge|purge)\b")
 # Matches a path segment that some server reads as more than one plain segment, perhaps after decoding it
 # a second time.
 _AMBIGUOUS = re.compile(r"[/\\;:%?#\x00-\x1f\x7f\ufffd\uff0e\uff0f\uff3c]|^[.\s]*$")
+# SDKs fill these fields with a random value for each call. AWS's are in capitals.
+_IDEMPOTENCY_KEY = re.compile(r"(?i:idempotency[_-]?(key|token))|Client(Request)?Token")
 _FORM, _JSON = "application/x-www-form-urlencoded", "application/json"
 _MAX_DEPTH = 64
 
@@ -112,6 +114,18 @@ def read(request: Request, settings: ToolSettings) -> Call:
     return Call(name, arguments, rebuild(plain_path, encoded) if plain_path and not mcp else None)
 
 
+def plain_arguments(request: Request) -> JsonValue:
+    """Read the query and the body of a request that is to no declared tool."""
+    query = parse_qsl(request.target.partition("?")[2], keep_blank_values=True)
+    return _merged(query=_grouped(query), body=_body(request)[0])
+
+
+def overrides_method(request: Request) -> bool:
+    """Say whether a server may take the request for one with another method."""
+    sent = [*request.headers, *fields(plain_arguments(request)).items()]
+    return any(_overrides_method(name, value) for name, value in sent)
+
+
 def identity(name: str, arguments: JsonValue, settings: ToolSettings) -> str:
     """Return a digest that matching calls share: that of their canonical JSON, less ignored fields."""
     declared = settings.calls.get(name)
@@ -119,9 +133,12 @@ def identity(name: str, arguments: JsonValue, settings: ToolSettings) -> str:
     if declared:
         ignored.update(declared.ignore)
 
+    def counts(key: str) -> bool:
+        return key not in ignored and not _IDEMPOTENCY_KEY.fullmatch(key)
+
     def canonical(value: JsonValue) -> JsonValue:
         if isinstance(value, dict):
-            return {key: canonical(item) for key, item in value.items() if key not in ignored}
+            return {key: canonical(item) for key, item in value.items() if counts(key)}
         if isinstance(value, list):
             return list(map(canonical, value))
         if isinstance(value, float) and value.is_integer():

@@ -9,6 +9,7 @@ from http import HTTPStatus
 from urllib.parse import urlsplit
 from weakref import WeakValueDictionary
 
+import aiohttp
 import structlog
 from aiohttp import web
 from prometheus_client import Counter
@@ -23,6 +24,7 @@ from shadow.tools import calls, recording, results, stdio
 from shadow.tools.calls import Call
 from shadow.tools.hints import Hints
 from shadow.tools.recording import RecordedStep
+from shadow.tools.refusals import REFUSAL, refusal
 from shadow.tools.replays import Replay, Replays, Taken
 from shadow.tools.results import ToolResult
 
@@ -33,14 +35,26 @@ STEPS = Counter("shadow_evaluator_tool_calls", "Candidates' tool calls.", ["tool
 _MAX_BODY = 16 * MIB
 _WARN_EVERY = 60
 _WRITE, _HINTED_READ = CallSettings(), CallSettings(effect="read")
-_REFUSAL = "Not carried out: this is a shadow run, in which nothing may be changed."
 _METHOD_NOT_FOUND = -32601
+
+
+def response_of(result: ToolResult) -> web.Response:
+    return web.Response(status=result.status, headers=result.headers, body=result.body)
 
 
 class Listener:
     """`settings` may be replaced while it serves."""
 
-    def __init__(self, settings: ToolSettings, replays: Replays, scrubber: Scrubber) -> None:
+    def __init__(
+        self,
+        settings: ToolSettings,
+        replays: Replays,
+        scrubber: Scrubber,
+        session: aiohttp.ClientSession | None = None,
+    ) -> None:
+        """Given a `session` to reach the tool with, it can `serve` without listening."""
+        if session:
+            self._session = session
         self.settings = settings
         self._replays = replays
         self._scrubber = scrubber
@@ -50,7 +64,10 @@ class Listener:
 
     @asynccontextmanager
     async def listening(self, *, shared: bool = False) -> AsyncIterator[None]:
-        """Raises UserError if the address is taken."""
+        """Serves `replay_listen`, if there is one. Raises UserError if the address is taken."""
+        if not self.settings.replay_listen:
+            yield
+            return
         app = web.Application(client_max_size=_MAX_BODY)
         app.router.add_route("*", "/{path:.*}", self._handle)
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=1, auto_decompress=False)
@@ -66,37 +83,48 @@ class Listener:
                     await runner.cleanup()
 
     async def _handle(self, incoming: web.Request) -> web.Response:
-        arrived, settings = time.time(), self.settings
-        headers = tuple(incoming.headers.items())
-        request = Request(incoming.method, incoming.raw_path, headers, await incoming.read())
+        arrived, headers = time.time(), tuple(incoming.headers.items())
+        return await self.serve(
+            Request(incoming.method, incoming.raw_path, headers, await incoming.read()), arrived
+        )
+
+    async def serve(
+        self, request: Request, arrived: float, prefix: str = "", *, for_a_stranger: bool = False
+    ) -> web.Response:
+        """Answers one request. `prefix` was taken off its path.
+
+        A stranger is a client on the network. Nothing is read from the tool for it outside a replay.
+        """
+        settings = self.settings
         if request.method == "GET" and request.target.partition("?")[0] == settings.mcp_path:
             raise web.HTTPMethodNotAllowed("GET", ["POST", "DELETE"])
         call = calls.read(request, settings)
         if not call.is_step:
-            return self._respond(call, await self._pass_on(call))
+            return self._respond(call, await self._pass_on(call), prefix)
         # Production's call was recorded without its credentials, and this one must match it.
         scrubbed = without_body_credentials(request, self._scrubber)
         scrubbed = replace(scrubbed, target=self._scrubber.masked(request.target))
         if scrubbed != request:
             call = replace(call, arguments=calls.read(scrubbed, settings).arguments)
-        ties = call.ties | baggage.read(incoming.headers.getall("baggage", ()))
+        ties = call.ties | baggage.read(value for name, value in request.headers if name.lower() == "baggage")
         identity = calls.identity(call.name, call.arguments, settings)
-        replay_id = ties.get(baggage.REPLAY)
-        # A call that names a sample is production's, at the wrong address.
-        if not ties and (adopted := await self._replays.adopt()):
-            replay_id = adopted.id
+        replay_id = await self._replays.identify(ties, call.name)
+        if for_a_stranger and not replay_id:
+            call = replace(call, rebuilt=None)
         # Equal calls take turns, so that each gets the next of production's results.
         async with self._turns.setdefault((replay_id or str(arrived), identity), asyncio.Lock()):
             replay = await self._replays.find(replay_id) if replay_id else None
-            result, step, latency = await self._answer(call, identity, replay or Replay("", ()))
+            result, step, latency = await self._answer(request, call, identity, replay or Replay("", ()))
             if replay:
                 await self._replays.add(replay, Taken(step, identity, arrived))
         self._count(step.origin if replay else None)
         # A recorded result takes as long as it took production, or the candidate would seem the faster.
         await asyncio.sleep(arrived + latency - time.time())
-        return self._respond(call, result)
+        return self._respond(call, result, prefix)
 
-    async def _answer(self, call: Call, identity: str, replay: Replay) -> tuple[ToolResult, Step, float]:
+    async def _answer(
+        self, request: Request, call: Call, identity: str, replay: Replay
+    ) -> tuple[ToolResult, Step, float]:
         settings, mcp = self.settings, bool(call.method)
         hinted: frozenset[str] = frozenset()
         if mcp and call.rebuilt and settings.trust_read_only_hints:
@@ -117,16 +145,18 @@ class Listener:
                 entry = RecordedStep(made, recording.no_answer(mcp=mcp))
         if entry:
             return entry.result, Step(made, entry.result.text, origin), entry.latency
-        if tool.stand_in is None:
-            result = results.failure(HTTPStatus.FORBIDDEN, _REFUSAL, mcp=mcp)
-        else:
+        if tool.stand_in is not None:
             result = results.stand_in(tool.stand_in, mcp=mcp)
+        elif mcp:
+            result = results.failure(HTTPStatus.FORBIDDEN, REFUSAL, mcp=True)
+        else:
+            result = refusal(request.headers)
         return result, Step(made, result.text, origin, stand_in=True), 0
 
     async def _pass_on(self, call: Call) -> ToolResult:
         """An MCP message that calls no tool."""
         if call.rebuilt is None:
-            return ToolResult(200, outcome={"error": {"code": _METHOD_NOT_FOUND, "message": _REFUSAL}})
+            return ToolResult(200, outcome={"error": {"code": _METHOD_NOT_FOUND, "message": REFUSAL}})
         return results.from_response(await self._send(call.rebuilt), mcp=False) or recording.no_answer(
             mcp=False
         )
@@ -139,18 +169,18 @@ class Listener:
         except ValueError:
             raise web.HTTPBadRequest(text="A header cannot be sent on.\n") from None
 
-    def _respond(self, call: Call, result: ToolResult) -> web.Response:
+    def _respond(self, call: Call, result: ToolResult, prefix: str) -> web.Response:
         if result.outcome is not None:
             outcome = dict(result.outcome)
             if "result" in outcome:
                 # Clients of the 2026 protocol require it, and earlier ones ignore it.
                 outcome["result"] = {"resultType": "complete", **fields(outcome["result"])}
             return web.json_response({"jsonrpc": "2.0", "id": call.id, **outcome}, status=result.status)
-        headers = [
-            (name, self._local(value) if name.lower() == "location" else value)
+        headers = tuple(
+            (name, prefix + self._local(value) if name.lower() == "location" else value)
             for name, value in result.headers
-        ]
-        return web.Response(status=result.status, headers=headers, body=result.body)
+        )
+        return response_of(replace(result, headers=headers))
 
     def _local(self, location: str) -> str:
         """A client that followed a redirect to the real server would repeat its write there."""

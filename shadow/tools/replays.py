@@ -6,7 +6,7 @@ Each sending of a sample to a candidate is a replay with an id of its own, which
 import asyncio
 import secrets
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Protocol
@@ -15,6 +15,7 @@ from pydantic import TypeAdapter
 
 from judges import Step
 from sampler import Response
+from sampler.tools import baggage
 from shadow.core.retry import retry_forever
 from shadow.core.skips import Skip, SkipReason
 from shadow.storage.tool_calls import replay_steps
@@ -48,14 +49,20 @@ class Replay:
 Send = Callable[[str], Awaitable[Response]]
 
 
-class Replays(Protocol):
+class Player(Protocol):
+    """What a candidate needs of the gateway."""
+
     async def play(self, replay: Replay, send: Send) -> tuple[Response, tuple[Step, ...]]:
         """Returns the candidate's response with all of its steps. Raises Skip if some may be missing."""
 
+
+class Replays(Player, Protocol):
+    """What a listener needs as well."""
+
     async def find(self, replay_id: str) -> Replay | None: ...
 
-    async def adopt(self) -> Replay | None:
-        """Notes a call that names no replay. Returns its replay, if only one can have made it."""
+    async def identify(self, ties: Mapping[str, str], name: str) -> str | None:
+        """Notes a call to the tool `name`. Returns the id of the replay that it names or must be of."""
 
     async def add(self, replay: Replay, taken: Taken) -> None: ...
 
@@ -96,12 +103,15 @@ class InMemory:
     async def find(self, replay_id: str) -> Replay | None:
         return self._open.get(replay_id)
 
-    async def adopt(self) -> Replay | None:
+    async def identify(self, ties: Mapping[str, str], name: str) -> str | None:
+        # A call that names a sample is production's, at the wrong address.
+        if ties:
+            return ties.get(baggage.REPLAY)
         if self._alone is None:
             self._spoiled.update(self._open.values())
-        else:
-            self._drop_their_ties.add(self._alone.candidate)
-        return self._alone
+            return None
+        self._drop_their_ties.add(self._alone.candidate)
+        return self._alone.id
 
     async def add(self, replay: Replay, taken: Taken) -> None:
         replay.taken.append(taken)
@@ -161,10 +171,11 @@ class InStore:
         taken = [_TAKEN.validate_json(row.step) for row in rows if row.step]
         return Replay(rows[0].sample, recording, id=replay_id, taken=taken)
 
-    async def adopt(self) -> Replay | None:
-        """Any evaluator's replay may have made the call, so it only spoils those that are open."""
-        await self._write(Replay("", (), id=_UNTIED), time.time(), "")
-        return None
+    async def identify(self, ties: Mapping[str, str], name: str) -> str | None:
+        """Any evaluator's replay may have made an untied call, so it only spoils those that are open."""
+        if not ties:
+            await self._write(Replay("", (), id=_UNTIED), time.time(), "")
+        return ties.get(baggage.REPLAY)
 
     async def add(self, replay: Replay, taken: Taken) -> None:
         await self._write(replay, taken.at, _TAKEN.dump_json(taken).decode())

@@ -85,7 +85,12 @@ def failure(status: HTTPStatus, message: str, *, mcp: bool) -> ToolResult:
         return ToolResult(
             200, outcome={"result": {"content": [{"type": "text", "text": message}], "isError": True}}
         )
-    return from_text(f"HTTP {status.value}: {json.dumps({'error': message})}", mcp=False)
+    return from_text(f"HTTP {status.value}: {json.dumps(error_body(message))}", mcp=False)
+
+
+def error_body(message: str) -> Object:
+    """Make an error with the fields that the SDKs of Stripe, OpenAI, Anthropic, Google and Slack read."""
+    return {"ok": False, "error": {"type": "shadow_error", "code": "shadow_run", "message": message}}
 
 
 def _mcp_text(outcome: Object) -> str:

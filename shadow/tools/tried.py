@@ -1,0 +1,87 @@
+"""Counts the calls that a sealed candidate was refused, under names that hold no id or secret."""
+
+import re
+import threading
+from dataclasses import dataclass, replace
+from enum import StrEnum, auto
+
+from sampler import route_of
+from shadow.config.reach import Destination
+
+# A candidate's list holds this many routes. Past that, a host's further routes are counted together.
+MAX_ROUTES = 100
+_MAX_HOSTS = 50
+_METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
+# A part of a host's name that is this long and mixes digits with letters is an account's id, or a secret.
+_GENERATED_LABEL = re.compile(r"(?=.*\d)(?=.*[a-z])[a-z0-9]{20,}|.{40,}")
+
+
+class Obstacle(StrEnum):
+    """Why a call did not pass."""
+
+    UNDECLARED = auto()
+    # The host is allowed, but the call would run a provider's hosted tool, or is not to a model.
+    HOSTED_TOOL = auto()
+    NOT_A_MODEL = auto()
+    # The client does not trust the gateway's certificates.
+    UNTRUSTED = auto()
+    NOT_HTTP = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Tried:
+    """The refused calls on one route. `route` is a method and a path, or empty if none was read."""
+
+    candidate: str
+    scheme: str
+    host: str
+    port: int
+    route: str
+    obstacle: str
+    calls: int = 0
+    # Those of the calls that were a step of some replay. The rest came in the background.
+    in_replays: int = 0
+
+    @property
+    def destination(self) -> Destination:
+        return Destination(self.host, self.port)
+
+
+def route_name(method: str, path: str) -> str:
+    """Returns a method and a path, with a star for whatever is not a common word."""
+    return f"{method if method in _METHODS else '*'} {route_of(path.encode(errors='replace'))}"
+
+
+def host_name(host: str) -> str:
+    """Returns the host, with a star for everything up to the last part that looks generated."""
+    labels = host.split(".")
+    generated = [position for position, label in enumerate(labels) if _GENERATED_LABEL.fullmatch(label)]
+    return ".".join(["*", *labels[generated[-1] + 1 :]]) if generated else host
+
+
+class TriedRoutes:
+    """A bounded tally, which any thread may read."""
+
+    def __init__(self) -> None:
+        self._counts: dict[Tried, tuple[int, int]] = {}
+        self._lock = threading.Lock()
+
+    def count(self, tried: Tried, *, in_replay: bool) -> bool:
+        """Counts one call. Returns whether it is the first of its host and obstacle."""
+        with self._lock:
+            hosts = {(known.destination, known.obstacle) for known in self._counts}
+            is_new = (tried.destination, tried.obstacle) not in hosts
+            if is_new and len(hosts) >= _MAX_HOSTS:
+                return False
+            if tried not in self._counts and len(self._counts) >= MAX_ROUTES:
+                tried = replace(tried, route="")
+            calls, in_replays = self._counts.get(tried, (0, 0))
+            self._counts[tried] = calls + 1, in_replays + in_replay
+            return is_new
+
+    def all(self) -> list[Tried]:
+        with self._lock:
+            return [
+                replace(tried, calls=calls, in_replays=in_replays)
+                for tried, (calls, in_replays) in self._counts.items()
+            ]
