@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-fast docs lint drills bench simulate agreement lock
+.PHONY: install demo test test-fast test-frameworks docs lint drills bench simulate agreement lock
 
 install: .venv/.installed
 
@@ -21,6 +21,10 @@ test: install
 
 test-fast: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow"
+
+# ONLY="langgraph or adk" picks some of them.
+test-frameworks: install
+	$(BIN)/pytest tests/frameworks -k "$(ONLY)"
 
 docs: install
 	$(BIN)/python docs/generate.py
