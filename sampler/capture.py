@@ -13,16 +13,23 @@ from aiohttp import web
 from sampler import codec
 from sampler.codec import Packed, Wire
 from sampler.counters import Counters
+from sampler.decision import Decision, Selector
 from sampler.headers import RawHeaders
 from sampler.messages import Drop, Ending, Sample
-from sampler.sampling import Ceiling, Policy, digest
+from sampler.routes import Body, Route
+from sampler.sampling import Policy, digest
 from sampler.sanitizer import Sanitizer
 from sampler.settings import ProductionSettings, ProxySettings, SamplingSettings
 from sampler.unsampled import UnsampledRoutes
 
 _Body = bytes | bytearray
 
+# Looking a member up on its enum would add to the cost of every request.
+_UNREAD = Body.UNREAD
 _MAX_ARRIVALS = 256
+# A key that a stream issues is looked for in this many of its first chunks, and again at its end.
+_EARLY_CHUNKS = 3
+_EARLY_SIZE = 64 * 1024
 # Each open capture is charged this many bytes of memory in addition to its bodies.
 _OVERHEAD = 2048
 # Finished captures are packed in batches, which costs less. If each were packed between two requests, packing
@@ -31,7 +38,10 @@ _BATCH_SECONDS = 0.02
 _BATCH_SIZE = 512 * 1024
 # The official clients hang up on these events, often before the end of the body has reached them.
 _LAST_EVENT = re.compile(
-    rb'^data: ?\[DONE\]|"type": ?"(message_stop|response\.(completed|incomplete|failed))"', re.M
+    rb'^data: ?\[DONE\]|"type": ?"(message_stop|response\.(completed|incomplete|failed))"'
+    rb'|"type": ?"RUN_(FINISHED|ERROR)"|"final": ?true'
+    rb'|"state": ?"TASK_STATE_(COMPLETED|FAILED|REJECTED|INPUT_REQUIRED|AUTH_REQUIRED)"',
+    re.M,
 )
 
 
@@ -43,15 +53,17 @@ class Sampler:
     """
 
     def __init__(
-        self, deliver: Callable[[Packed], None], sanitizer: Sanitizer, counters: Counters, ceiling: Ceiling
+        self, deliver: Callable[[Packed], None], sanitizer: Sanitizer, counters: Counters, selector: Selector
     ) -> None:
         self.deliver = deliver
         self.sanitizer = sanitizer
         self.counters = counters
-        self.ceiling = ceiling
+        self.selector = selector
         # The open captures, oldest first. The dict serves as an ordered set.
         self.open: dict[Capture, None] = {}
         self.held_bytes = 0
+        # The captures that may yet prove not to be samples, oldest first.
+        self.undecided: dict[Capture, None] = {}
         self._finished: list[Capture] = []
         self._finished_size = 0
         self.ids = _random_ids()
@@ -65,9 +77,9 @@ class Sampler:
         # The limits are copied because every chunk is checked against them, and a settings model is slow to
         # read.
         self.max_sample_size, self.capture_size = int(limits.max_sample_size), int(limits.capture_size)
-        self._max_sample_age, self._per_minute = limits.max_sample_age, sampling.max_per_minute
+        self._max_sample_age = limits.max_sample_age
         self._batch_size = min(_BATCH_SIZE, self.capture_size // 8)
-        self.policy = Policy(sampling)
+        self.policy = self.selector.policy = Policy(sampling)
         self.unsampled = UnsampledRoutes()
         self._keeps_host = production.gets_client_host
         self._prefix = urlsplit(production.url or "").path.rstrip("/").encode()
@@ -76,33 +88,46 @@ class Sampler:
         """Count a request, and return a capture for it if it is or may become a sample."""
         self.counters.count("seen")
         policy, settings, method = self.policy, self.policy.settings, request.method
-        if not (
-            policy.covers(method, target) or (self._prefix and policy.covers(method, self._prefix + target))
-        ):
+        route = policy.routes.sampled(method, target)
+        if not route and self._prefix:
+            route = policy.routes.sampled(method, self._prefix + target)
+        if not route:
             self.unsampled.count(method, target)
             return None
-        key = request.headers.get(settings.session_header) if settings.session_header else None
+        named_key = (
+            settings.session_header and request.headers.get(settings.session_header)
+        ) or route.named_key
+        key = named_key or route.key
         session = digest(key) if key else None
-        # A session key in the body is known only once the body has arrived, so until then every request is
-        # captured.
-        undecided = bool(settings.session_path and settings.rate and not session)
-        if not (undecided or policy.takes(session)):
+        # On other routes only the body says what a request is and whose, so each is captured until then.
+        is_decided = route.body is _UNREAD and not policy.reads_every_body
+        if is_decided:
+            if not policy.takes(session):
+                return None
+        elif not settings.rate or (named_key and self._passes_over(named_key)):
             return None
         # A replay that was routed back to this proxy must not be sampled, or it would be replayed for ever.
         if "X-Shadow" in request.headers:
             return None
-        if undecided or self.admit(session):
-            host = request.headers.get("Host") if self._keeps_host else None
-            return Capture(self, method, target, headers, host, session, undecided)
-        return None
+        if is_decided and not self.selector.admit(session):
+            return None
+        host = request.headers.get("Host") if self._keeps_host else None
+        capture = Capture(self, method, target, headers, host)
+        if is_decided:
+            capture.decision.take(session)
+        else:
+            capture.await_body(route, named_key)
+        return capture
 
-    def admit(self, session: str | None) -> bool:
-        """Count a request that the sampling rate picked, and return whether the ceiling has room for it."""
-        self.counters.count("sampled")
-        if self._per_minute is None or self.ceiling.admits(session, self._per_minute, time.monotonic()):
-            return True
-        self.counters.count(Drop.CEILING)
-        return False
+    def _passes_over(self, named_key: str) -> bool:
+        """Return whether a session is known to be unsampled, whatever its request's body says."""
+        may_have_been_drawn = self.selector.ties_tools and self.policy.settings.session_response_path
+        return not (may_have_been_drawn or self.policy.takes(digest(named_key)))
+
+    def make_room(self) -> None:
+        """Drop the oldest undecided captures while memory is short, since most of them are not samples."""
+        while self.undecided and self.held_bytes > self.capture_size:
+            next(iter(self.undecided)).drop(Drop.CAPTURE_FULL)
 
     def finish(self, capture: "Capture", size: int) -> None:
         """Add a finished capture to the next batch.
@@ -147,14 +172,7 @@ class Capture:
     """
 
     def __init__(
-        self,
-        sampler: Sampler,
-        method: str,
-        target: bytes,
-        headers: RawHeaders,
-        host: str | None,
-        session: str | None,
-        undecided: bool,
+        self, sampler: Sampler, method: str, target: bytes, headers: RawHeaders, host: str | None
     ) -> None:
         self.id = next(sampler.ids)
         self.captured_at = time.time()
@@ -164,11 +182,15 @@ class Capture:
         self._method, self._target, self._headers = method, target, headers
         # A Host that is not ASCII could not be sent again in a replay.
         self._host = host if host and host.isascii() else None
-        self._session, self._undecided = session, undecided
+        self.decision = Decision(sampler.selector, self._on_decision)
+        # The route and the key in the request's head, for as long as the body is still to be read.
+        self._unread: tuple[Route, str | None] | None = None
+        self._is_closed = False
         self._request: _Body = b""
         self._response: _Body = b""
         self._request_complete = False
         self._status = 0
+        self._response_headers: RawHeaders = []
         self._arrivals: list[tuple[int, float]] = []
         self._ending: Ending | None = None
         self._size = _OVERHEAD
@@ -176,15 +198,31 @@ class Capture:
         sampler.open[self] = None
         sampler.held_bytes += _OVERHEAD
 
+    @property
+    def awaits_body(self) -> bool:
+        return self._unread is not None
+
+    def await_body(self, route: Route, named_key: str | None) -> None:
+        """Leave the decision until the request's body has arrived."""
+        self._unread = route, named_key
+        self._sampler.undecided[self] = None
+
+    def read_request(self, body: _Body) -> None:
+        """Give the decision the request's whole body, unless it has had that."""
+        if self._unread:
+            (route, named_key), self._unread = self._unread, None
+            turn = self._sampler.policy.turn_in(route, named_key, body, _encoding(self._headers))
+            if turn is None and route.body is Body.ONLY_ADK:
+                self._sampler.unsampled.count(self._method, self._target)
+            self.decision.read_request(turn)
+
     def request_data(self, data: bytes, *, last: bool) -> None:
         if not self._reserve(len(data)):
             return
         self._request = _appended(self._request, data) if self._request else data
         self._request_complete = last
-        if last and self._undecided:
-            self._session = self._sampler.policy.session_in(self._request)
-            if not self._decide():
-                self._release()
+        if last:
+            self.read_request(self._request)
 
     def response_start(self, status: int, headers: RawHeaders) -> None:
         self._status, self._response_headers = status, headers
@@ -195,6 +233,10 @@ class Capture:
             self._latency = time.perf_counter() - self._started
             if len(self._arrivals) < _MAX_ARRIVALS:
                 self._arrivals.append((len(self._response), self._latency))
+            is_early = len(self._arrivals) <= _EARLY_CHUNKS and len(self._response) <= _EARLY_SIZE
+            if is_early and self.decision.awaits_key and (key := self._issued()):
+                self.decision.read_response(key)
+                self._release_if_unwanted()
 
     def response_end(self, ending: Ending) -> None:
         self._ending, self._latency = ending, time.perf_counter() - self._started
@@ -212,7 +254,10 @@ class Capture:
             self.drop(Drop.REQUEST_INCOMPLETE)
         else:
             self._ending = ending
-            self._sampler.finish(self, self._size)
+            self._read_response()
+            self._is_closed = True
+            if self.decision.is_taken and self._is_open:
+                self._sampler.finish(self, self._size)
 
     def deliver(self) -> None:
         """Hand the sample to the sampler's `deliver`, unless it was dropped while it waited in its batch."""
@@ -222,9 +267,15 @@ class Capture:
 
     def drop(self, reason: Drop) -> None:
         """Discard the capture, and count the reason if the request counts as a sample."""
-        if self._decide():
-            self._sampler.counters.count(reason)
-        self._release()
+        # The rest of the conversation is still followed, so that its turns are counted too.
+        self._is_closed = False
+        self.read_request(self._request)
+        self._read_response()
+        self.decision.give_up()
+        if self._is_open:
+            if self.decision.is_taken:
+                self._sampler.counters.count(reason)
+            self._release()
 
     def _pack(self) -> Packed:
         """Return what `codec.pack` would make of this sample.
@@ -232,7 +283,7 @@ class Capture:
         No `Sample` is built on the way, because that would double a capture's cost.
         """
         scrubber, salt = self._sampler.sanitizer.scrubber, self._sampler.sanitizer.salt
-        request, response, session = self._request, self._response, self._session
+        request, response, session = self._request, self._response, self.decision.session
         if session and salt:
             session = salt.session(session)
         target = self._target.decode(errors="replace")
@@ -262,7 +313,7 @@ class Capture:
             "rebuilt": False,
             "agent_run": False,
             "repeats_within": 0.0,
-            "first_turn": False,
+            "first_turn": self.decision.is_first_turn,
         }
         head = orjson.dumps(fields)
         size = len(head) + len(request) + len(response)
@@ -271,12 +322,26 @@ class Capture:
         awaits_salt = bool(session and not salt)
         return Packed(Sample, session or self.id, self.captured_at, pieces, size, wire, awaits_salt)
 
-    def _decide(self) -> bool:
-        """Return whether this request counts as a sample, deciding now if that had waited for its body."""
-        if not self._undecided:
-            return True
-        self._undecided = False
-        return self._sampler.policy.takes(self._session) and self._sampler.admit(self._session)
+    def _issued(self) -> str | None:
+        encoding = _encoding(self._response_headers)
+        return self._sampler.policy.issued_in(self.decision.turn, self._response, encoding)
+
+    def _read_response(self) -> None:
+        """Give the decision the id that the response issued, if it wants one."""
+        if self._is_open and self.decision.awaits_response:
+            self.decision.read_response(self._issued())
+            self._release_if_unwanted()
+
+    def _on_decision(self) -> None:
+        self._release_if_unwanted()
+        if self.decision.is_taken:
+            self._sampler.undecided.pop(self, None)
+            if self._is_open and self._is_closed:
+                self._sampler.finish(self, self._size)
+
+    def _release_if_unwanted(self) -> None:
+        if self._is_open and self.decision.is_taken is False and not self.decision.awaits_key:
+            self._release()
 
     def _reserve(self, size: int) -> bool:
         """Account for `size` more bytes, dropping the capture at a limit. Return whether it is open."""
@@ -287,14 +352,23 @@ class Capture:
             if self._size - _OVERHEAD > sampler.max_sample_size:
                 self.drop(Drop.TOO_LARGE)
             elif sampler.held_bytes > sampler.capture_size:
-                self.drop(Drop.CAPTURE_FULL)
+                sampler.make_room()
+                if self._is_open and sampler.held_bytes > sampler.capture_size:
+                    self.drop(Drop.CAPTURE_FULL)
         return self._is_open
 
     def _release(self) -> None:
         self._is_open = False
         self._sampler.held_bytes -= self._size
         del self._sampler.open[self]
+        self._sampler.undecided.pop(self, None)
         self._request = self._response = b""
+
+
+def _encoding(headers: RawHeaders) -> str:
+    return b",".join(value for name, value in headers if name.lower() == b"content-encoding").decode(
+        "latin-1"
+    )
 
 
 def _appended(body: _Body, data: bytes) -> bytearray:

@@ -1,7 +1,7 @@
 """Undoes a body's Content-Encoding, within a bound on its size."""
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import brotli
 import zstandard
@@ -27,17 +27,29 @@ def decompress(content_encoding: str, body: bytes) -> bytes:
 
     Raises UnknownEncoding, TooLarge or Damaged.
     """
+    for layer in _layers(content_encoding, body, MAX_DECOMPRESSED + 1):
+        body = layer
+        if len(body) > MAX_DECOMPRESSED:
+            raise TooLarge(f"a body decompresses to over {MAX_DECOMPRESSED >> 20} MiB.")
+    return body
+
+
+def decompress_start(content_encoding: str, body: bytes, size: int) -> bytes:
+    """Decompress about the first `size` bytes of a body. Raises UnknownEncoding or Damaged."""
+    return [body, *_layers(content_encoding, body, size)][-1]
+
+
+def _layers(content_encoding: str, body: bytes, limit: int) -> Iterator[bytes]:
+    """Yield the body after each of its encodings is undone, cut at about `limit` bytes."""
     encodings = content_encoding.lower().replace(",", " ").split()
     if len(encodings) > _MAX_ENCODINGS or set(encodings) - _DECOMPRESSORS.keys():
         raise UnknownEncoding("a body's Content-Encoding is not gzip, deflate, br or zstd.")
     for encoding in reversed(encodings):
         try:
-            body = _DECOMPRESSORS[encoding](body, MAX_DECOMPRESSED + 1)
+            body = _DECOMPRESSORS[encoding](body, limit)
         except (zlib.error, brotli.error, zstandard.ZstdError):
             raise Damaged(f"the body is not valid {encoding}") from None
-        if len(body) > MAX_DECOMPRESSED:
-            raise TooLarge(f"a body decompresses to over {MAX_DECOMPRESSED >> 20} MiB.")
-    return body
+        yield body
 
 
 def _gunzip(body: bytes, limit: int) -> bytes:

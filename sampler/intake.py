@@ -1,15 +1,17 @@
 """Samples exchanges that were captured elsewhere, and sends them to the queue as the proxy does its own."""
 
 import time
+from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 
 from sampler import codec
 from sampler.codec import Packed
 from sampler.counters import Totals
-from sampler.messages import Drop, Headers, Sample
+from sampler.decision import Decision, Selector
+from sampler.messages import Drop, Sample
 from sampler.outbox import Outbox
-from sampler.queue import Queue
+from sampler.queue import LinkFeed, Queue
 from sampler.salt import Salt
 from sampler.sampling import Ceiling, Policy, digest
 from sampler.sanitizer import Sanitizer, without_header_credentials
@@ -20,6 +22,8 @@ _TIME_STEP = 0.001
 _MAX_SECONDS_AHEAD = 2
 # While two versions of production serve together, heartbeats name one until it has been quiet this long.
 _VERSION_QUIET_SECONDS = 120
+# Senders post in batches, so a turn may be reported well after the one that follows it.
+_LINK_WAIT_SECONDS = 30
 
 
 class Intake:
@@ -38,10 +42,15 @@ class Intake:
         queue: Queue,
         *,
         load_salt: Callable[[], Awaitable[Salt]],
+        link_feed: LinkFeed | None = None,
     ) -> None:
         self._queue = queue
         self._counters = Totals().counters()
-        self._ceiling = Ceiling()
+        self._selector = Selector(self._counters, Ceiling(), link_feed)
+        self._selector.links.wait_seconds = _LINK_WAIT_SECONDS
+        # The follow-ups that wait for their links, oldest first, with their sizes.
+        self._held: OrderedDict[Decision, int] = OrderedDict()
+        self._held_bytes = 0
         self._sanitizer = Sanitizer(self._counters, load_salt)
         self._outbox = Outbox(queue, self._counters, lambda: None, encode=self._sanitizer.encode)
         self._last_captured_at = 0.0
@@ -53,7 +62,8 @@ class Intake:
         self, production: ProductionSettings, proxy: ProxySettings, sampling: SamplingSettings
     ) -> None:
         """Apply new settings from the next sample on."""
-        self._limits, self._policy = proxy, Policy(sampling)
+        self._limits = proxy
+        self._policy = self._selector.policy = Policy(sampling)
         self._sanitizer.configure(sampling.secret_names)
         self._outbox.max_size = proxy.buffer_size
         self._outbox.heartbeat_interval = proxy.heartbeat or self._queue.heartbeat_interval
@@ -66,6 +76,7 @@ class Intake:
 
     async def stop(self) -> None:
         """Flush the buffer, under its deadline."""
+        await self._selector.links.stop(1)
         await self._outbox.flush(self._limits.flush_timeout)
 
     def covers(self, method: str, target: str) -> bool:
@@ -82,14 +93,44 @@ class Intake:
         The sample may still hold credentials. It is picked with its session, or else with its trace.
         """
         # A replay that was logged like production's traffic must not be sampled, or it would never end.
-        if _header(sample.request.headers, "x-shadow") is not None:
-            self.pass_over()
+        is_replay = any(name.lower() == "x-shadow" for name, _ in sample.request.headers)
+        turn = None if is_replay else self._policy.turn_of(sample.request, is_picked=is_sampled)
+        if not is_sampled or is_replay:
+            self._counters.count("seen")
+        if turn is None:
             return
-        session = sample.session or self._session_of(sample)
-        if not self._admit(sample.id, session or (digest(trace) if trace else None), is_sampled):
+        if sample.session:
+            if self._admit(sample.session, is_sampled):
+                self._queue_sample(sample)
             return
+
+        def on_decision() -> None:
+            self._held_bytes -= self._held.pop(decision, 0)
+            if decision.is_taken:
+                if decision.awaits_response:
+                    decision.read_response(self._policy.issued_by(turn, sample.response))
+                self._queue_sample(
+                    replace(sample, session=decision.session, first_turn=decision.is_first_turn)
+                )
+
+        # Drawing by name, and not at random, gives a repeat no second chance.
+        decision = Decision(self._selector, on_decision, digest(trace or sample.id), is_picked=is_sampled)
+        decision.read_request(turn)
+        if decision.awaits_key:
+            decision.read_response(self._policy.issued_by(turn, sample.response))
+        if decision.is_taken is None:
+            self._hold(decision, len(sample.request.body) + len(sample.response.body))
+
+    def _hold(self, decision: Decision, size: int) -> None:
+        """Account for a follow-up that waits, and decide the oldest at once while memory is short."""
+        self._held[decision] = size
+        self._held_bytes += size
+        while self._held_bytes > self._limits.capture_size:
+            next(iter(self._held)).give_up()
+
+    def _queue_sample(self, sample: Sample) -> None:
         version = sample.production_version or self._version
-        sample = replace(sample, captured_at=self._next_time(), production_version=version, session=session)
+        sample = replace(sample, captured_at=self._next_time(), production_version=version)
         packed = self._pack(sample)
         if packed.size > self._limits.max_sample_size:
             self._counters.count(Drop.TOO_LARGE)
@@ -102,7 +143,9 @@ class Intake:
 
         Otherwise, at a rate of 1%, each loss would weigh as much as a hundred. A repeat has the same `name`.
         """
-        if self._admit(name, digest(trace) if trace else None, is_sampled):
+        if not is_sampled:
+            self._counters.count("seen")
+        if self._admit(digest(trace or name), is_sampled):
             self._counters.count_drop(reason)
 
     def add_counts(self, seen: int, dropped: Mapping[Drop, int]) -> None:
@@ -112,24 +155,9 @@ class Intake:
             self._counters.count("sampled", count)
             self._counters.count(reason, count)
 
-    def _admit(self, name: str, group: str | None, is_sampled: bool) -> bool:
-        """Count a request, and return whether the rate picks it and the ceiling has room for it."""
-        if not is_sampled:
-            self._counters.count("seen")
-            # Drawing by name, and not at random, gives a repeat no second chance.
-            if not self._policy.takes(group or digest(name)):
-                return False
-        self._counters.count("sampled")
-        per_minute = self._policy.settings.max_per_minute
-        if per_minute is None or self._ceiling.admits(group, per_minute, time.monotonic()):
-            return True
-        self._counters.count(Drop.CEILING)
-        return False
-
-    def _session_of(self, sample: Sample) -> str | None:
-        name = self._policy.settings.session_header
-        key = _header(sample.request.headers, name.lower()) if name else None
-        return digest(key) if key else self._policy.session_in(sample.request.body)
+    def _admit(self, lot: str, is_sampled: bool) -> bool:
+        """Return whether the rate picks a request by this digest, and the ceiling has room for it."""
+        return (is_sampled or self._policy.takes(lot)) and self._selector.admit(lot)
 
     def _next_time(self) -> float:
         now = time.time()
@@ -151,7 +179,3 @@ class Intake:
         packed = codec.pack(sample, wire)
         packed.awaits_salt = bool(sample.session and not sample.salted)
         return packed
-
-
-def _header(headers: Headers, name: str) -> str | None:
-    return next((value for key, value in headers if key.lower() == name), None)

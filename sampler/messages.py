@@ -84,6 +84,11 @@ class Sample:
     first_turn: bool = False
 
     @property
+    def begins_chain(self) -> bool:
+        """Whether the session is only this response's id, which no later request need ever follow."""
+        return self.first_turn and self.request.target.partition("?")[0].rstrip("/").endswith("/responses")
+
+    @property
     def key(self) -> str:
         """The partition key. Messages with the same key stay in order on the queue."""
         return self.session or self.id

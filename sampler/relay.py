@@ -26,6 +26,9 @@ Observer = Callable[[web.BaseRequest, bytes, RawHeaders], Tap | None]
 # A screen may read the start of a body, and refuse the request, before any of it is sent on. It returns the
 # bytes that it read.
 Screen = Callable[[web.BaseRequest], Awaitable[bytes]]
+# A preparer may read the start of a request's body, and add to its headers, before either is sent on.
+# It returns the bytes that it read, or raises ClientFailed.
+Preparer = Callable[[web.BaseRequest, Tap | None, RawHeaders], Awaitable[bytes]]
 
 _MAX_LINE = 64 * 1024
 _MAX_HEADERS = 512
@@ -71,12 +74,14 @@ class Relay:
         observer: Observer,
         on_upgrade: Observer = lambda *_: None,
         screen: Screen | None = None,
+        prepare: Preparer | None = None,
     ) -> None:
         self._upstream = Upstream(target)
         self._limits = limits
         self._observer = observer
         self._on_upgrade = on_upgrade
         self._screen = screen
+        self._prepare = prepare
         self._open: dict[web.RequestHandler, Exchange] = {}
         self._next_warning_at = 0.0
         self.draining = False
@@ -150,6 +155,8 @@ class Relay:
         if self.draining:
             exchange.keep_alive = False
         try:
+            if self._prepare:
+                body += await self._prepare(request, tap, headers)
             if target != b"*":
                 target = upstream.prefix + target
             try:

@@ -10,6 +10,22 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ByteSize, Confi
 from sampler.hosts import expects_client_host
 
 MIB = 2**20
+DEFAULT_ROUTES = (
+    "*/chat/completions",
+    "*/responses",
+    "*/v1/messages",
+    "*:generateContent",
+    "*:streamGenerateContent",
+    "*/model/*/converse",
+    "*/model/*/converse-stream",
+    "*/runs/wait",
+    "*/runs/stream",
+    "/run",
+    "*/run_sse",
+    "*/message:send",
+    "*/message:stream",
+)
+SESSION_PLACEHOLDER = "{session}"
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
@@ -59,6 +75,16 @@ def _check_route(route: str) -> str:
     if not re.fullmatch(r"([A-Za-z]+ +|\* +)?[/*][^\s?]*", route):
         raise ValueError(f"{route!r} is not a route. Write it like /chat, /agents/*/run or GET /search")
     return route
+
+
+def _check_session_url(pattern: str) -> str:
+    before, placeholder, after = pattern.partition(SESSION_PLACEHOLDER)
+    if not (before and placeholder) or re.search(r"[{}*\s]|://", before + after):
+        raise ValueError(
+            f"{pattern!r} does not show where the key is. Write the part of the URL around it, without "
+            "stars, like /chats/{session} or chat_id={session}"
+        )
+    return pattern
 
 
 def _check_jmespath(path: str) -> str:
@@ -126,17 +152,11 @@ class SamplingSettings(Section):
     """The [sampling] section: which requests become samples, and how their sessions are recognised."""
 
     rate: float = Field(0.01, ge=0, le=1)
-    routes: tuple[Annotated[str, AfterValidator(_check_route)], ...] = (
-        "*/chat/completions",
-        "*/responses",
-        "*/v1/messages",
-        "*:generateContent",
-        "*:streamGenerateContent",
-        "*/model/*/converse",
-        "*/model/*/converse-stream",
-    )
+    routes: tuple[Annotated[str, AfterValidator(_check_route)], ...] = DEFAULT_ROUTES
     session_header: str | None = None
+    session_url: Annotated[str, AfterValidator(_check_session_url)] | None = None
     session_path: JsonPath | None = None
+    session_response_path: JsonPath | None = None
     max_per_minute: int | None = Field(None, ge=1)
     # Names of headers, query keys and fields that hold credentials, beyond those recognised by their names.
     secret_names: tuple[str, ...] = ()

@@ -4,14 +4,17 @@ import asyncio
 import socket
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
 from aiohttp import web
 
 from sampler.capture import Capture, Sampler
 from sampler.counters import Counters
+from sampler.decision import Selector
+from sampler.exchange import ClientFailed, Tap
 from sampler.headers import RawHeaders
 from sampler.outbox import Outbox
-from sampler.queue import Queue
+from sampler.queue import LinkFeed, Queue
 from sampler.relay import Relay
 from sampler.salt import Salt
 from sampler.sampling import Ceiling
@@ -19,6 +22,9 @@ from sampler.sanitizer import Sanitizer
 from sampler.settings import ProductionSettings, ProxySettings, SamplingSettings
 from sampler.tools import baggage
 from sampler.tools.recorder import Recorder
+
+# A body that takes longer than this to arrive is passed on as it comes, with its tool calls untied.
+_BODY_SECONDS = 1
 
 
 class Sidecar:
@@ -39,6 +45,7 @@ class Sidecar:
         recorder: Recorder | None = None,
         *,
         load_salt: Callable[[], Awaitable[Salt]],
+        link_feed: LinkFeed | None = None,
     ) -> None:
         self._queue = queue
         self._counters = counters
@@ -50,16 +57,14 @@ class Sidecar:
             encode=self._sanitizer.encode,
             unsampled_routes=lambda: self._sampler.unsampled.busiest(),
         )
-        self._sampler: Sampler = Sampler(self._outbox.put, self._sanitizer, counters, ceiling)
+        selector = Selector(counters, ceiling, link_feed, ties_tools=bool(recorder))
+        self._links = selector.links
+        self._sampler: Sampler = Sampler(self._outbox.put, self._sanitizer, counters, selector)
         self._recorder = recorder
         if recorder:
             recorder.outbox.encode = self._sanitizer.encode
             self._sampler.recorder = recorder.outbox.boot_id
-            self.relay = Relay(
-                production, proxy, self._watch_and_tie, lambda _, __, headers: baggage.tie(headers)
-            )
-        else:
-            self.relay = Relay(production, proxy, self._sampler.watch)
+        self.relay = Relay(production, proxy, self._sampler.watch, prepare=self._tie if recorder else None)
         self.configure(production, proxy, sampling)
 
     def configure(
@@ -76,12 +81,16 @@ class Sidecar:
 
     async def start(self, listener: socket.socket) -> None:
         self._outbox.start()
+        if self._recorder:
+            # A request whose tool calls must be tied cannot wait for the feed to be read.
+            self._links.start()
         await self.relay.start(listener)
 
     async def stop(self) -> None:
         """Drain open exchanges, then flush the buffer, each under its deadline."""
         deadline = time.monotonic() + self._limits.drain_timeout
         await self.relay.drain()
+        await self._links.stop(min(deadline - time.monotonic(), 2 * self._links.wait_seconds))
         self._sampler.abandon()
         last_steps = [self._outbox.flush(self._limits.flush_timeout)]
         if self._recorder:
@@ -90,13 +99,35 @@ class Sidecar:
             last_steps.append(self._recorder.stop(seconds_left))
         await asyncio.gather(*last_steps)
 
-    def _watch_and_tie(self, request: web.BaseRequest, target: bytes, headers: RawHeaders) -> Capture | None:
-        capture = self._sampler.watch(request, target, headers)
-        baggage.tie(headers, capture.id if capture else baggage.UNSAMPLED)
-        return capture
+    async def _tie(self, request: web.BaseRequest, tap: Tap | None, headers: RawHeaders) -> bytes:
+        """Name the request's sample in its baggage, first reading its body if the decision needs that."""
+        body, sample_id = b"", baggage.UNSAMPLED
+        if isinstance(tap, Capture):
+            if tap.awaits_body:
+                body = await _read_body(request, self._limits.max_sample_size)
+                if request.content.at_eof():
+                    tap.read_request(body)
+            tap.decision.forwarding()
+            if tap.decision.is_taken:
+                sample_id = tap.id
+        baggage.tie(headers, sample_id)
+        return body
 
     def publish_gauges(self) -> None:
         """Write the gauges whose values change too often to be written at each change."""
         self._counters.set("open_requests", self.relay.open_requests)
         self._counters.set("capture_bytes", self._sampler.held_bytes)
         self._outbox.publish_gauges()
+
+
+async def _read_body(request: web.BaseRequest, max_size: int) -> bytes:
+    """Read a request's body, or as much as comes promptly and fits in a sample. Raises ClientFailed."""
+    body = bytearray()
+    try:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_BODY_SECONDS):
+                while len(body) < max_size and not request.content.at_eof():
+                    body += await request.content.readany()
+    except (OSError, web.RequestPayloadError) as error:
+        raise ClientFailed from error
+    return bytes(body)

@@ -5,12 +5,6 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
-# These model APIs are sent the whole history each time, and name no conversation.
-STATELESS_ROUTE = re.compile(
-    r"(/chat/completions|/v1/messages|:generateContent|:streamGenerateContent|/converse(-stream)?"
-    r"|/runs/(wait|stream))/?$"
-)
-LANGGRAPH_THREAD = re.compile(r"/threads/([^/]+)/runs/(?:wait|stream)/?$")
 # A2A's JSON-RPC methods that poll, cancel, reconnect or manage, in versions 0.3 and 1.0.
 A2A_MANAGEMENT = re.compile(
     r"(tasks|agent)/.+|(Get|Cancel|SubscribeTo)Task|ListTasks|\w+PushNotificationConfigs?|GetExtendedAgentCard"
@@ -37,8 +31,14 @@ class Turn:
     issues: Issues = Issues.NOTHING
     is_first: bool = False
 
+    @property
+    def is_link(self) -> bool:
+        """Whether the turn begins or continues a chain of response ids."""
+        return self.issues is Issues.LINK
+
 
 ALONE = Turn()
+_CHAIN_START = Turn(issues=Issues.LINK, is_first=True)
 
 
 def responses_turn(request: Any) -> Turn:
@@ -47,9 +47,7 @@ def responses_turn(request: Any) -> Turn:
         return Turn(key)
     if follows := _text(request, "previous_response_id"):
         return Turn(follows=follows, issues=Issues.LINK)
-    if _member(request, "store") is False:
-        return ALONE
-    return Turn(issues=Issues.LINK, is_first=True)
+    return _CHAIN_START
 
 
 def agent_turn(request: Any) -> Turn | None:

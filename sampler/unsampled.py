@@ -4,6 +4,8 @@ import re
 from collections import Counter
 from importlib.resources import files
 
+from sampler.routes import is_management
+
 # Between two heartbeats only this many different targets are counted, which bounds the work of naming them.
 _MAX_TARGETS = 128
 _MAX_PATH_LENGTH = 256
@@ -37,7 +39,8 @@ class UnsampledRoutes:
     def busiest(self) -> dict[str, int]:
         """Return the busiest routes, written as in `sampling.routes`, with the requests counted on each."""
         for (method, path), count in self._paths.items():
-            self._routes[f"{method} {route_of(path)}"] += count
+            if not is_management(method, path):
+                self._routes[f"{method} {route_of(path)}"] += count
         self._paths.clear()
         if len(self._routes) > _MAX_ROUTES:
             self._routes = Counter(dict(self._routes.most_common(_MAX_ROUTES // 2)))

@@ -66,24 +66,42 @@ class Linker:
         self._requests: dict[str, tuple[float, str]] = {}
         # Exchanges that several conversations have had, such as a greeting and its reply.
         self._common_exchanges: set[str] = set()
+        # For each session that a pair with a thread named: its conversation, and its label as a repeat.
+        self._chains: dict[str, tuple[_Conversation, str]] = {}
         self._conversations_started = 0
         # The turns whose previous turn was in the sample, minus those whose previous turn was not.
         self._found_minus_missed = 0
 
     def linked(self, pairs: Pairs, threads: Labels) -> Pairs:
-        """Gives a session to each pair that has a thread instead. A repeat gets its original's."""
+        """Gives a session to each pair that has a thread. A repeat gets its original's.
+
+        A pair with both begins a chain of response ids. Its client may follow that, or resend its history,
+        or never return, so it is linked by its thread, and the pairs with its session join it.
+        """
         times, sessions = pairs.captured_at, pairs.sessions
         merged, apart = sessions.copy(), sessions.copy()
-        for row in np.flatnonzero((sessions == "") & (threads != "")).tolist():
-            time, thread = float(times[row]), Thread.decode(threads[row])
-            apart[row] = self._conversation_of(thread, time)
-            merged[row] = self._original_of(thread.request, time, apart[row])
+        has_thread, has_session = threads != "", sessions != ""
+        has_chains = bool(self._chains) or bool((has_thread & has_session).any())
+        for row in np.flatnonzero(has_thread | (has_session & has_chains)).tolist():
+            time, session = float(times[row]), sessions[row]
+            if threads[row]:
+                thread = Thread.decode(threads[row])
+                conversation = self._conversation_of(thread, time)
+                apart[row] = conversation.label
+                merged[row] = self._original_of(thread.request, time, conversation.label)
+                if session:
+                    self._chains[session] = conversation, merged[row]
+            elif session in self._chains:
+                conversation, label = self._chains[session]
+                if self._is_open(conversation, time):
+                    conversation.last_at = time
+                    merged[row], apart[row] = label, conversation.label
         if len(times):
             self._forget_before(float(times[-1]))
         return replace(pairs, sessions=merged, repeats_apart=None if (merged == apart).all() else apart)
 
-    def _conversation_of(self, thread: Thread, time: float) -> str:
-        """Adds a turn to the conversation that it continues, or to a new one, and returns the label."""
+    def _conversation_of(self, thread: Thread, time: float) -> _Conversation:
+        """Adds a turn to the conversation that it continues, or to a new one, and returns that."""
         conversation = self._continued_by(thread, time)
         if thread.previous and thread.previous not in self._common_exchanges:
             found = conversation is not None and conversation.last_turn.exchange == thread.previous
@@ -99,7 +117,7 @@ class Linker:
         if thread.opening:
             self._conversations[thread.opening, ""] = conversation
             self._conversations[thread.opening, thread.exchange] = conversation
-        return conversation.label
+        return conversation
 
     def _continued_by(self, thread: Thread, time: float) -> _Conversation | None:
         """Returns the open conversation that this turn continues, or None."""
@@ -139,6 +157,9 @@ class Linker:
             key: conversation
             for key, conversation in self._conversations.items()
             if self._is_open(conversation, time)
+        }
+        self._chains = {
+            session: chain for session, chain in self._chains.items() if self._is_open(chain[0], time)
         }
         self._common_exchanges = {
             exchange for exchange in self._common_exchanges if ("", exchange) in self._conversations

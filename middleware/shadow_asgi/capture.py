@@ -4,16 +4,19 @@ import re
 import time
 
 from shadow_asgi.asgi import Message, RawHeaders, Receive, Scope, Send, header
-from shadow_asgi.exchanges import MAX_SAMPLE_SIZE, Drop, Exchange
+from shadow_asgi.exchanges import MAX_SAMPLE_SIZE, Drop, Exchange, decompressed
 from shadow_asgi.outbox import Outbox
-from shadow_asgi.sampling import target_of
+from shadow_asgi.sampling import Choice, target_of
 
 # Each exchange is charged this many bytes of memory in addition to its headers and bodies.
 _OVERHEAD = 2048
 _HEADER_OVERHEAD = 128
 # The official clients hang up on these events, often before the app has ended the body.
 _LAST_EVENT = re.compile(
-    rb'^data: ?\[DONE\]|"type": ?"(message_stop|response\.(completed|incomplete|failed))"', re.M
+    rb'^data: ?\[DONE\]|"type": ?"(message_stop|response\.(completed|incomplete|failed))"'
+    rb'|"type": ?"RUN_(FINISHED|ERROR)"|"final": ?true'
+    rb'|"state": ?"TASK_STATE_(COMPLETED|FAILED|REJECTED|INPUT_REQUIRED|AUTH_REQUIRED)"',
+    re.M,
 )
 
 
@@ -23,13 +26,12 @@ class Capture:
     Once the capture is finished or dropped it ignores all further messages, and the exchange itself goes on.
     """
 
-    def __init__(
-        self, scope: Scope, receive: Receive, send: Send, session: bytes | None, outbox: Outbox
-    ) -> None:
+    def __init__(self, scope: Scope, receive: Receive, send: Send, choice: Choice, outbox: Outbox) -> None:
         self._receive, self._send, self._outbox = receive, send, outbox
         self._started = time.perf_counter()
         headers = tuple(scope["headers"])
-        self._exchange = Exchange(scope["method"], target_of(scope), headers, session)
+        self._exchange = Exchange(scope["method"], target_of(scope), headers, choice.policy.session_of(scope))
+        self._choice = choice
         self._is_open = True
         self._has_response = False
         # An app need not read a request that has no body.
@@ -41,6 +43,8 @@ class Capture:
         if message["type"] == "http.request":
             self._append(self._exchange.request_body, message)
             self._has_whole_request = not message.get("more_body")
+            if self._has_whole_request:
+                self._choose(has_response=False)
         elif message["type"] == "http.disconnect":
             self.client_left()
         return message
@@ -111,18 +115,45 @@ class Capture:
     def _finish(self, *, is_complete: bool) -> None:
         if not self._has_whole_request:
             self._drop(Drop.REQUEST_INCOMPLETE)
-        elif self._is_open:
+        self._choose(has_response=True)
+        if self._is_open:
             self._is_open = False
+            if self._choice.is_taken is None:
+                # The listener decides on this exchange, and so counts it too.
+                self._exchange.is_sampled = False
+                self._outbox.seen -= 1
             self._exchange.is_complete = is_complete
             self._exchange.latency = time.perf_counter() - self._started
             self._outbox.put(self._exchange)
 
+    def _choose(self, *, has_response: bool) -> None:
+        """Shows an undecided choice the bodies, and lets go of an exchange that is not a sample."""
+        exchange, choice = self._exchange, self._choice
+        if self._is_open and choice.is_taken is None:
+            choice.read_request(_plain(exchange.request_body, exchange.request_headers))
+            if has_response:
+                choice.read_response(_plain(exchange.response_body, exchange.response_headers))
+            if choice.is_taken is False:
+                self._release(None)
+
     def _drop(self, reason: Drop) -> None:
         if self._is_open:
-            self._is_open = False
-            self._exchange.request_body.clear()
-            self._exchange.response_body.clear()
-            self._outbox.release(self._exchange, reason)
+            self._release(reason if self._choice.counts_as_lost() else None)
+
+    def _release(self, reason: Drop | None) -> None:
+        self._is_open = False
+        self._exchange.request_body.clear()
+        self._exchange.response_body.clear()
+        self._outbox.release(self._exchange, reason)
+
+
+def _plain(body: bytearray, headers: RawHeaders) -> bytes | bytearray:
+    """Returns a body without its Content-Encoding, or nothing if that cannot be undone."""
+    encoding = header(headers, b"content-encoding")
+    try:
+        return decompressed(bytes(body), encoding.decode("latin-1").lower()) if encoding else body
+    except ValueError:
+        return b""
 
 
 def _size_of(headers: RawHeaders) -> int:

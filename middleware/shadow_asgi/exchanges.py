@@ -46,6 +46,8 @@ class Exchange:
     response_body: bytearray = field(default_factory=bytearray)
     is_complete: bool = True
     latency: float = 0
+    # This is False for a turn of a chain, which the listener takes only if it took the turn before.
+    is_sampled: bool = True
     # The bytes of memory that the exchange is charged.
     size: int = 0
 
@@ -73,7 +75,7 @@ class Encoder:
             "latency": exchange.latency,
             "session": exchange.session.decode(errors="replace") if exchange.session else None,
             "production_version": self._version,
-            "sampled": True,
+            "sampled": exchange.is_sampled,
             "credentials_removed": changed,
         }
         request = {"method": exchange.method, "path": target, "headers": request_headers}
@@ -100,7 +102,7 @@ def _clean(
     for values in headers.values():
         cleaned_values = [credentials.removed_from(value.encode(), is_error=is_error) for value in values]
         values[:] = [value.decode(errors="replace") for value in cleaned_values]
-    plain = _decompressed(body, ",".join(headers.get("content-encoding", [])).lower())
+    plain = decompressed(body, ",".join(headers.get("content-encoding", [])).lower())
     cleaned = credentials.removed_from(plain, is_error=is_error)
     if cleaned == plain:
         return body, False
@@ -108,7 +110,8 @@ def _clean(
     return cleaned, True
 
 
-def _decompressed(body: bytes, encoding: str) -> bytes:
+def decompressed(body: bytes, encoding: str) -> bytes:
+    """Undoes gzip or deflate. Raises ValueError for any other encoding, or a body that is too large."""
     if encoding in ("", "identity"):
         return body
     # These window bits accept both gzip and deflate, by their headers.

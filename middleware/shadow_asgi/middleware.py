@@ -8,7 +8,7 @@ from shadow_asgi.capture import Capture
 from shadow_asgi.exchanges import Encoder
 from shadow_asgi.listener import Listener
 from shadow_asgi.outbox import Outbox, log
-from shadow_asgi.sampling import DEFAULT_ROUTES, Policy
+from shadow_asgi.sampling import DEFAULT_ROUTES, Choice, Policy
 
 
 class ShadowMiddleware:
@@ -48,8 +48,8 @@ class ShadowMiddleware:
         if self._is_on and scope["type"] == "http":
             outbox = self._own_outbox()
             outbox.seen += 1
-            if self._policy.takes(scope):
-                await self._capture(scope, receive, send, outbox)
+            if choice := self._policy.choose(scope):
+                await self._capture(scope, receive, send, choice, outbox)
                 return
         elif scope["type"] == "lifespan":
             send = self._closing_at_shutdown(send)
@@ -75,8 +75,10 @@ class ShadowMiddleware:
             self._outbox.start()
         return self._outbox
 
-    async def _capture(self, scope: Scope, receive: Receive, send: Send, outbox: Outbox) -> None:
-        capture = Capture(scope, receive, send, self._policy.session_of(scope), outbox)
+    async def _capture(
+        self, scope: Scope, receive: Receive, send: Send, choice: Choice, outbox: Outbox
+    ) -> None:
+        capture = Capture(scope, receive, send, choice, outbox)
         try:
             await self.app(scope, capture.receive, capture.send)
         except Exception:

@@ -121,7 +121,8 @@ class Outbox:
 
     def _next_report(self) -> bytes | None:
         """Returns what was seen and dropped since the last report, or None if nothing was."""
-        seen = self.seen - self._reported_seen
+        # `seen` falls when an exchange is left to the listener, which then counts it.
+        seen = max(0, self.seen - self._reported_seen)
         self._reported_seen += seen
         with self._lock:
             dropped, self._dropped = self._dropped, Counter()

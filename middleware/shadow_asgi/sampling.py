@@ -4,9 +4,12 @@ import hashlib
 import random
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from urllib.parse import quote
 
+from shadow_asgi import protocols
 from shadow_asgi.asgi import Scope, header
+from shadow_asgi.protocols import Elsewhere
 
 DEFAULT_ROUTES = (
     "*/chat/completions",
@@ -16,6 +19,12 @@ DEFAULT_ROUTES = (
     "*:streamGenerateContent",
     "*/model/*/converse",
     "*/model/*/converse-stream",
+    "*/runs/wait",
+    "*/runs/stream",
+    "/run",
+    "*/run_sse",
+    "*/message:send",
+    "*/message:stream",
 )
 
 _ROUTE = re.compile(r"([A-Za-z]+ +|\* +)?[/*][^\s?]*")
@@ -32,23 +41,71 @@ class Policy:
             raise ValueError(f"rate: {rate!r} is not a share. Write a number from 0 to 1, such as 0.01.")
         self._rate = rate
         self._routes = _compile_routes([routes] if isinstance(routes, str) else routes)
+        self._has_default_routes = tuple(routes) == DEFAULT_ROUTES
         self._session_header = session_header.lower().encode() if session_header else None
 
     def session_of(self, scope: Scope) -> bytes | None:
         """Returns the request's session key, or None if it has none."""
         return header(scope["headers"], self._session_header) if self._session_header else None
 
-    def takes(self, scope: Scope) -> bool:
-        """Returns whether the request is sampled. Every process and proxy takes the same sessions."""
-        session = self.session_of(scope)
-        if session:
-            draw = int(hashlib.blake2b(session, digest_size=16).hexdigest()[:13], 16) / 16**13
-        else:
-            draw = _RANDOM.random()
-        if draw >= self._rate or not self._routes.fullmatch(f"{scope['method']} {path_of(scope)}"):
-            return False
+    def choose(self, scope: Scope) -> "Choice | None":
+        """Returns the choice on a request that is or may become a sample, and otherwise None."""
+        path = path_of(scope)
+        if not self._routes.fullmatch(f"{scope['method']} {path}"):
+            return None
         # A replay must not be sampled, or it would be replayed for ever.
-        return header(scope["headers"], b"x-shadow") is None
+        if header(scope["headers"], b"x-shadow") is not None:
+            return None
+        path = path.removesuffix("/")
+        only_adk = path == "/run" and self._has_default_routes
+        key = self.session_of(scope) or protocols.key_in_path(path)
+        if not self._rate or (key and not self.takes(key)):
+            return None
+        if only_adk or not (key or protocols.BODY_NAMES_NOTHING.search(path)):
+            return Choice(self, None, key, only_adk, is_responses=path.endswith("/responses"))
+        return Choice(self, True) if key or self.takes(None) else None
+
+    def takes(self, key: bytes | None) -> bool:
+        """Returns whether the rate picks a session, as every process and proxy would, or draws at random."""
+        if key:
+            return int(hashlib.blake2b(key, digest_size=16).hexdigest()[:13], 16) / 16**13 < self._rate
+        return _RANDOM.random() < self._rate
+
+
+@dataclass(slots=True)
+class Choice:
+    """Whether one exchange is a sample. `is_taken` is None while that depends on a body."""
+
+    policy: Policy
+    is_taken: bool | None
+    key: bytes | None = None
+    only_adk: bool = False
+    is_responses: bool = False
+    # Where the request left the key to be found, if not in itself.
+    elsewhere: Elsewhere | None = None
+
+    def read_request(self, body: bytes | bytearray) -> None:
+        if self.is_taken is not None or self.elsewhere:
+            return
+        if self.is_responses:
+            found = protocols.key_in_responses_request(body)
+        else:
+            found = protocols.key_in_request(body, only_adk=self.only_adk)
+        if isinstance(found, Elsewhere):
+            self.elsewhere = found
+        elif self.only_adk and not found:
+            self.is_taken = False
+        else:
+            self.is_taken = self.policy.takes(self.key or found)
+
+    def read_response(self, body: bytes | bytearray) -> None:
+        """Decides, unless the exchange continues a chain: only the listener knows which are sampled."""
+        if self.is_taken is None and self.elsewhere is Elsewhere.RESPONSE:
+            self.is_taken = self.policy.takes(protocols.key_in_response(body))
+
+    def counts_as_lost(self) -> bool:
+        """Returns whether dropping the exchange now loses a sample, drawing at random if that is unknown."""
+        return self.policy.takes(self.key) if self.is_taken is None else self.is_taken
 
 
 def path_of(scope: Scope) -> str:

@@ -74,12 +74,7 @@ class Config(BaseSettings):
         return self
 
     @model_validator(mode="after")
-    def _tools_can_be_tied(self) -> Self:
-        if self.tools and self.sampling.session_path:
-            raise ValueError(
-                "sampling.session_path: with [[tools]], a request is sampled before its body is read. "
-                "Use session_header"
-            )
+    def _tool_addresses_are_distinct(self) -> Self:
         addresses = Counter(
             address for tool in self.tools for address in (tool.record_listen, tool.replay_listen) if address
         )

@@ -83,6 +83,6 @@ async def unsampled_routes(store: Store, config: Config) -> dict[str, int]:
     uncovered = []
     for count in await unsampled_counts(store):
         method, _, path = count.route.partition(" ")
-        if not policy.covers(method, path.encode()):
+        if not policy.routes.takes_any_body(method, path.encode()):
             uncovered.append((count.route, count.requests))
     return dict(uncovered[:_MAX_ROUTES])

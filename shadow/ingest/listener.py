@@ -11,7 +11,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from sampler import Drop, Intake, wait_for_salt
-from sampler.queue import Queue
+from sampler.queue import Queue, open_link_feed
 from shadow.config import Config
 from shadow.config.ingest import IngestSettings
 from shadow.core.errors import InvalidInput, UserError
@@ -39,7 +39,15 @@ class Listener:
         self._listen = settings.listen
         self._admission = Admission(settings)
         load_salt = partial(wait_for_salt, config.queue, config.data_dir)
-        self._intake = Intake(config.production, config.proxy, config.sampling, queue, load_salt=load_salt)
+        self._link_feed = open_link_feed(config.queue, config.data_dir)
+        self._intake = Intake(
+            config.production,
+            config.proxy,
+            config.sampling,
+            queue,
+            load_salt=load_salt,
+            link_feed=self._link_feed,
+        )
         self._calls = Calls(self._intake, settings)
         self._traces = OpenTraces(settings)
         self._stopping = asyncio.Event()
@@ -72,6 +80,7 @@ class Listener:
             self._stopping.set()
             await trace_reader
             await self._intake.stop()
+            await self._link_feed.close()
 
     async def _take_records(
         self, read: Callable[[bytes], list[Call | Counts]], request: web.Request

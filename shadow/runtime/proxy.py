@@ -18,7 +18,7 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from sampler import Ceiling, Sidecar, Totals, wait_for_salt
-from sampler.queue import open_queue, open_tool_queue
+from sampler.queue import open_link_feed, open_queue, open_tool_queue
 from sampler.tools import CallTotals, Recorder
 from shadow.config import Config
 from shadow.core.errors import UserError
@@ -156,6 +156,7 @@ class _Proxy:
                 self._ceiling,
                 recorder,
                 load_salt=partial(wait_for_salt, config.queue, config.data_dir),
+                link_feed=await queues.enter_async_context(open_link_feed(config.queue, config.data_dir)),
             )
             await sidecar.start(self._traffic)
             admin = web.AppRunner(_admin_app(sidecar, totals), access_log=None, shutdown_timeout=0.1)

@@ -43,7 +43,7 @@ class SampleReader:
             steps = tuple(entry.step for entry in recording)
             production = self._prices.priced(with_gateway_steps(production, steps), task)
         session, thread = self._salt.session_of(sample) or "", ""
-        if not session:
+        if not session or sample.begins_chain:
             request = f"{sample.request.target} {hashlib.blake2b(sample.request.body).hexdigest()}"
             thread = thread_of(task, production, request, self._digest).encode()
         slices = slices_of(sample, task, production, self._gate, self._redactor.begin(self._slice_key))

@@ -21,6 +21,25 @@ CREATE TABLE samples (
     id TEXT, family TEXT, time REAL, turns INTEGER, session TEXT, thread TEXT, content INTEGER
 );
 CREATE TABLE units (rank TEXT, id TEXT, unit TEXT, unit_apart TEXT, content INTEGER);
+CREATE TABLE links (id TEXT, issued TEXT PRIMARY KEY, follows TEXT) WITHOUT ROWID;
+CREATE INDEX links_by_parent ON links (follows);
+CREATE TABLE chains (id TEXT PRIMARY KEY, session TEXT, depth INTEGER) WITHOUT ROWID;
+"""
+# A chain begins at a response that is followed and follows nothing, or at an id that the log lacks.
+_JOIN_CHAINS = """
+INSERT OR IGNORE INTO chains
+WITH RECURSIVE walk (id, issued, session, depth) AS (
+    SELECT id, issued, issued, 0 FROM links WHERE follows IS NULL AND issued IN (SELECT follows FROM links)
+    UNION ALL
+    SELECT id, issued, follows, 1 FROM links
+    WHERE follows IS NOT NULL AND follows NOT IN (SELECT issued FROM links)
+    UNION ALL
+    SELECT links.id, links.issued, session, depth + 1 FROM walk JOIN links ON links.follows = walk.issued
+)
+SELECT id, session, depth FROM walk;
+UPDATE samples
+SET thread = '', (family, session, turns) = (SELECT session, session, depth FROM chains WHERE id = samples.id)
+WHERE id IN (SELECT id FROM chains);
 """
 
 
@@ -43,6 +62,13 @@ class Placed(NamedTuple):
     unit_apart: str
     # What `LogIndex.content` takes.
     content: int
+
+
+class ChainTurn(NamedTuple):
+    """A sample's place in a chain of response ids."""
+
+    session: str
+    is_first: bool
 
 
 class LogIndex:
@@ -70,6 +96,18 @@ class LogIndex:
         self._database.execute(
             "INSERT INTO samples VALUES (?, ?, ?, ?, ?, ?, ?)", [*sample, self._keep(content)]
         )
+
+    def add_link(self, sample_id: str, issued: str, follows: str | None) -> None:
+        """Notes the id that a sample's response issued, and the one that its request follows."""
+        self._database.execute("INSERT OR IGNORE INTO links VALUES (?, ?, ?)", [sample_id, issued, follows])
+
+    def join_chains(self) -> None:
+        """Gives the samples of each chain one session, in whatever order they were added."""
+        self._database.executescript(_JOIN_CHAINS)
+
+    def chain_of(self, sample_id: str) -> ChainTurn | None:
+        row = self._database.execute("SELECT session, depth FROM chains WHERE id = ?", [sample_id]).fetchone()
+        return ChainTurn(row[0], row[1] == 0) if row else None
 
     def samples(self) -> Iterator[tuple[Indexed, int]]:
         """Yields each sample with the number of its content, family by family and in order of capture."""

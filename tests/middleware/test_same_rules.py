@@ -36,7 +36,7 @@ def test_the_defaults_and_the_patterns_are_the_proxys():
 def test_it_takes_the_sessions_that_the_proxy_takes():
     ours, proxys = sampling.Policy(0.3, ["*"], "X-Session"), Policy(SamplingSettings(rate=0.3))
     keys = [f"séance {number}" for number in range(1000)]
-    taken = [key for key in keys if ours.takes(scope_of(headers={"X-Session": key}))]
+    taken = [key for key in keys if ours.choose(scope_of(headers={"X-Session": key}))]
     assert taken == [key for key in keys if proxys.takes(digest(key))]
     assert 250 < len(taken) < 350
 
@@ -46,7 +46,7 @@ def test_it_covers_the_routes_that_the_proxy_covers():
     ours, proxys = sampling.Policy(1, routes, None), Policy(SamplingSettings(routes=routes))
     targets = ["/v1/responses?a=b", "/v1/responses/1", "/agents/a/b/runs/1/wait/", "/search", "/any.thing"]
     for method, target in product(["POST", "GET", "PUT"], [*targets, "/any-thing", "/"]):
-        assert ours.takes(scope_of(target, method=method)) == proxys.covers(method, target.encode())
+        assert bool(ours.choose(scope_of(target, method=method))) == proxys.covers(method, target.encode())
 
 
 def test_it_leaves_out_the_headers_that_the_proxy_leaves_out():

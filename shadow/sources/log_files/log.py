@@ -85,6 +85,7 @@ class Log:
                     self._count(found, place)
                 else:
                     self._add(found, kind, place)
+        self._index.join_chains()
         if not self.samples:
             commonest = max(self.skipped.values(), key=lambda skipped: skipped.count, default=None)
             why = (
@@ -102,6 +103,8 @@ class Log:
         """Returns a sample as a case, without its credentials. Raises Skip."""
         sample = codec.decode(self._index.content(placed.content))
         assert isinstance(sample, Sample)
+        if chain := self._index.chain_of(sample.id):
+            sample = replace(sample, session=chain.session, first_turn=chain.is_first)
         cleaned = self._cleaner.clean(sample)
         if isinstance(cleaned, Drop):
             raise Skip(SkipReason.TOO_LARGE if cleaned is Drop.TOO_LARGE else SkipReason.UNREADABLE_REQUEST)
@@ -152,7 +155,7 @@ class Log:
                 raise Skip(
                     SkipReason.AGENT_RUN, "an agent's span has no request. Its model calls are replayed."
                 )
-            sample = replace(sample, session=sample.session or self._configured_session(sample))
+            sample = self._with_session(sample)
             self._index.add_sample(self._indexed(sample), codec.encode(sample))
         except Skip as skip:
             self._count(skip, place)
@@ -161,10 +164,19 @@ class Log:
             self.kinds[kind] += 1
             self.is_rebuilt |= sample.rebuilt
 
-    def _configured_session(self, sample: Sample) -> str | None:
-        header = self._config.sampling.session_header
-        key = bodies.header(sample.request.headers, header.lower()) if header else ""
-        return digest(key) if key else self._policy.session_in(sample.request.body)
+    def _with_session(self, sample: Sample) -> Sample:
+        """Gives a sample its session as the proxy would, or notes its place in a chain. Raises Skip."""
+        turn = self._policy.turn_of(sample.request, is_picked=True)
+        if turn is None:
+            raise Skip(SkipReason.OTHER_CALL, "the request polls, cancels or manages a task.")
+        if sample.session:
+            return sample
+        key = turn.key or self._policy.issued_by(turn, sample.response)
+        if turn.is_link:
+            # Which chain it belongs to is known only when the whole log has been read.
+            self._index.add_link(sample.id, digest(key or sample.id), turn.follows and digest(turn.follows))
+            return sample
+        return replace(sample, session=digest(key), first_turn=turn.is_first) if key else sample
 
     def _indexed(self, sample: Sample) -> Indexed:
         """Works out what links a sample to the rest of its conversation. Raises Skip."""

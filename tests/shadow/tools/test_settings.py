@@ -33,7 +33,6 @@ SHOP = {
         ({"tools": [SHOP | {"calls": {"GET /orders/*": {}}}]}, "like GET /orders/{id}"),
         ({"tools": [SHOP | {"calls": {"/orders": {}}}]}, "names no tool"),
         ({"tools": [SHOP | {"calls": {"search": {"efect": "read"}}}]}, "Did you mean effect"),
-        ({"tools": [SHOP], "sampling": {"session_path": "user"}}, "Use session_header"),
     ],
 )
 def test_a_fault_in_the_config_is_named(tmp_path, config, message):
