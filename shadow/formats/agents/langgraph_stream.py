@@ -76,11 +76,12 @@ class Stream:
 
     def messages(self) -> tuple[list[Seen], list[Seen]]:
         """Returns the run's new messages: the root graph's own, and those that stayed inside its nodes."""
-        namespaces = dict.fromkeys([_ROOT, *self._states, *self._updates])
-        sources = [self._from_states(name) or self._from_updates(name) for name in namespaces]
-        sources.append(self._from_tokens())
-        own = sources.pop(0) if _ROOT in self._states or _ROOT in self._updates else sources.pop()
+        tokens = self._from_tokens()
+        own = self._of_graph(_ROOT) if _ROOT in self._states or _ROOT in self._updates else tokens
+        # Taken before the subgraphs are read, since what one of them began with may be new to the thread.
         ids = {message.id for message in self.earlier} | {message.id for _, message in own}
+        subgraphs = [name for name in self._states | self._updates if name != _ROOT]
+        sources = [*map(self._of_graph, subgraphs), tokens]
         contents = {repr(message.turn) for _, message in own}
         inner: list[Seen] = []
         for source in sources:
@@ -112,6 +113,9 @@ class Stream:
         if len(written) == 1:
             return values.rendered(*written.values())
         return values.rendered(written.get("structured_response") or written or None)
+
+    def _of_graph(self, namespace: str) -> list[Seen]:
+        return self._from_states(namespace) or self._from_updates(namespace)
 
     def _from_states(self, namespace: str) -> list[Seen]:
         """Reads the `values` mode, in which the first of several states is what the run began with."""

@@ -89,6 +89,13 @@ def test_a_subagent_adds_steps_and_tokens_but_does_not_speak_for_the_graph():
     assert (answer.text, len(answer.steps), answer.input_tokens) == ("Friday", 1, 60)
 
 
+def test_a_subgraph_keeps_the_messages_that_it_hands_to_one_of_its_own():
+    outer = [("values|a", state(ASKED)), ("values|a", state(ASKED, CALL, RESULT))]
+    inner = [("values|a|b", state(ASKED, CALL, RESULT)), ("values|a|b", state(ASKED, CALL, RESULT, REPLY))]
+    answer = read(run(), stream(*outer, *inner, ("updates", {"a": state(REPLY)})))
+    assert (len(answer.steps), answer.input_tokens) == (1, 40)
+
+
 def test_an_agent_that_adds_nothing_is_not_credited_with_an_old_answer():
     answer = read(run("wait"), state(human("first"), REPLY, ASKED))
     assert (answer.text, answer.has_usage) == ("", False)
