@@ -96,6 +96,16 @@ class Blame:
         self._rejections += 1
         return self.misconfigured(status) if self._rejections >= _REJECTIONS_IN_A_ROW else None
 
+    def require_set_up(self, response: Response) -> None:
+        """Raises Skip unless this response to a request for a new conversation says that it was made."""
+        if response.status in (401, 403):
+            raise self.misconfigured(response.status)
+        if not 200 <= response.status < 300:
+            problem = (
+                f"it did not create a session for the conversation, and answered HTTP {response.status}."
+            )
+            raise self._skip(SkipReason.CANDIDATE_SETUP, problem)
+
     def handicap(self, answer: Answer, production: Answer | None, removed: Sequence[str]) -> Skip | None:
         """Says whether the answer failed for lack of what we `removed` from the request, or returns None.
 

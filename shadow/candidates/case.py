@@ -1,8 +1,8 @@
 """What a candidate is asked, and what every kind of candidate can do."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Protocol
+from dataclasses import dataclass, field, fields
+from typing import Any, Protocol
 
 from judges import Answer, Task
 from sampler import Request, Sample
@@ -42,6 +42,24 @@ class Labels:
     session: str = ""
     thread: str = ""
     slices: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class AnswerInContext(Answer):
+    """An answer from a conversation of the candidate's own, whose history is not production's."""
+
+    task: Task
+
+    @classmethod
+    def of(cls, answer: Answer, task: Task) -> "AnswerInContext":
+        return cls(**_parts(answer), task=task)
+
+    def alone(self) -> Answer:
+        return Answer(**_parts(self))
+
+
+def _parts(answer: Answer) -> dict[str, Any]:
+    return {part.name: getattr(answer, part.name) for part in fields(Answer)}
 
 
 class Candidate(Protocol):

@@ -6,6 +6,7 @@ import time
 from abc import ABC, abstractmethod
 from collections import deque
 from contextlib import AsyncExitStack
+from dataclasses import dataclass
 from typing import Self
 
 from aiolimiter import AsyncLimiter
@@ -31,6 +32,14 @@ _WORTH_WAITING_FOR = (SkipReason.CANDIDATE_UNREACHABLE, SkipReason.CANDIDATE_THR
 Played = tuple[Response, tuple[Step, ...]]
 
 
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """What came of a replay, with the candidate's last response to it if there was one."""
+
+    result: Answer | Skip
+    response: Response | None
+
+
 class PacedCandidate(ABC):
     """Open it with `async with`. Any number of calls may run at once."""
 
@@ -54,24 +63,45 @@ class PacedCandidate(ABC):
     async def answer(
         self, case: Case, *, retry_for: float | None = None, longest_wait: float | None = None
     ) -> Answer | Skip:
+        return (await self.reply(case, retry_for=retry_for, longest_wait=longest_wait)).result
+
+    async def reply(
+        self,
+        case: Case,
+        *,
+        once: bool = False,
+        setup: Request | None = None,
+        retry_for: float | None = None,
+        longest_wait: float | None = None,
+    ) -> Reply:
         """Replays production's request, at a pace that the candidate can take.
 
         A caller that can ask again later may shorten `retry_for`, and limit the wait for a turn.
+        With `once`, a request that the agent may have taken in is never sent again: where it would be, the
+        result is a `candidate_busy` skip. `setup` is sent first, to create what the request names.
         """
+        response = None
         try:
             request, removed = self._prepare(case)
             timeout = self._timeout_for(case)
             patience = _Patience(self.settings.retry_for if retry_for is None else retry_for)
-            while True:
-                response, steps = await self._paced(case, request, timeout, longest_wait)
+            while setup:
+                response, _ = await self._play(case, setup, timeout)
                 if not await self._wait_if_unavailable(response, patience):
+                    self._blame.require_set_up(response)
+                    break
+            while True:
+                (response, steps), was_overloaded = await self._paced(case, request, timeout, longest_wait)
+                if was_overloaded and once and not self._blame.unavailable(response):
+                    raise Skip(SkipReason.CANDIDATE_BUSY, "it failed under more load than it can take.")
+                if not was_overloaded and not await self._wait_if_unavailable(response, patience):
                     break
             if skip := self._blame.rejection(response, case.sample):
-                return skip
+                raise skip
             answer = await self._read(case, request, (response, steps))
-            return self._blame.handicap(answer, case.production, removed) or answer
+            return Reply(self._blame.handicap(answer, case.production, removed) or answer, response)
         except Skip as skip:
-            return skip
+            return Reply(skip, response)
 
     async def ask(self, case: Case, timeout: float) -> Answer:
         """Sends a request of the caller's own making, with no replay rules and no pacing. Raises Skip."""
@@ -119,19 +149,18 @@ class PacedCandidate(ABC):
 
     async def _paced(
         self, case: Case, request: Request, timeout: float, longest_wait: float | None
-    ) -> Played:
-        """Sends the request in its turn, and again if it failed under a load that we were only trying."""
+    ) -> tuple[Played, bool]:
+        """Sends the request in its turn, and says whether it failed under a load that was only a trial."""
         production = case.production or Answer()
-        while True:
-            async with AsyncExitStack() as stack:
-                turn = await self._take_turn(stack, production.latency, longest_wait)
-                response, steps = await self._play(case, request, timeout)
-                timed_out = response.ending is Ending.TIMEOUT
-                if not may_be_overload(response):
-                    self._pacer.answered(turn, response.latency, production.latency or response.latency)
-                elif not production.outcome.failed and self._pacer.failed(turn, timed_out=timed_out):
-                    continue
-                return response, steps
+        async with AsyncExitStack() as stack:
+            turn = await self._take_turn(stack, production.latency, longest_wait)
+            response, steps = await self._play(case, request, timeout)
+            was_overloaded = False
+            if not may_be_overload(response):
+                self._pacer.answered(turn, response.latency, production.latency or response.latency)
+            elif not production.outcome.failed:
+                was_overloaded = self._pacer.failed(turn, timed_out=response.ending is Ending.TIMEOUT)
+            return (response, steps), was_overloaded
 
     async def _take_turn(
         self, stack: AsyncExitStack, production_latency: float | None, longest_wait: float | None

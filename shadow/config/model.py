@@ -13,6 +13,7 @@ from sampler.queue import QueueSettings
 from sampler.tools import ToolSettings
 from shadow.config.alerts import AlertSettings
 from shadow.config.candidates import CandidateSettings, Prompt
+from shadow.config.conversations import ConversationSettings
 from shadow.config.formats import FormatSettings
 from shadow.config.ingest import IngestSettings
 from shadow.config.limits import BudgetSettings, EvaluatorSettings
@@ -40,6 +41,7 @@ class Config(BaseSettings):
     tools: tuple[ToolSettings, ...] = ()
     queue: QueueSettings = QueueSettings()
     evaluator: EvaluatorSettings = EvaluatorSettings()
+    conversations: ConversationSettings = ConversationSettings()
     formats: tuple[FormatSettings, ...] = ()
     redaction: RedactionSettings = RedactionSettings()
     prices: dict[str, Price] = {}

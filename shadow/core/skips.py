@@ -18,6 +18,7 @@ class SkipReason(StrEnum):
     CACHE_HIT = auto()
     OTHER_CALL = auto()
     REPEAT = auto()
+    CONVERSATION_BEGAN_EARLIER = auto()
 
     SERVER_STATE = auto()
     HOSTED_TOOLS = auto()
@@ -25,6 +26,8 @@ class SkipReason(StrEnum):
     TOO_LARGE = auto()
     UNTRANSLATABLE = auto()
     PASSAGE_NOT_FOUND = auto()
+    CONVERSATION_DIVERGED = auto()
+    HISTORY_NOT_KEPT = auto()
 
     UNKNOWN_FORMAT = auto()
     UNKNOWN_ENCODING = auto()
@@ -46,6 +49,7 @@ class SkipReason(StrEnum):
     CANDIDATE_SETUP = auto()
     CANDIDATE_UNREADABLE = auto()
     CANDIDATE_UNTIED = auto()
+    CANDIDATE_CONVERSATION = auto()
 
     @property
     def may_pass(self) -> bool:
@@ -87,11 +91,14 @@ _FREE: frozenset[str] = frozenset(
     {Drop.CEILING, Drop.CLIENT_LEFT, Drop.REQUEST_INCOMPLETE}
     | {SkipReason.BUDGET, SkipReason.CALLER_REJECTED, SkipReason.PRODUCTION_UNAVAILABLE, SkipReason.AGENT_RUN}
     | {SkipReason.CACHE_HIT, SkipReason.OTHER_CALL, SkipReason.REPEAT}
+    # The conversations that begin later are compared whole, late turns and all.
+    | {SkipReason.CONVERSATION_BEGAN_EARLIER}
 )
 _NOT_REPLAYED: frozenset[str] = frozenset(
     {Drop.TOO_LARGE, Drop.OPEN_TOO_LONG}
     | {SkipReason.SERVER_STATE, SkipReason.HOSTED_TOOLS, SkipReason.CREDENTIALS}
     | {SkipReason.UNTRANSLATABLE, SkipReason.PASSAGE_NOT_FOUND}
+    | {SkipReason.CONVERSATION_DIVERGED, SkipReason.HISTORY_NOT_KEPT}
 )
 _NOT_READ: frozenset[str] = frozenset(
     {

@@ -11,7 +11,7 @@ from functools import partial
 from typing import Protocol, TypeVar
 
 from judges import Answer, Grade, Panel, Task, add_up
-from shadow.candidates.case import Candidate, Case
+from shadow.candidates.case import AnswerInContext, Candidate, Case
 from shadow.core.skips import Skip, SkipReason
 from shadow.evaluation.results import Evaluation, ScoredPair
 from shadow.formats.redaction.redactor import Redaction, Redactor
@@ -96,8 +96,11 @@ class Evaluator:
         return Evaluation(case.labels(), production, pairs, skips)
 
     async def _grade(self, case: Case, answer: Answer, extra: Sequence[Grade]) -> Transcript:
-        graded = await self.panel.grade(case.task, answer, reference=case.production)
-        return Transcript(case.task, answer, add_up([*extra, *graded.grades]))
+        task = case.task
+        if isinstance(answer, AnswerInContext):
+            task, answer = answer.task, answer.alone()
+        graded = await self.panel.grade(task, answer, reference=case.production)
+        return Transcript(task, answer, add_up([*extra, *graded.grades]), has_own_task=task is not case.task)
 
     async def _judge(self, case: Case, side: Transcript) -> Transcript:
         # Answers that are judged under one key meet the same judges.
@@ -137,7 +140,9 @@ def _redact(task: Task, sides: Sequence[Transcript], redaction: Redaction) -> li
     for side in sides:
         answer = redaction.answer(side.answer)
         grades = tuple(redact_grade(grade, redaction) for grade in side.scorecard.grades)
-        redacted.append(Transcript(redacted_task, answer, replace(side.scorecard, grades=grades)))
+        sides_task = redaction.task(side.task) if side.has_own_task else redacted_task
+        scorecard = replace(side.scorecard, grades=grades)
+        redacted.append(replace(side, task=sides_task, answer=answer, scorecard=scorecard))
     return redacted
 
 

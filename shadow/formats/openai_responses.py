@@ -96,6 +96,18 @@ def streamed(events: Sequence[Event]) -> Answer:
     return replace(whole, error=error or whole.error)
 
 
+def output_items(events: Sequence[Event]) -> list[dict[str, JsonValue]]:
+    """Returns a response's output, from its stream or from one event that holds all of it."""
+    items: list[JsonValue] = []
+    for event in events:
+        data, kind = fields(event.data), _kind(event)
+        if kind == "response.output_item.done":
+            items.append(data.get("item"))
+        elif output := (fields(data.get("response")) if kind in _ENDINGS else data).get("output"):
+            return objects(output)
+    return objects(items)
+
+
 def is_output(event: Event) -> bool:
     """Returns whether the event carries text or a tool call, as opposed to reasoning or metadata."""
     data, kind = fields(event.data), _kind(event)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import lru_cache
+from operator import attrgetter
 from statistics import pstdev
 
 import structlog
@@ -12,6 +13,7 @@ from judges import Origin, Step
 from shadow.candidates.factory import open_candidate
 from shadow.config import Config
 from shadow.config.candidates import CandidateSettings
+from shadow.conversations.offline import OfflineConversations
 from shadow.core.errors import UserError
 from shadow.core.skips import SkipReason
 from shadow.evaluation.batch import run_batch
@@ -65,7 +67,9 @@ async def replay_samples(
         open_candidate(settings, Reader(config.formats), prices, replays) as candidate,
     ):
         await candidate.clearance.require()
-        await run_batch(cases, {settings.name: candidate}, evaluator, keep)
+        conversations = OfflineConversations(config, candidate)
+        followed = [await conversations.follow(case) for case in sorted(cases, key=attrgetter("captured_at"))]
+        await run_batch(followed, {settings.name: conversations}, evaluator, keep)
 
     rows.sort(key=lambda row: row.sample)
     verdict = batch_verdict(rows, config.gate, evaluator.panel.dimensions, config.zero_tolerance)

@@ -9,7 +9,7 @@ from shadow.storage.times import BEGINNING
 from stats.store import Store
 
 # Each table has a statement `forget_TABLE`, which takes `samples`, a list of ids.
-_TABLES = ("transcripts", "envelopes", "tool_calls", "tool_steps")
+_TABLES = ("transcripts", "envelopes", "tool_calls", "tool_steps", "conversations")
 _BATCH = 1000
 
 

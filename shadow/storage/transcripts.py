@@ -20,10 +20,12 @@ class Transcript:
     task: Task
     answer: Answer
     scorecard: Scorecard
+    # Whether a candidate's task differs from production's, by the history of its own conversation.
+    has_own_task: bool = False
 
     def rows(self, captured_at: datetime, sample: str, side: str) -> list[Row]:
-        """Returns the transcript's row and one row for each judgement. Only production's holds the task."""
-        task = _TASK.dump_json(self.task).decode() if side == PRODUCTION else ""
+        """Returns the transcript's row and one row for each judgement. A task is stored only once."""
+        task = _TASK.dump_json(self.task).decode() if side == PRODUCTION or self.has_own_task else ""
         answer, scorecard = _ANSWER.dump_json(self.answer), _SCORECARD.dump_json(self.scorecard)
         rows: list[Row] = [
             TranscriptRow(captured_at, sample, side, task, answer.decode(), scorecard.decode())
@@ -64,11 +66,14 @@ async def read(
         samples=list(ids),
         sides=[PRODUCTION, *sides],
     )
-    tasks = {row.sample: _TASK.validate_json(row.task) for row in rows if row.task}
+    tasks = {(row.sample, row.side): _TASK.validate_json(row.task) for row in rows if row.task}
     return {
         (row.sample, row.side): Transcript(
-            tasks[row.sample], _ANSWER.validate_json(row.answer), _SCORECARD.validate_json(row.scorecard)
+            tasks.get((row.sample, row.side), tasks[row.sample, PRODUCTION]),
+            _ANSWER.validate_json(row.answer),
+            _SCORECARD.validate_json(row.scorecard),
+            has_own_task=bool(row.task) and row.side != PRODUCTION,
         )
         for row in rows
-        if row.sample in tasks
+        if (row.sample, PRODUCTION) in tasks
     }

@@ -11,15 +11,17 @@ from weakref import WeakValueDictionary
 import structlog
 
 from judges import load_litellm
-from sampler import Heartbeat, Sample, wait_for_salt
+from sampler import Heartbeat, Request, Sample, wait_for_salt
 from sampler.queue import DeadLetter, Delivery, Queue, QueueUnavailable, open_retry_queue
 from shadow.config import Config
+from shadow.conversations.journal import StoredJournal
 from shadow.core.skips import Skip, SkipReason
 from shadow.evaluation.results import Evaluation
 from shadow.storage.comparisons import Comparison
 from shadow.storage.samples import known_samples
 from shadow.tools.coverage import EVALUATOR_INTERVAL
 from shadow.tools.gateway import Gateway
+from shadow.tools.recording import Recording
 from shadow.worker import telemetry
 from shadow.worker.budget import Budget
 from shadow.worker.heartbeats import HeartbeatRecorder
@@ -65,6 +67,7 @@ class Worker:
                     tasks.create_task(self._gateway.run())
                     tasks.create_task(self._send_heartbeats(self._gateway.queue))
                 await self._start()
+                tasks.create_task(self._journal.run())
                 concurrency = self._config.evaluator.concurrency
                 tasks.create_task(self._retries.run(concurrency))
                 tasks.create_task(self._seek_clearances())
@@ -86,6 +89,7 @@ class Worker:
     async def _start(self) -> None:
         config = self._config
         self._salt = await wait_for_salt(config.queue, config.data_dir)
+        self._journal = StoredJournal(self._store, self._salt, config.queue.retention)
         queue = await self._connections.enter_async_context(open_retry_queue(config.queue, config.data_dir))
         self._retries = Retries(
             queue, self._store, self._writer, self._budget, self._gateway, lambda: self._pipeline
@@ -98,9 +102,7 @@ class Worker:
         log.info("evaluating", candidates=[candidate.name for candidate in config.candidates])
 
     async def _use(self, config: Config) -> None:
-        pipeline = Pipeline(
-            config, self._budget, self._salt, self._gateway.replays if self._gateway else None
-        )
+        pipeline = Pipeline(config, self._budget, self._salt, self._journal, self._gateway)
         await self._connections.enter_async_context(pipeline.connected())
         self._pipeline, self._budget.settings, self._registered = pipeline, config.budget, {}
         await self._register(pipeline, config.production.version)
@@ -124,22 +126,23 @@ class Worker:
             self._unfinished.pop(sample.id, None)
 
     async def _finish(self, sample: Sample, delivery: Delivery, pipeline: Pipeline) -> None:
-        dropped = ""
+        dropped, request = "", sample.request
         try:
-            evaluation = await self._evaluate(sample, delivery, pipeline)
+            evaluated = await self._evaluate(sample, delivery, pipeline)
+            if evaluated is None:
+                log.info("already_stored")
+                return
+            evaluation, request = evaluated
         except Skip as skip:
             if skip.message:
                 log.warning("unreadable", reason=skip.reason, error=skip.message)
             evaluation, dropped = pipeline.give_up(sample, skip.reason), skip.reason
-        if evaluation is None:
-            log.info("already_stored")
-            return
         comparisons = pipeline.comparison_ids(sample)
         entry = sample_row(sample, evaluation, pipeline.panel.fingerprint, dropped)
         rows = [entry, *production_rows(evaluation), *candidate_rows(evaluation, comparisons)]
         # Only a sample that has its options can be replayed from the store.
         if evaluation.production and not sample.agent_run:
-            rows.append(await pipeline.request_options(sample))
+            rows.append(await pipeline.request_options(sample, request))
         await self._register(pipeline, sample.production_version)
         await self._writer.write([*rows, *self._budget.take_rows()])
         await self._retries.schedule(
@@ -152,8 +155,13 @@ class Worker:
             telemetry.STAGES.labels("stored").inc()
             log.info("stored")
 
-    async def _evaluate(self, sample: Sample, delivery: Delivery, pipeline: Pipeline) -> Evaluation | None:
-        """Returns None for a sample that is stored already. Raises Skip for one that cannot be scored."""
+    async def _evaluate(
+        self, sample: Sample, delivery: Delivery, pipeline: Pipeline
+    ) -> tuple[Evaluation, Request] | None:
+        """Returns the evaluation with the request that was replayed, or None if the sample is stored already.
+
+        Raises Skip for a sample that cannot be scored.
+        """
         async with AsyncExitStack() as in_flight:
             async with self._in_session_order(sample, delivery):
                 in_flight.enter_context(telemetry.IN_FLIGHT.track_inprogress())
@@ -161,19 +169,28 @@ class Worker:
                     if abs(stored_at - sample.captured_at) > _STORED_TIME_ERROR:
                         await self._record_repeat(sample)
                     return None
-                async with _until_too_old(sample, pipeline.config):
-                    recording = await self._gateway.recording(sample) if self._gateway else ()
-                if recording is None:
-                    raise Skip(SkipReason.RECORDING_INCOMPLETE)
-                if not await in_flight.enter_async_context(self._budget.admit(sample)):
-                    raise Skip(SkipReason.BUDGET)
+                try:
+                    recording = await self._admit(sample, pipeline, in_flight)
+                except Skip:
+                    await pipeline.pass_over(sample)
+                    raise
                 case = await pipeline.read(sample, recording)
                 answers = await pipeline.ask(case)
             self._warn_once(pipeline, (case.production.model if case.production else None) or case.task.model)
             async with _until_too_old(sample, pipeline.config):
                 evaluation = await pipeline.score(case, answers)
         telemetry.STAGES.labels("judged").inc()
-        return evaluation
+        return evaluation, case.request or sample.request
+
+    async def _admit(self, sample: Sample, pipeline: Pipeline, in_flight: AsyncExitStack) -> Recording:
+        """Waits for the sample's recording and for room in the budget. Raises Skip."""
+        async with _until_too_old(sample, pipeline.config):
+            recording = await self._gateway.recording(sample) if self._gateway else ()
+        if recording is None:
+            raise Skip(SkipReason.RECORDING_INCOMPLETE)
+        if not await in_flight.enter_async_context(self._budget.admit(sample)):
+            raise Skip(SkipReason.BUDGET)
+        return recording
 
     @asynccontextmanager
     async def _in_session_order(self, sample: Sample, delivery: Delivery) -> AsyncIterator[None]:

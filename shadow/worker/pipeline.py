@@ -2,20 +2,23 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Collection, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
 import structlog
 
 from judges import Answer, JudgesUnavailable, Usage
-from sampler import Salt, Sample
+from sampler import Request, Salt, Sample
 from shadow.candidates.case import Case, Labels
 from shadow.candidates.clearance import what_to_choose
 from shadow.candidates.control import Controls
 from shadow.candidates.factory import open_candidate
-from shadow.candidates.paced import PacedCandidate
+from shadow.candidates.paced import PacedCandidate, Reply
 from shadow.config import Config
+from shadow.conversations.candidate import OwnConversations, no_recordings
+from shadow.conversations.journal import Journal
+from shadow.conversations.tracker import Tracker
 from shadow.core.retry import SharedRetry
 from shadow.core.skips import Skip, SkipReason
 from shadow.evaluation.evaluator import Answers, Evaluator
@@ -29,8 +32,8 @@ from shadow.sources.samples import SampleReader
 from shadow.storage.comparisons import Comparison
 from shadow.storage.request_options import options_row
 from shadow.storage.transcripts import Transcript
+from shadow.tools.gateway import Gateway
 from shadow.tools.recording import Recording
-from shadow.tools.replays import Replays
 from shadow.worker import telemetry
 from shadow.worker.budget import Budget
 from stats.store import EnvelopeRow, moment
@@ -48,6 +51,7 @@ class _LiveCandidate:
     """A candidate whose calls are charged to the budget, and are given up early on a first try."""
 
     candidate: PacedCandidate
+    conversations: OwnConversations
     budget: Budget
     is_first_try: bool
 
@@ -56,21 +60,28 @@ class _LiveCandidate:
         if not self.candidate.clearance.is_granted:
             # Only a retry from before a restart or a reload comes here, and it keeps its place in the queue.
             return Skip(SkipReason.CANDIDATE_SETUP, what_to_choose(settings.name))
-        if not self.is_first_try:
-            answer = await self.candidate.answer(case, retry_for=0)
-        elif settings.allow_server_state:
-            # It must get a conversation's turns in order, so none can be left for later.
-            answer = await self.candidate.answer(case)
-        else:
-            retry_for = min(settings.retry_for, _RETRY_AT_ONCE_FOR)
-            answer = await self.candidate.answer(case, retry_for=retry_for, longest_wait=_LONGEST_WAIT)
+        answer = await self.conversations.answer(case, self._send)
         if isinstance(answer, Skip):
             log.warning(
                 "candidate_skipped", candidate=settings.name, reason=answer.reason, error=answer.message
             )
-        else:
-            self.budget.charge("candidate", settings.name, _usage(answer), not answer.outcome.failed)
         return answer
+
+    async def _send(self, case: Case, *, once: bool, setup: Request | None) -> Reply:
+        settings = self.candidate.settings
+        send = partial(self.candidate.reply, case, once=once, setup=setup)
+        if not self.is_first_try:
+            reply = await send(retry_for=0)
+        elif settings.allow_server_state:
+            # It must get a conversation's turns in order, so none can be left for later.
+            reply = await send()
+        else:
+            reply = await send(
+                retry_for=min(settings.retry_for, _RETRY_AT_ONCE_FOR), longest_wait=_LONGEST_WAIT
+            )
+        if isinstance(answer := reply.result, Answer):
+            self.budget.charge("candidate", settings.name, _usage(answer), not answer.outcome.failed)
+        return reply
 
 
 def _usage(answer: Answer) -> Usage:
@@ -81,7 +92,10 @@ def _usage(answer: Answer) -> Usage:
 
 
 class Pipeline:
-    def __init__(self, config: Config, budget: Budget, salt: Salt, replays: Replays | None = None) -> None:
+    def __init__(
+        self, config: Config, budget: Budget, salt: Salt, journal: Journal, gateway: Gateway | None = None
+    ) -> None:
+        replays, recordings = (gateway.replays, gateway.recording) if gateway else (None, no_recordings)
         self.config = config
         self.panel = config.build_panel(on_call=partial(budget.charge, "judge"))
         self._budget, self._salt = budget, salt
@@ -96,6 +110,11 @@ class Pipeline:
         )
         self._candidates = {
             settings.name: open_candidate(settings, reader, prices, replays) for settings in config.candidates
+        }
+        self._tracker = Tracker(config, journal)
+        self._conversations = {
+            settings.name: OwnConversations(settings, journal, salt, recordings)
+            for settings in config.candidates
         }
         self._controls = Controls(config.candidates, reader, prices)
         self._comparisons: dict[str, dict[str, Comparison]] = {}
@@ -143,12 +162,20 @@ class Pipeline:
 
     async def read(self, sample: Sample, recording: Recording) -> Case:
         """Raises Skip where the sample cannot be read."""
-        return await asyncio.to_thread(self._samples.case, sample, recording)
+        return await self._tracker.follow(await asyncio.to_thread(self._samples.case, sample, recording))
+
+    async def pass_over(self, sample: Sample) -> None:
+        """Adds a sample that will not be scored to its conversation, whose later turns depend on it."""
+        if await asyncio.to_thread(self._tracker.is_stateful, sample.request):
+            with suppress(Skip):
+                await self.read(sample, ())
 
     async def ask(self, case: Case, again: Collection[str] = ()) -> Answers:
         """Asks every candidate that may be called, or only those that are to be asked `again`."""
         candidates = {
-            name: _LiveCandidate(self._candidates[name], self._budget, is_first_try=not again)
+            name: _LiveCandidate(
+                self._candidates[name], self._conversations[name], self._budget, is_first_try=not again
+            )
             for name in again or self._cleared()
         }
         answers = await self._evaluator.ask(case, candidates)
@@ -175,9 +202,10 @@ class Pipeline:
             self._budget.charge("candidate", candidate, _usage(answer), not answer.outcome.failed)
         return answer
 
-    async def request_options(self, sample: Sample) -> EnvelopeRow:
+    async def request_options(self, sample: Sample, request: Request) -> EnvelopeRow:
+        """`request` is the sample's, with any history that was rebuilt."""
         redaction = self._redaction(sample.id)
-        kept = await asyncio.to_thread(request_options.keep, sample.request, self.config.formats, redaction)
+        kept = await asyncio.to_thread(request_options.keep, request, self.config.formats, redaction)
         return options_row(kept, moment(sample.captured_at), sample.id, self.config.store.transcript_days)
 
     def _redaction(self, sample_id: str) -> Redaction:

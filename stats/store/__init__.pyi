@@ -3,6 +3,7 @@ from .engine import StoreBusy, StoreError
 from .rows import (
     PRODUCTION,
     ComparisonRow,
+    ConversationRow,
     DropRow,
     EnvelopeRow,
     EventRow,
@@ -25,6 +26,7 @@ from .settings import StoreSettings
 __all__ = [
     "PRODUCTION",
     "ComparisonRow",
+    "ConversationRow",
     "DropRow",
     "EnvelopeRow",
     "EventRow",

@@ -71,7 +71,7 @@ class PairRow:
 
 @dataclass(frozen=True, slots=True)
 class TranscriptRow:
-    """One side's redacted text, as JSON. Only production's row holds the task."""
+    """One side's redacted text, as JSON. A candidate's row has a task only if its history was its own."""
 
     table: ClassVar[str] = "transcripts"
 
@@ -212,6 +212,20 @@ class ToolCallRow:
     id: str
     expires_at: datetime
     message: str
+
+
+@dataclass(frozen=True, slots=True)
+class ConversationRow:
+    """One entry of a conversation's journal: compressed JSON, encrypted, in base64."""
+
+    table: ClassVar[str] = "conversations"
+
+    conversation: str
+    id: int
+    sample: str
+    expires_at: datetime
+    entry: str
+    format: int = 1
 
 
 @dataclass(frozen=True, slots=True)

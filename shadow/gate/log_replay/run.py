@@ -1,6 +1,7 @@
 """Replays a log's units in their random order, and stops at the first look that gives a verdict."""
 
 import hashlib
+import secrets
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
@@ -9,11 +10,12 @@ from pathlib import Path
 from typing import Protocol
 
 from sampler import Salt
-from shadow.candidates.case import Candidate, Case, Labels
+from shadow.candidates.case import Case, Labels
 from shadow.candidates.control import Controls
 from shadow.candidates.factory import open_candidate
 from shadow.config import Config
 from shadow.config.candidates import CandidateSettings
+from shadow.conversations.offline import OfflineConversations
 from shadow.core.skips import Skip, SkipReason
 from shadow.evaluation.batch import CONCURRENCY, for_each, judges_explained
 from shadow.evaluation.results import Evaluation
@@ -108,12 +110,18 @@ class LogReplay:
             self._controls.connected(),
         ):
             await candidate.clearance.require()
+            own_ids = Salt(secrets.token_hex())
 
             async def replay_unit(unit: Sequence[Placed]) -> None:
+                conversations = OfflineConversations(config, candidate, own_ids)
                 for placed in unit:
                     if placed.id not in self._rows:
-                        self._record(placed, await self._evaluate(placed, candidate))
+                        self._record(placed, await self._evaluate(placed, conversations))
                         on_sample()
+                    elif unit[-1].id not in self._rows:
+                        # An interrupted run finished this turn, and the later ones need its history.
+                        with suppress(Skip):
+                            await conversations.follow(self._log.case(placed))
                 self._advance()
                 if len(self._to_keep) >= _KEPT_TOGETHER and not self._is_keeping:
                     await self._keep_finished()
@@ -138,13 +146,13 @@ class LogReplay:
             with suppress(Skip):
                 yield self._log.case(placed)
 
-    async def _evaluate(self, placed: Placed, candidate: Candidate) -> Evaluation:
+    async def _evaluate(self, placed: Placed, conversations: OfflineConversations) -> Evaluation:
         name = self._settings.name
         try:
-            case = self._log.case(placed)
+            case = await conversations.follow(self._log.case(placed))
         except Skip as skip:
             return Evaluation(Labels(placed.id), skips={name: skip})
-        answers = await self._evaluator.ask(case, {name: candidate})
+        answers = await self._evaluator.ask(case, {name: conversations})
         return await self._evaluator.score(case, answers, ask_control=self._controls.ask)
 
     def _record(self, placed: Placed, evaluation: Evaluation) -> None:

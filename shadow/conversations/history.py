@@ -1,0 +1,55 @@
+"""Adds up a conversation's turns to the history that a side's server held, for judges and people to read."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from judges import Answer, Task, Turn
+from shadow.conversations.entries import ProductionTurn
+
+# Each turn is judged and stored with its history, so an unbounded one would cost the square of its length.
+_OPENING_MESSAGES, _LATEST_MESSAGES = 40, 160
+
+
+def task_of(task: Task, turns: Sequence[ProductionTurn], own_answers: Mapping[str, Answer]) -> Task:
+    """Returns the last turn's task, with its history.
+
+    `own_answers`, by sample, are a candidate's, and take the place of production's.
+    """
+    history: list[Turn] = []
+    for position, turn in enumerate(turns):
+        has_own_history = position > 0 and turns[position - 1].sample in own_answers
+        if turn.earlier is not None and not has_own_history:
+            history = list(turn.earlier)
+        history += turn.asked
+        if turn is not turns[-1]:
+            history += said(own_answers.get(turn.sample, turn.answer))
+    return replace(task, turns=_shortened(history))
+
+
+def is_same(production: Answer, candidate: Answer) -> bool:
+    """Returns whether two answers leave the same history behind, apart from their ids."""
+
+    def content(answer: Answer) -> list[object]:
+        return [
+            (turn.role, turn.text, [(call.name, call.arguments) for call in turn.tool_calls])
+            for turn in said(answer)
+        ]
+
+    return production.outcome is candidate.outcome and content(production) == content(candidate)
+
+
+def said(answer: Answer) -> Iterator[Turn]:
+    """Yields the messages that an answer adds to its conversation."""
+    for step in answer.steps:
+        yield Turn("assistant", tool_calls=(step.call,))
+        yield Turn("tool", step.result, tool_call_id=step.call.id)
+    if answer.text or answer.tool_calls:
+        yield Turn("assistant", answer.text, answer.tool_calls)
+
+
+def _shortened(history: Sequence[Turn]) -> tuple[Turn, ...]:
+    left_out = len(history) - _OPENING_MESSAGES - _LATEST_MESSAGES
+    if left_out <= 1:
+        return tuple(history)
+    note = Turn("system", f"[{left_out:,} messages of this conversation are left out here.]")
+    return (*history[:_OPENING_MESSAGES], note, *history[-_LATEST_MESSAGES:])

@@ -1,0 +1,1 @@
+SELECT * FROM conversations WHERE conversation = {conversation:String} AND expires_at > now64()
