@@ -78,6 +78,7 @@ def decide(
         ]
         found_holds = [
             *circumstances.holds,
+            *holds.on_refusals(circumstances),
             *holds.on_unconfirmed(unconfirmed),
             *holds.on_the_sample(test, circumstances, taken),
             *holds.on_unmeasured(test, circumstances),

@@ -65,6 +65,20 @@ def on_unconfirmed(blocks: Sequence[str]) -> Iterator[Hold]:
         )
 
 
+def on_refusals(circumstances: Circumstances) -> Iterator[Hold]:
+    """Yields a hold if the seal refused a call in any replay, since one pair could hide a forbidden act."""
+    if circumstances.refused:
+        hosts = _list_first_few(circumstances.refused_hosts) if circumstances.refused_hosts else "some host"
+        samples = counted(circumstances.refused, "sample")
+        yield Hold(
+            "undeclared_host",
+            f"The seal refused the candidate's calls to {hosts} in {samples}, "
+            "which count neither for nor against it. Name each host in allow, [[tools]] or stand_ins, which "
+            "begins a new comparison. `shadow status` lists the routes with the config to paste, and so does "
+            "`shadow replay`.",
+        )
+
+
 def on_the_sample(test: SequentialTest, circumstances: Circumstances, taken: int) -> Iterator[Hold]:
     """Yields the holds for a sample that is empty, short of a cycle, unrepresentative or stale.
 
@@ -156,7 +170,7 @@ def on_unknowns(
     """Yields the holds for losses and unscored pairs, where they are what keeps a metric from passing."""
     held = [name for name in _names_in_state(metrics, State.UNDECIDED) if test.held_by_unknowns(name)]
     lost = flagged(test.pairs.candidate, "lost", test.units.rows)
-    if lost.any() and (held or lost.all()):
+    if lost.sum() > circumstances.refused and (held or lost.all()):
         causes = f" ({tally(circumstances.candidate_losses)})" if circumstances.candidate_losses else ""
         yield Hold(
             "candidate_losses",

@@ -71,6 +71,9 @@ class Circumstances:
     lost: Mapping[str, int] = field(default_factory=dict)
     # Samples that the candidate has not answered. They keep their place among the pairs, marked `lost`.
     candidate_losses: Mapping[str, int] = field(default_factory=dict)
+    # Those of the candidate's losses in which its seal refused a call, and the hosts of such calls.
+    refused: int = 0
+    refused_hosts: Sequence[str] = ()
     # The dimensions that the judges were asked to score.
     dimensions: Sequence[str] = ()
     # How often the judges gave no score, by cause.

@@ -17,7 +17,9 @@ from shadow.formats.prices import Prices
 from shadow.formats.reader import Reader
 from shadow.formats.statuses import usual_status
 from shadow.formats.steps import with_gateway_steps
+from shadow.storage.refused_routes import Tried
 from shadow.tools.replays import Player, Replay
+from shadow.tools.sealed import SealedGateway
 
 _GEMINI_ROUTE = "/v1/models/any:generateContent"
 _UNKNOWN_HOST = (400, 421)
@@ -52,6 +54,9 @@ class HttpCandidate(PacedCandidate):
         if not response.status:
             return self._blame.unreachable().message
         return self._blame.misconfigured(401).message if usual_status(response) == 401 else None
+
+    def tried(self) -> list[Tried]:
+        return self._replays.tried() if isinstance(self._replays, SealedGateway) else []
 
     async def _list_models(self, headers: dict[str, str]) -> Response:
         request = Request("GET", "/v1/models", tuple(headers.items()), b"")

@@ -22,6 +22,8 @@ from shadow.config.candidates import CandidateSettings
 from shadow.core.skips import Skip, SkipReason
 from shadow.formats.prices import Prices
 from shadow.formats.reader import Reader
+from shadow.storage.refused_routes import Tried
+from shadow.tools.refusals import was_refused
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
 CHECK_TIMEOUT = 10.0
@@ -96,6 +98,9 @@ class PacedCandidate(ABC):
                     raise Skip(SkipReason.CANDIDATE_BUSY, "it failed under more load than it can take.")
                 if not was_overloaded and not await self._wait_if_unavailable(response, patience):
                     break
+            # The refusal explains whatever else went wrong.
+            if was_refused(steps):
+                return await self._read(case, request, (response, steps))
             if skip := self._blame.rejection(response, case.sample):
                 raise skip
             answer = await self._read(case, request, (response, steps))
@@ -114,6 +119,10 @@ class PacedCandidate(ABC):
             response, steps = await self._play(case, request, timeout)
             if not await self._wait_if_unavailable(response, patience):
                 return await self._read(case, request, (response, steps))
+
+    def tried(self) -> list[Tried]:
+        """Returns the calls that its seal has refused, if it has one."""
+        return []
 
     @abstractmethod
     async def check(self) -> str | None:

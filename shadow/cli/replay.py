@@ -16,7 +16,7 @@ from shadow.cli.candidate_flags import (
 )
 from shadow.cli.options import AsJson, ConfigPath, Judges, Listen, ask_server, with_judges
 from shadow.core.errors import UserError
-from shadow.reports.console import err, print_json
+from shadow.reports.console import err, out, print_json
 
 if TYPE_CHECKING:
     from shadow.config import Config
@@ -72,6 +72,7 @@ def replay(
     from shadow.cli.replay_log import replay_log
     from shadow.config import load
     from shadow.gate.log_replay.run import Options
+    from shadow.reports.refused import refused_advice
     from shadow.reports.terminal import exit_status, print_verdict
     from shadow.runtime.replay_client import ServerKeeper
     from shadow.sources.exports import is_export
@@ -104,6 +105,8 @@ def replay(
         print_json(verdict)
     else:
         print_verdict(f"{agent.name} {candidate_version or ''}".strip(), verdict, verdict.steps)
+        if verdict.refused_routes:
+            out.print(f"\n{refused_advice(verdict.refused_routes, settings)}", soft_wrap=True)
     raise typer.Exit(exit_status(verdict))
 
 

@@ -11,6 +11,7 @@ def status(as_json: AsJson = False, config: ConfigPath = None) -> None:
     from rich.table import Table
 
     from shadow.config import load
+    from shadow.reports.refused import refused_advice
     from shadow.reports.unsampled import unsampled_advice
 
     settings = load(config)
@@ -32,5 +33,7 @@ def status(as_json: AsJson = False, config: ConfigPath = None) -> None:
     spent = sum(spend.dollars for spend in ledger.spend_today)
     share = "" if ledger.budget_used is None else f", {ledger.budget_used:.0%} of the budget"
     out.print(f"Spent today: ${spent:,.2f}{share}.")
+    if ledger.refused_routes:
+        out.print(f"\n{refused_advice(ledger.refused_routes, settings)}", soft_wrap=True)
     if ledger.unsampled_routes:
         out.print(f"\nRoutes: {unsampled_advice(ledger.unsampled_routes, settings)}", soft_wrap=True)

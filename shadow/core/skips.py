@@ -50,6 +50,7 @@ class SkipReason(StrEnum):
     CANDIDATE_UNREADABLE = auto()
     CANDIDATE_UNTIED = auto()
     CANDIDATE_CONVERSATION = auto()
+    CANDIDATE_UNDECLARED_HOST = auto()
 
     @property
     def may_pass(self) -> bool:
@@ -136,4 +137,5 @@ def with_skips(circumstances: Circumstances, counts: Mapping[str, int]) -> Circu
         uncompared=caused_by(Cause.REQUEST_KIND),
         lost=caused_by(Cause.SHADOW),
         candidate_losses=caused_by(Cause.CANDIDATE),
+        refused=counts.get(SkipReason.CANDIDATE_UNDECLARED_HOST, 0),
     )

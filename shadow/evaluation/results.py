@@ -5,9 +5,10 @@ from dataclasses import dataclass, field, replace
 
 from shadow.candidates.case import Labels
 from shadow.core.metrics import measure
-from shadow.core.skips import Cause, Skip, cause_of
+from shadow.core.skips import Cause, Skip, SkipReason, cause_of
 from shadow.formats.prices import in_one_measure
 from shadow.storage.transcripts import Transcript
+from shadow.tools.refusals import was_refused
 from stats import CONTROL_PREFIX
 from stats.store import PairRow, moment
 
@@ -29,6 +30,9 @@ class ScoredPair:
         """The pair's numbers, as the store keeps them and the gate reads them."""
         production, candidate = self.production, self.candidate
         row = _row_with_production(comparison, labels, production)
+        # What a candidate said after its seal refused a call is kept for people, and is no evidence.
+        if was_refused(candidate.answer.steps):
+            return replace(row, skipped=SkipReason.CANDIDATE_UNDECLARED_HOST)
         production_metrics, candidate_metrics = dict(row.production_metrics), _metrics(candidate)
         unscored = candidate.scorecard.unscored
         if production:

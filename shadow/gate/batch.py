@@ -20,6 +20,7 @@ def batch_verdict(
     settings: GateSettings,
     dimensions: Sequence[str] = (),
     zero_tolerance: Collection[str] = (),
+    refused_hosts: Sequence[str] = (),
 ) -> Verdict:
     """Decides on all the rows at once.
 
@@ -27,7 +28,9 @@ def batch_verdict(
     block.
     """
     # A file may be sorted by anything. Interim tests would see one kind of task before the others.
-    circumstances = replace(circumstances_of(rows, dimensions, zero_tolerance), unordered=True)
+    circumstances = replace(
+        circumstances_of(rows, dimensions, zero_tolerance), unordered=True, refused_hosts=refused_hosts
+    )
     skipped = Counter(str(row.skipped) for row in rows if row.skipped)
     return decide(as_pairs(rows, settings, dimensions), settings, with_skips(circumstances, skipped))
 

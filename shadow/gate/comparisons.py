@@ -1,10 +1,12 @@
 """Gives a candidate's comparison its identity, so that a change to either side begins a new one."""
 
 import hashlib
+import json
 
 import orjson
 
 from judges import Panel
+from shadow.candidates.clearance import Clearance
 from shadow.config import Config
 from shadow.config.candidates import CandidateSettings, Prompt
 from shadow.formats.redaction.redactor import Redactor
@@ -18,6 +20,8 @@ def define_comparison(
     if candidate.build:
         versions.append(candidate.build)
     gate = config.gate
+    if reach := _reach(config, candidate):
+        versions.append(reach)
     identity = orjson.dumps([*versions, panel.fingerprint, gate.fingerprint])
     return Comparison(
         id=hashlib.sha256(identity).hexdigest()[:16],
@@ -34,6 +38,16 @@ def define_comparison(
         zero_tolerance=config.zero_tolerance,
         prompt=candidate.prompt and _redacted(candidate.prompt, config),
     )
+
+
+def _reach(config: Config, candidate: CandidateSettings) -> str:
+    """Describes what a sealed candidate may call, so that declaring a host leaves spoiled pairs behind."""
+    has_gateway = candidate.command or candidate.gateway_listen or candidate.allow
+    if not has_gateway and Clearance(candidate).is_granted:
+        return ""
+    tools = sorted((tool.url, tool.record_listen, tool.replay_listen) for tool in config.tools)
+    reach = [sorted(candidate.allow), candidate.stand_ins, candidate.allow_hosted_tools, tools]
+    return json.dumps(reach, sort_keys=True)
 
 
 def _redacted(prompt: Prompt, config: Config) -> Prompt:

@@ -24,6 +24,7 @@ from shadow.formats.reader import Reader
 from shadow.formats.redaction.redactor import Redactor
 from shadow.gate.batch import batch_verdict, with_warnings
 from shadow.sources.stored_samples import StoredSample
+from shadow.storage.refused_routes import Tried, needed_hosts
 from shadow.storage.step_tally import Steps, StepTally
 from shadow.tools import offline
 from stats import Verdict, counted
@@ -42,6 +43,8 @@ _LEAST_REUSE, _MOST_SPREAD = 0.5, 0.3
 class Replayed(Verdict):
     version: str
     steps: Steps | None
+    # The calls that the candidate's seal refused.
+    refused_routes: tuple[Tried, ...] = ()
 
 
 async def replay_samples(
@@ -58,8 +61,8 @@ async def replay_samples(
 
     def keep(evaluation: Evaluation) -> None:
         rows.append(replayed_row(evaluation, settings.name))
-        if pair := evaluation.pairs.get(settings.name):
-            steps[evaluation.labels.id] = _at_gateway(pair.candidate.answer.steps)
+        if not rows[-1].skipped:
+            steps[evaluation.labels.id] = _at_gateway(evaluation.pairs[settings.name].candidate.answer.steps)
         on_progress()
 
     async with (
@@ -72,7 +75,10 @@ async def replay_samples(
         await run_batch(followed, {settings.name: conversations}, evaluator, keep)
 
     rows.sort(key=lambda row: row.sample)
-    verdict = batch_verdict(rows, config.gate, evaluator.panel.dimensions, config.zero_tolerance)
+    tried = tuple(candidate.tried())
+    verdict = batch_verdict(
+        rows, config.gate, evaluator.panel.dimensions, config.zero_tolerance, needed_hosts(tried)
+    )
     answered = [sample for sample in samples if sample.id in steps]
     production_steps = sum(len(_at_gateway(sample.production.steps)) for sample in answered)
     tally = _tally(list(steps.values()), production_steps)
@@ -82,6 +88,7 @@ async def replay_samples(
         **{field.name: getattr(verdict, field.name) for field in fields(verdict)},
         version=settings.version,
         steps=tally.steps,
+        refused_routes=tried,
     )
 
 

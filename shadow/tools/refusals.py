@@ -2,9 +2,11 @@
 
 import json
 import re
+from collections.abc import Iterable
 from http import HTTPStatus
 from xml.sax.saxutils import escape
 
+from judges import Origin, Step
 from sampler import Headers
 from shadow.formats.bodies import header
 from shadow.tools.results import ToolResult, error_body
@@ -16,6 +18,11 @@ _AWS_CODE = "AccessDenied"
 _XML_SERVICES = ("route53", "cloudfront")
 # The first is read by the SDKs of OpenAI and Anthropic.
 _DO_NOT_RETRY = (("X-Should-Retry", "false"), ("Stripe-Should-Retry", "false"))
+
+
+def was_refused(steps: Iterable[Step]) -> bool:
+    """Returns whether a seal refused any of these calls for going to a host that nobody declared."""
+    return any(step.origin is Origin.REFUSED for step in steps)
 
 
 def refusal(request_headers: Headers, message: str = REFUSAL) -> ToolResult:

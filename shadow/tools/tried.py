@@ -2,14 +2,14 @@
 
 import re
 import threading
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import StrEnum, auto
 
 from sampler import route_of
-from shadow.config.reach import Destination
+from shadow.storage.refused_routes import Tried
 
 # A candidate's list holds this many routes. Past that, a host's further routes are counted together.
-MAX_ROUTES = 100
+_MAX_ROUTES = 100
 _MAX_HOSTS = 50
 _METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
 # A part of a host's name that is this long and mixes digits with letters is an account's id, or a secret.
@@ -26,25 +26,6 @@ class Obstacle(StrEnum):
     # The client does not trust the gateway's certificates.
     UNTRUSTED = auto()
     NOT_HTTP = auto()
-
-
-@dataclass(frozen=True, slots=True)
-class Tried:
-    """The refused calls on one route. `route` is a method and a path, or empty if none was read."""
-
-    candidate: str
-    scheme: str
-    host: str
-    port: int
-    route: str
-    obstacle: str
-    calls: int = 0
-    # Those of the calls that were a step of some replay. The rest came in the background.
-    in_replays: int = 0
-
-    @property
-    def destination(self) -> Destination:
-        return Destination(self.host, self.port)
 
 
 def route_name(method: str, path: str) -> str:
@@ -73,7 +54,7 @@ class TriedRoutes:
             is_new = (tried.destination, tried.obstacle) not in hosts
             if is_new and len(hosts) >= _MAX_HOSTS:
                 return False
-            if tried not in self._counts and len(self._counts) >= MAX_ROUTES:
+            if tried not in self._counts and len(self._counts) >= _MAX_ROUTES:
                 tried = replace(tried, route="")
             calls, in_replays = self._counts.get(tried, (0, 0))
             self._counts[tried] = calls + 1, in_replays + in_replay

@@ -26,6 +26,7 @@ from shadow.worker import telemetry
 from shadow.worker.budget import Budget
 from shadow.worker.heartbeats import HeartbeatRecorder
 from shadow.worker.pipeline import Pipeline
+from shadow.worker.refused_routes import store_refused_routes
 from shadow.worker.result_writer import ResultWriter
 from shadow.worker.retries import Retries
 from shadow.worker.rows import candidate_rows, production_rows, sample_row
@@ -68,6 +69,9 @@ class Worker:
                     tasks.create_task(self._send_heartbeats(self._gateway.queue))
                 await self._start()
                 tasks.create_task(self._journal.run())
+                tasks.create_task(
+                    store_refused_routes(lambda: self._pipeline.tried(), self._writer, self._boot_id)
+                )
                 concurrency = self._config.evaluator.concurrency
                 tasks.create_task(self._retries.run(concurrency))
                 tasks.create_task(self._seek_clearances())

@@ -30,6 +30,7 @@ from shadow.formats.redaction.redactor import Redaction, Redactor
 from shadow.gate.comparisons import define_comparison
 from shadow.sources.samples import SampleReader
 from shadow.storage.comparisons import Comparison
+from shadow.storage.refused_routes import Tried
 from shadow.storage.request_options import options_row
 from shadow.storage.transcripts import Transcript
 from shadow.tools.gateway import Gateway
@@ -155,6 +156,10 @@ class Pipeline:
         return {
             name: comparison.id for name, comparison in self.comparisons(sample.production_version).items()
         }
+
+    def tried(self) -> list[Tried]:
+        """Returns the calls that the candidates' seals have refused."""
+        return [tried for candidate in self._candidates.values() for tried in candidate.tried()]
 
     def give_up(self, sample: Sample, reason: SkipReason) -> Evaluation:
         labels = Labels(sample.id, sample.captured_at, self._salt.session_of(sample) or "")

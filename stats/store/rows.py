@@ -266,6 +266,24 @@ class RecorderRow:
 
 
 @dataclass(frozen=True, slots=True)
+class RefusedRouteRow:
+    """One process's running totals of the calls that a sealed candidate was refused on one route."""
+
+    table: ClassVar[str] = "refused_routes"
+
+    candidate: str
+    scheme: str
+    host: str
+    port: int
+    route: str
+    obstacle: str
+    boot_id: str
+    calls: int
+    in_replays: int
+    at: datetime
+
+
+@dataclass(frozen=True, slots=True)
 class EnvelopeRow:
     """What a request held beside its task, as redacted JSON."""
 

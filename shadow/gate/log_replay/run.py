@@ -139,7 +139,9 @@ class LogReplay:
             await self._keeper.add_verdict(self.comparison, verdict)
         self._resume.finish()
         figures = {field.name: getattr(verdict, field.name) for field in fields(verdict)}
-        return Replayed(**figures, version=self._settings.version, steps=None)
+        return Replayed(
+            **figures, version=self._settings.version, steps=None, refused_routes=tuple(candidate.tried())
+        )
 
     def _readable_cases(self) -> Iterator[Case]:
         for placed in chain(*self._units):

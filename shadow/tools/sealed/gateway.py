@@ -24,13 +24,14 @@ from shadow.config.reach import Destination
 from shadow.core.http import open_session
 from shadow.core.origins import is_loopback
 from shadow.core.sockets import bind
+from shadow.storage.refused_routes import Tried
 from shadow.tools.replays import Replay, Send
 from shadow.tools.sealed.allowance import open_upstream
 from shadow.tools.sealed.authority import Authority, lasting_secret
 from shadow.tools.sealed.connections import Connections
 from shadow.tools.sealed.proxy import Proxy
 from shadow.tools.sealed.routing import Routing
-from shadow.tools.tried import Tried, TriedRoutes
+from shadow.tools.tried import TriedRoutes
 
 T = TypeVar("T")
 

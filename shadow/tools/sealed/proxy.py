@@ -16,6 +16,7 @@ from shadow.config import Config
 from shadow.config.candidates import CandidateSettings
 from shadow.config.reach import Destination, Pattern
 from shadow.core.skips import Skip, SkipReason
+from shadow.storage.refused_routes import Tried
 from shadow.tools import calls, recording, results
 from shadow.tools.listener import Listener, response_of
 from shadow.tools.refusals import refusal
@@ -25,7 +26,7 @@ from shadow.tools.sealed.authority import Authority
 from shadow.tools.sealed.connections import Connection
 from shadow.tools.sealed.routing import Routing, aliases, is_telemetry
 from shadow.tools.sealed.ties import Ties
-from shadow.tools.tried import Obstacle, Tried, TriedRoutes, host_name, route_name
+from shadow.tools.tried import Obstacle, TriedRoutes, host_name, route_name
 
 log = structlog.get_logger()
 

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from urllib.parse import urlsplit
 
 from pydantic import JsonValue
@@ -11,6 +12,8 @@ from sampler import split_listen
 from sampler.tools import ToolSettings
 from shadow.config.candidates import CandidateSettings
 from shadow.config.reach import Destination, Pattern, pattern_of
+from shadow.storage.refused_routes import Tried
+from shadow.tools.tried import Obstacle
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _EVERY_ADDRESS = ("0.0.0.0", "::")
@@ -41,6 +44,7 @@ class ToolAddress:
 class Routing:
     def __init__(self, settings: CandidateSettings, tools: tuple[ToolSettings, ...]) -> None:
         self._allowed = [pattern_of(entry) for entry in settings.allow]
+        self._allows_hosted_tools = settings.allow_hosted_tools
         stand_ins = [(pattern_of(entry), value) for entry, value in settings.stand_ins.items()]
         self._stand_ins = sorted(stand_ins, key=lambda pair: _narrowness(pair[0]), reverse=True)
         addresses = [address for tool in tools for address in _addresses_of(tool)]
@@ -53,7 +57,7 @@ class Routing:
 
     def is_declared(self, destination: Destination) -> bool:
         """Returns whether the config names any call to this destination."""
-        if any(replace(address, prefix="").serves(destination, "") for address in self._tools):
+        if self._has_tool_at(destination):
             return True
         return any(entry.reaches(alias) for entry in self._entries() for alias in _spellings(destination))
 
@@ -69,6 +73,25 @@ class Routing:
 
     def allowances(self, destination: Destination, method: str, path: str) -> list[Pattern]:
         return [entry for entry in self._allowed if _matches(entry, destination, method, path)]
+
+    def settles(self, tried: Tried) -> bool:
+        """Returns whether this config has an answer for calls that an earlier one refused."""
+        destination, (method, _, path) = tried.destination, tried.route.partition(" ")
+        if tried.obstacle in (Obstacle.UNTRUSTED, Obstacle.NOT_HTTP):
+            return False
+        if tried.obstacle == Obstacle.HOSTED_TOOL:
+            return self._allows_hosted_tools
+        entries = self._entries()
+        if tried.obstacle == Obstacle.NOT_A_MODEL:
+            entries = [entry for entry in entries if entry.method or entry.path]
+        # The route's stars hide words that the config may spell out.
+        return self._has_tool_at(destination) or any(
+            _matches(entry, destination, method, entry.path if fnmatchcase(entry.path, path) else path)
+            for entry in entries
+        )
+
+    def _has_tool_at(self, destination: Destination) -> bool:
+        return any(address.serves(destination, address.prefix) for address in self._tools)
 
     def _entries(self) -> list[Pattern]:
         return [*self._allowed, *(entry for entry, _ in self._stand_ins)]
