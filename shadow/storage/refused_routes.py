@@ -20,7 +20,7 @@ class Tried:
     route: str
     obstacle: str
     calls: int = 0
-    # Those of the calls that came during a replay. The rest came in the background.
+    # Those of the calls that were steps of a replay. The rest came in the background.
     in_replays: int = 0
 
     @property

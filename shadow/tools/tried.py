@@ -2,6 +2,7 @@
 
 import re
 import threading
+from collections import Counter
 from dataclasses import replace
 from enum import StrEnum, auto
 
@@ -44,25 +45,31 @@ class TriedRoutes:
     """A bounded tally, which any thread may read."""
 
     def __init__(self) -> None:
-        self._counts: dict[Tried, tuple[int, int]] = {}
+        self._calls: Counter[Tried] = Counter()
+        self._in_replays: Counter[Tried] = Counter()
         self._lock = threading.Lock()
 
-    def count(self, tried: Tried, *, in_replay: bool) -> bool:
+    def count(self, tried: Tried) -> bool:
         """Counts one call. Returns whether it is the first of its host and obstacle."""
         with self._lock:
-            hosts = {(known.destination, known.obstacle) for known in self._counts}
+            hosts = {(known.destination, known.obstacle) for known in self._calls}
             is_new = (tried.destination, tried.obstacle) not in hosts
             if is_new and len(hosts) >= _MAX_HOSTS:
                 return False
-            if tried not in self._counts and len(self._counts) >= _MAX_ROUTES:
-                tried = replace(tried, route="")
-            calls, in_replays = self._counts.get(tried, (0, 0))
-            self._counts[tried] = calls + 1, in_replays + in_replay
+            has_room = tried in self._calls or len(self._calls) < _MAX_ROUTES
+            self._calls[tried if has_room else replace(tried, route="")] += 1
             return is_new
+
+    def count_as_step(self, tried: Tried) -> None:
+        """Notes that a call which has been counted became a step of a replay."""
+        with self._lock:
+            counted_as = tried if tried in self._calls else replace(tried, route="")
+            if counted_as in self._calls:
+                self._in_replays[counted_as] += 1
 
     def all(self) -> list[Tried]:
         with self._lock:
             return [
-                replace(tried, calls=calls, in_replays=in_replays)
-                for tried, (calls, in_replays) in self._counts.items()
+                replace(tried, calls=calls, in_replays=self._in_replays[tried])
+                for tried, calls in self._calls.items()
             ]

@@ -20,12 +20,11 @@ from shadow.storage.refused_routes import Tried
 from shadow.tools import calls, recording, results
 from shadow.tools.listener import Listener, response_of
 from shadow.tools.refusals import refusal
-from shadow.tools.replays import Taken
 from shadow.tools.sealed import allowance
 from shadow.tools.sealed.authority import Authority
 from shadow.tools.sealed.connections import Connection
 from shadow.tools.sealed.routing import Routing, aliases, is_telemetry
-from shadow.tools.sealed.ties import Ties
+from shadow.tools.sealed.ties import Refused, Ties
 from shadow.tools.tried import Obstacle, TriedRoutes, host_name, route_name
 
 log = structlog.get_logger()
@@ -55,7 +54,7 @@ class Proxy:
         upstream: aiohttp.ClientSession,
         tools: aiohttp.ClientSession,
     ) -> None:
-        self.ties, self._tried = Ties(), tried
+        self.ties, self._tried = Ties(tried), tried
         self._authority, self._upstream, self._tools_session = authority, upstream, tools
 
     def configure(self, settings: CandidateSettings, config: Config) -> None:
@@ -134,15 +133,15 @@ class Proxy:
         result = refusal(headers, f"Not carried out: this is a shadow run, and {_REASONS[obstacle]}.")
         host, port = host_name(connection.host), connection.destination.port
         route = route_name(request.method, request.target.partition("?")[0]) if request else ""
+        tried = Tried(self._settings.name, connection.scheme, host, port, route, obstacle)
         identity = f"{host}:{port} {route}"
         ties = baggage.read(value for name, value in headers if name.lower() == "baggage")
         replay = self.ties.owner(ties, identity)
         if replay and len(replay.taken) < len(replay.recording) + _MAX_REFUSED_STEPS:
             call = self._shown(connection.scheme, Destination(host, port), request)
             step = Step(call, result.text, Origin.REFUSED, stand_in=True)
-            replay.taken.append(Taken(step, identity, time.time()))
-        tried = Tried(self._settings.name, connection.scheme, host, port, route, obstacle)
-        if self._tried.count(tried, in_replay=replay is not None):
+            replay.taken.append(Refused(step, identity, time.time(), tried))
+        if self._tried.count(tried):
             where = str(tried.destination)
             log.warning("call_refused", candidate=self._settings.name, host=where, why=_REASONS[obstacle])
         return result

@@ -9,11 +9,13 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from judges import Origin, Step
+from judges import Step
 from sampler import Ending, Response
 from sampler.tools import baggage
 from shadow.core.skips import Skip
+from shadow.storage.refused_routes import Tried
 from shadow.tools.replays import Replay, Send, Taken
+from shadow.tools.tried import TriedRoutes
 
 # This many replays are played alone at first, to see whether the candidate's calls carry baggage.
 _FIRST_ALONE = 4
@@ -25,6 +27,13 @@ _PROBE_SECONDS = 2.5
 _QUIET_SECONDS, _LONGEST_SETTLING = 2, 30
 _POLL_SECONDS = 0.01
 _MAX_ROUTES, _MAX_PROBES = 1000, 20
+
+
+@dataclass(frozen=True, slots=True)
+class Refused(Taken):
+    """A refused call, whose `identity` is its route."""
+
+    tried: Tried
 
 
 @dataclass(eq=False, slots=True)
@@ -41,7 +50,8 @@ class _Open:
 class Ties:
     """The `Replays` of one sealed candidate. It lives in memory, whatever the store."""
 
-    def __init__(self) -> None:
+    def __init__(self, tried: TriedRoutes) -> None:
+        self._tried = tried
         self._open: dict[str, _Open] = {}
         self._untied: set[str] = set()
         self._background: set[str] = set()
@@ -159,6 +169,9 @@ class Ties:
             raise next(iter(played.outages.values()))
         background, replay = played.adopted & self._background, played.replay
         replay.taken = [taken for taken in replay.taken if _route_of(taken) not in background]
+        for taken in replay.taken:
+            if isinstance(taken, Refused):
+                self._tried.count_as_step(taken.tried)
         return replay.steps
 
     def _is_quiet(self) -> bool:
@@ -166,7 +179,7 @@ class Ties:
 
 
 def _route_of(taken: Taken) -> str:
-    return taken.identity if taken.step.origin is Origin.REFUSED else taken.step.call.name
+    return taken.identity if isinstance(taken, Refused) else taken.step.call.name
 
 
 async def _wait_until(is_done: Callable[[], bool], seconds: float) -> None:
