@@ -28,6 +28,8 @@ class Case:
     recording: Recording = ()
     # The exchange as the proxy captured it, for a case from live traffic.
     sample: Sample | None = None
+    # Whether the candidate would remember a first sending, so that there must be no second.
+    once: bool = False
 
     def labels(self) -> "Labels":
         return Labels(self.id, self.captured_at, self.session, self.thread, self.slices)

@@ -97,7 +97,9 @@ class HttpCandidate(PacedCandidate):
             tie = baggage.tied([header(request.headers, "baggage")], baggage.REPLAY, replay_id)
             return await self._send(addressed(request, self.settings, (*headers, ("baggage", tie))), timeout)
 
-        return await self._replays.play(Replay(case.id, case.recording, self.settings.name), send)
+        return await self._replays.play(
+            Replay(case.id, case.recording, self.settings.name, once=case.once), send
+        )
 
     async def _send(self, request: Request, timeout: float) -> Response:
         try:

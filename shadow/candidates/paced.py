@@ -6,7 +6,7 @@ import time
 from abc import ABC, abstractmethod
 from collections import deque
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from aiolimiter import AsyncLimiter
@@ -82,7 +82,7 @@ class PacedCandidate(ABC):
         With `once`, a request that the agent may have taken in is never sent again: where it would be, the
         result is a `candidate_busy` skip. `setup` is sent first, to create what the request names.
         """
-        response = None
+        response, case = None, replace(case, once=once)
         try:
             request, removed = self._prepare(case)
             timeout = self._timeout_for(case)
@@ -100,7 +100,7 @@ class PacedCandidate(ABC):
                     break
             # The refusal explains whatever else went wrong.
             if was_refused(steps):
-                return await self._read(case, request, (response, steps))
+                return Reply(await self._read(case, request, (response, steps)), response)
             if skip := self._blame.rejection(response, case.sample):
                 raise skip
             answer = await self._read(case, request, (response, steps))
@@ -167,7 +167,7 @@ class PacedCandidate(ABC):
             was_overloaded = False
             if not may_be_overload(response):
                 self._pacer.answered(turn, response.latency, production.latency or response.latency)
-            elif not production.outcome.failed:
+            elif not (production.outcome.failed or was_refused(steps)):
                 was_overloaded = self._pacer.failed(turn, timed_out=response.ending is Ending.TIMEOUT)
             return (response, steps), was_overloaded
 

@@ -23,6 +23,7 @@ from shadow.conversations.ids import OwnIds
 from shadow.conversations.journal import Journal
 from shadow.core.skips import Skip, SkipReason
 from shadow.tools.recording import Recording
+from shadow.tools.refusals import was_refused
 
 # Gives the tool calls that production made for an earlier turn, or None if they are gone.
 Recordings = Callable[[Sample], Awaitable[Recording | None]]
@@ -144,6 +145,12 @@ class OwnConversations:
             raise _BeginAgain(refused, may_seed=False)
         if isinstance(reply.result, Skip):
             raise reply.result
+        if was_refused(reply.result.steps):
+            # With no receipt in the journal the copy is abandoned, so no later turn builds on this one.
+            if turn.sample != case.id:
+                raise self._skip(SkipReason.CANDIDATE_UNDECLARED_HOST, "its seal spoiled an earlier turn.")
+            copy.receipts[turn.sample] = replace(receipt, answer=reply.result)
+            return
         issued = case.dialect.issued(await asyncio.to_thread(read_exchange, request, reply.response))
         copy.receipts[turn.sample] = replace(receipt, answer=reply.result, issued=issued)
         await self._journal.add(case.key, copy.receipts[turn.sample])

@@ -39,6 +39,13 @@ class Replay:
     candidate: str = ""
     id: str = field(default_factory=lambda: secrets.token_hex(16))
     taken: list[Taken] = field(default_factory=list)
+    once: bool = False
+
+    def again(self) -> "Replay":
+        """Returns a new replay of the same sample. Raises Skip if its request may be sent only once."""
+        if self.once:
+            raise Skip(SkipReason.CANDIDATE_BUSY, "a tool call named no replay, while several were open.")
+        return Replay(self.sample, self.recording, self.candidate)
 
     @property
     def steps(self) -> tuple[Step, ...]:
@@ -90,7 +97,7 @@ class InMemory:
             response, spoiled = await self._send(replay, send)
             if not spoiled:
                 return response, replay.steps
-        replay = Replay(replay.sample, replay.recording, replay.candidate)
+            replay = replay.again()
         async with self._door:
             await self._none_open.wait()
             self._alone = replay

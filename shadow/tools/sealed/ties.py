@@ -72,8 +72,9 @@ class Ties:
         response = await self._send(played, send)
         if not played.is_in_doubt:
             return response, await self._steps(played)
+        replay = replay.again()
         async with self._door:
-            return await self._play_alone(Replay(replay.sample, replay.recording, replay.candidate), send)
+            return await self._play_alone(replay, send)
 
     async def find(self, replay_id: str) -> Replay | None:
         played = self._open.get(replay_id)
