@@ -81,7 +81,8 @@ def _configure(shadow, services, store):
     broken_url = services.serve(broken)
     shop = services.serve(shop_app())
     shipped = tomllib.loads((DEPLOY / "kubernetes/base/shadow.toml").read_text())
-    (candidate,) = shipped["candidates"]
+    (confined,) = shipped["candidates"]
+    candidate = {key: confined[key] for key in ("name", "version", "side_effects")}
     shadow.configure(
         production=shipped["production"] | {"url": services.serve(agent_app("production", shop))},
         candidates=[

@@ -2,20 +2,27 @@
 
 import os
 import re
+import socket
+import subprocess
+import sys
 import tomllib
+from urllib.parse import urlsplit
 from xml.etree import ElementTree
 
 import pytest
 import yaml
+from cryptography.x509 import load_pem_x509_certificates
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from sampler.queue.kafka import KafkaQueue
 from sampler.settings import split_listen
-from shadow.config import load
+from shadow.config import Config, load
 from shadow.core.skips import CHOSEN_SKIPS
+from shadow.tools.sealed import SealedGateway
 from tests.absent import ROOT
 from tests.deploy.files import DEPLOY, SECRETS, compose, kustomize, pod, read, rules, run, targets
+from tests.waiting import free_port
 
 
 def pins(lock):
@@ -121,6 +128,60 @@ def test_proxy_drains_before_the_agent_stops_and_within_the_grace_period(config_
     )
 
 
+@pytest.mark.parametrize("folder", ["kubernetes/example", "rollouts/argo", "rollouts/flagger"])
+def test_the_candidate_that_is_declared_harmless_can_reach_only_its_gateway(config_in, folder):
+    objects, (candidate,) = kustomize(folder), config_in("shadow-evaluator").candidates
+    policy = objects["NetworkPolicy", "agent-candidate"]["spec"]
+
+    def selected(labels):
+        pods = {name: pod(name)[0]["metadata"]["labels"] for kind, name in objects if kind == "Deployment"}
+        return [name for name, own in pods.items() if labels.items() <= own.items()]
+
+    called = objects["Service", urlsplit(candidate.url).hostname]["spec"]["selector"]
+    assert selected(called) == selected(policy["podSelector"]["matchLabels"]) == ["agent-candidate"]
+    assert "Egress" in policy["policyTypes"]
+    (way_out,) = policy["egress"]
+    (peer,) = way_out["to"]
+    gateway, port = objects["Service", "shadow-gateway"]["spec"], split_listen(candidate.gateway_listen)[1]
+    assert peer == {"podSelector": {"matchLabels": gateway["selector"]}}
+    assert selected(gateway["selector"]) == ["shadow-evaluator"]
+    assert way_out["ports"] == [{"protocol": "TCP", "port": port}]
+    assert {"name": "gateway", "containerPort": port} in pod("shadow-evaluator")[1]["ports"]
+    assert ("ScaledObject", "shadow-evaluator") not in objects
+
+
+@pytest.mark.parametrize("folder", ["rollouts/argo", "rollouts/flagger"])
+def test_the_confined_candidate_runs_the_build_that_is_rolling_out(folder):
+    pods = [
+        kustomize(folder)["Deployment", name]["spec"]["template"] for name in ("agent", "agent-candidate")
+    ]
+    assert len({template["spec"]["containers"][0]["image"] for template in pods}) == 1
+
+
+async def test_the_candidate_starts_only_where_a_forbidden_port_is_out_of_reach(tmp_path):
+    port, authority = free_port(), tmp_path / "ca.pem"
+    entry = {"name": "agent", "url": "http://127.0.0.1:9", "gateway_listen": f"127.0.0.1:{port}"}
+    config = Config(data_dir=tmp_path, candidates=[entry])
+
+    def init_container(admin_port):
+        service = {"HOST": "127.0.0.1", "PORT_GATEWAY": port, "PORT_ADMIN": admin_port}
+        environment = {f"SHADOW_GATEWAY_SERVICE_{key}": str(value) for key, value in service.items()}
+        command = [sys.executable, DEPLOY / "kubernetes/base/confined.py", authority]
+        return subprocess.run(command, env=environment, capture_output=True, text=True)
+
+    assert "does not answer" in init_container(free_port()).stderr
+    async with SealedGateway(config.candidates[0], config) as gateway:
+        with socket.create_server(("127.0.0.1", 0)) as admin:
+            unconfined = init_container(admin.getsockname()[1])
+        assert (unconfined.returncode, authority.exists()) == (1, False)
+        assert "not enforced" in unconfined.stderr
+        assert init_container(free_port()).returncode == 0
+        saved, served = (
+            load_pem_x509_certificates(pem)[0] for pem in (authority.read_bytes(), gateway.ca_pem)
+        )
+        assert saved.public_key() == served.public_key()
+
+
 def test_two_servers_never_run_at_once():
     spec = kustomize("kubernetes/example")["Deployment", "shadow-server"]["spec"]
     assert (spec["replicas"], spec["strategy"]["type"]) == (1, "Recreate")
@@ -128,7 +189,7 @@ def test_two_servers_never_run_at_once():
 
 def test_heartbeats_of_twenty_proxies_do_not_add_an_evaluator(config_in):
     objects, queue = kustomize("kubernetes/example"), config_in("shadow-evaluator").queue
-    scaler = objects["ScaledObject", "shadow-evaluator"]["spec"]
+    scaler = read("kubernetes/keda/scaler.yaml")["spec"]
     trigger = scaler["triggers"][0]["metadata"]
     behind_a_minutes_work = (20 + 1) * queue.partitions * 60 / KafkaQueue.heartbeat_interval
 

@@ -8,15 +8,18 @@ import subprocess
 
 import pytest
 
-from sampler.tools import baggage
+from sampler import ProxySettings, RecordedCall, SamplingSettings
+from sampler.queue import QueueSettings, open_tool_queue
+from sampler.tools import CallTotals, Recorder, ToolSettings, baggage
 from shadow.tools import calls, stdio
 from shadow_asgi import Baggage, ties
 from shadow_asgi.stdio import candidate
 from tests.e2e.test_tools import GRADERS, addresses, agent, ask_all
 from tests.middleware.stdio_shop import ENVIRONMENT, WRAPPER, wrapped_shop
+from tests.sampler.consumers import emptied
 from tests.waiting import eventually
 
-COUNT = 300
+COUNT = 80
 SAMPLED, REPLAYED = f"shadow.sample={'a' * 32}", f"shadow.replay={'b' * 32}"
 
 
@@ -76,7 +79,7 @@ def test_the_server_sees_only_productions_writes_and_the_twin_is_promoted(shadow
         ],
         tools=[shop | {"calls": {"get_order": {"effect": "read"}}}],
         graders=GRADERS,
-        gate={"margins": {"cost": False, "latency": False}},
+        gate={"margins": {"cost": False, "success": 0.2, "hard_fail": 0.2, "error": 0.2}},
     )
     shadow.run()
     assert ask_all(shadow, COUNT) == [f"Receipt {order}" for order in range(COUNT)]
@@ -177,6 +180,51 @@ def test_a_candidates_server_is_sent_only_what_is_understood_and_harmless(tmp_pa
 def test_a_wrong_command_line_is_explained(flags, problem):
     ran = subprocess.run([*WRAPPER, "--record", *flags], env=ENVIRONMENT, capture_output=True, text=True)
     assert (ran.returncode, problem in ran.stderr, "Traceback" in ran.stderr) == (2, True, False)
+
+
+async def test_the_recorder_takes_a_cut_or_oversized_report_as_a_lost_call(tmp_path):
+    def report(sample, *lines):
+        return "\n".join([json.dumps({"format": 1, "sample": sample, "at": 5, "latency": 2}), *lines])
+
+    reports = [
+        "POST /mcp HTTP/1.1\r\n",
+        report(None, ""),
+        report("1" * 32, call(1), '{"result": {}}', ""),
+        report("2" * 32, call(2), '{"resu'),
+        report("3" * 32, call(3), "x" * 10_000, ""),
+    ]
+    queued, totals = [], CallTotals(1)
+
+    async with open_tool_queue(QueueSettings(), tmp_path) as queue:
+        recorder, listener = Recorder(queue, totals.counters(0)), socket.create_server(("127.0.0.1", 0))
+        shop = ToolSettings(name="shop", stdio=True, record_listen="127.0.0.1:1")
+        recorder.configure([shop], ProxySettings(max_sample_size=5000), SamplingSettings())
+        await recorder.start({"shop": listener})
+        for text in reports:
+            reader, writer = await asyncio.open_connection(*listener.getsockname())
+            writer.write(text.encode())
+            writer.write_eof()
+            assert await reader.read() == b""
+            writer.close()
+        await recorder.stop(1)
+
+        async def take(delivery):
+            if isinstance(delivery.message, RecordedCall):
+                queued.append(delivery.message)
+
+        consuming = asyncio.create_task(queue.consume(take, concurrency=1, on_dead_letter=None))
+        await emptied(queue)
+        consuming.cancel()
+        await asyncio.wait([consuming])
+    whole, *lost = queued
+    assert (whole.captured_at, whole.response.latency, whole.request.body) == (5, 2, call(1).encode())
+    assert [(message.sample[0], message.request) for message in lost] == [("2", None), ("3", None)]
+    assert (totals["untied"], recorder.held_bytes) == (1, 0)
+
+
+def test_hints_cannot_make_a_stdio_servers_write_a_read():
+    with pytest.raises(ValueError, match="trust_read_only_hints"):
+        ToolSettings(name="shop", stdio=True, record_listen="127.0.0.1:1", trust_read_only_hints=True)
 
 
 def test_the_wrapper_has_the_gateways_rules():

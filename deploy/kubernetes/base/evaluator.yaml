@@ -20,6 +20,7 @@ spec:
           args: [evaluate]
           ports:
             - { name: admin, containerPort: 8082 }
+            - { name: gateway, containerPort: 8083 }
           envFrom:
             - configMapRef: { name: shadow-queue }
             - secretRef: { name: shadow-store }
@@ -51,3 +52,14 @@ spec:
       volumes:
         - { name: config, configMap: { name: shadow-config } }
         - { name: tmp, emptyDir: {} }
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: shadow-gateway
+spec:
+  selector: { app.kubernetes.io/name: shadow-evaluator }
+  ports:
+    - { name: gateway, port: 8083, targetPort: gateway }
+    # The candidate's pod starts only if it cannot reach this.
+    - { name: admin, port: 8082, targetPort: admin }

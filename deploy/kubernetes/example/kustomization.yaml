@@ -9,7 +9,6 @@ resources:
 
 components:
   - ../sidecar
-  - ../keda
   - ../monitoring
 
 images:

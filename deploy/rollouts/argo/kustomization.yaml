@@ -16,3 +16,11 @@ replacements:
     targets:
       - select: { kind: Rollout, name: agent }
         fieldPaths: ["spec.strategy.blueGreen.prePromotionAnalysis.args.[name=version].value"]
+  # The confined candidate runs that build too.
+  - source:
+      kind: Deployment
+      name: agent
+      fieldPath: spec.template.spec.containers.[name=agent].image
+    targets:
+      - select: { kind: Deployment, name: agent-candidate }
+        fieldPaths: ["spec.template.spec.containers.[name=agent].image"]

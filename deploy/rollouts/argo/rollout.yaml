@@ -1,4 +1,4 @@
-# Blue/green: until the verdict is promote, the new pods get Shadow's replays and no user's request.
+# Blue/green: until the verdict is promote, the new pods get no request. Replays go to a confined copy.
 apiVersion: argoproj.io/v1alpha1
 kind: Rollout
 metadata:
@@ -13,7 +13,6 @@ spec:
   strategy:
     blueGreen:
       activeService: agent
-      previewService: agent-candidate
       previewReplicaCount: 1
       prePromotionAnalysis:
         templates:
@@ -21,13 +20,3 @@ spec:
         args:
           - { name: candidate, value: agent }
           - { name: version, value: set-by-kustomize }
----
-apiVersion: v1
-kind: Service
-metadata:
-  name: agent-candidate
-spec:
-  selector: { app: agent }
-  ports:
-    # Past the sidecar, which would sample the replays.
-    - { name: http, port: 8000, targetPort: 8000 }

@@ -1,4 +1,4 @@
-# Blue/green: until the verdict is promote, the new pods get Shadow's replays and no user's request.
+# Blue/green: until the verdict is promote, the new pods get no request. Replays go to a confined copy.
 apiVersion: flagger.app/v1beta1
 kind: Canary
 metadata:
@@ -9,8 +9,6 @@ spec:
   service:
     port: 80
     targetPort: 8080
-    # Adds the agent's own port, so that the candidate is http://agent-canary:8000, past its sidecar.
-    portDiscovery: true
   analysis:
     interval: 1m
     iterations: 1

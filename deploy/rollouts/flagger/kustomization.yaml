@@ -15,6 +15,14 @@ replacements:
     targets:
       - select: { kind: Canary, name: agent }
         fieldPaths: ["spec.analysis.webhooks.*.metadata.version"]
+  # The confined candidate runs that build too.
+  - source:
+      kind: Deployment
+      name: agent
+      fieldPath: spec.template.spec.containers.[name=agent].image
+    targets:
+      - select: { kind: Deployment, name: agent-candidate }
+        fieldPaths: ["spec.template.spec.containers.[name=agent].image"]
 
 # Flagger makes this Service itself.
 patches:

@@ -4,9 +4,6 @@ The server is sent only messages that are written anew from known keys, so it ca
 """
 
 import threading
-from contextlib import closing
-from http import HTTPStatus
-from http.client import HTTPConnection, HTTPException
 from queue import SimpleQueue
 
 from shadow_asgi import ties
@@ -25,6 +22,7 @@ RUN_READ, OUTCOME = "X-Shadow-Run-Read", "shadow/outcome"
 
 # A recorded result takes as long as it took production.
 _GATEWAY_SECONDS = 600
+_PRECONDITION_REQUIRED = 428
 _METHOD_NOT_FOUND = -32601
 _UNKNOWN_SIDE = "shadow-mcp cannot tell which side it is on. Give it SHADOW_SIDE=production or candidate."
 
@@ -35,7 +33,9 @@ class CandidateSide:
     """Unless `is_declared`, a call that names no replay may be production's, and must not get a stand-in."""
 
     def __init__(self, pipes: Pipes, gateway: Address, *, is_declared: bool) -> None:
-        self._pipes, self._gateway, self._is_declared = pipes, gateway, is_declared
+        self._pipes, self._is_declared = pipes, is_declared
+        host, port = gateway
+        self._url = f"http://[{host}]:{port}/mcp" if ":" in host else f"http://{host}:{port}/mcp"
         self._open_reads: dict[RequestId | None, SimpleQueue[Outcome]] = {}
 
     def from_client(self, line: bytes) -> None:
@@ -69,9 +69,8 @@ class CandidateSide:
         else:
             try:
                 outcome = self._gateways_outcome(call)
-            except (OSError, HTTPException, ValueError):
-                host, port = self._gateway
-                outcome = _failure(f"Shadow's gateway gave no answer at {host}:{port}. Check --replay.")
+            except OSError:
+                outcome = _failure(f"Shadow's gateway gave no answer at {self._url}. Check --replay.")
         self._pipes.to_client(_reply(call.id, outcome))
 
     def _gateways_outcome(self, call: Message) -> Outcome:
@@ -85,16 +84,25 @@ class CandidateSide:
         meta = as_object(params.get("_meta")) | {OUTCOME: fresh}
         return self._ask_gateway(_request(call, params | {"_meta": meta})) or fresh
 
-    def _ask_gateway(self, request: dict[str, object]) -> Outcome | None:
-        """Returns the call's outcome, or None if it is a read to run here. Raises if the gateway is away."""
-        with closing(HTTPConnection(*self._gateway, timeout=_GATEWAY_SECONDS)) as connection:
-            connection.request("POST", "/mcp", encode(request), {"Content-Type": "application/json"})
-            response = connection.getresponse()
-            if response.status == HTTPStatus.PRECONDITION_REQUIRED and response.getheader(RUN_READ):
+    def _ask_gateway(self, message: dict[str, object]) -> Outcome | None:
+        """Returns the call's outcome, or None if it is a read to run here. Raises OSError without either."""
+        # These take longer to import than all the rest, and production never needs them.
+        from http.client import HTTPException
+        from urllib.error import HTTPError
+        from urllib.request import Request, urlopen
+
+        request = Request(self._url, encode(message), {"Content-Type": "application/json"})
+        try:
+            with urlopen(request, timeout=_GATEWAY_SECONDS) as response:
+                outcome = Message.read(response.read()).outcome
+        except HTTPError as error:
+            if error.code == _PRECONDITION_REQUIRED and RUN_READ in error.headers:
                 return None
-            outcome = Message.read(response.read()).outcome
+            raise
+        except (HTTPException, ValueError):
+            outcome = {}
         if not outcome:
-            raise ValueError("the reply is not MCP's")
+            raise OSError("the reply is not MCP's")
         return outcome
 
 
