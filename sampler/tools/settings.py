@@ -59,6 +59,9 @@ class ToolSettings(BaseModel):
 
     @model_validator(mode="after")
     def _check_url_is_not_the_gateway(self) -> Self:
-        if self.url.rstrip("/").removeprefix("http://") in (self.record_listen, self.replay_listen):
+        if self.url and self.url.rstrip("/").removeprefix("http://") in (
+            self.record_listen,
+            self.replay_listen,
+        ):
             raise ValueError("url is the gateway's own address. Give the real tool server's")
         return self
