@@ -59,7 +59,7 @@ def without_user_headers(request: Request, settings: CandidateSettings) -> Reque
     An agent of the team's own may speak that format too, and need a user's id. So ids are kept for a
     candidate that shows no sign of being a provider.
     """
-    is_provider = bool(settings.model or settings.api_key_env) or not expects_client_host(settings.url)
+    is_provider = bool(settings.model or settings.api_key_env) or not expects_client_host(settings.base_url)
     wanted = {name.lower() for name in settings.forward_headers}
 
     def is_private(name: str, value: str) -> bool:

@@ -125,7 +125,9 @@ class Blame:
         return None
 
     def unreachable(self) -> Skip:
-        if url := self._settings.url:
+        if self._settings.command:
+            problem = "its command does not answer on its port. See the evaluator's log."
+        elif url := self._settings.url:
             problem = f"nothing answers at {url}. Start it, or check the url and its certificate."
         else:
             address = self._settings.api_base or "its provider"
@@ -134,7 +136,7 @@ class Blame:
 
     def misconfigured(self, status: int) -> Skip:
         fix = "Check its api_key_env, headers_env and forward_headers. Production's keys are never replayed."
-        if not self._settings.url:
+        if not self._settings.is_server:
             fix = "Check its model, its api_base, and the key in api_key_env or the provider's own variable."
         elif status == 404:
             fix = (

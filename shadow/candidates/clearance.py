@@ -4,7 +4,6 @@ from urllib.parse import urlsplit
 
 from shadow.config.candidates import CandidateSettings
 from shadow.core.errors import UserError
-from shadow.core.skips import Skip, SkipReason
 
 # These hosts serve models and nobody's own code. The replay rules keep their hosted tools from running.
 _PROVIDER_HOSTS = frozenset(
@@ -39,35 +38,23 @@ def what_to_choose(name: str) -> str:
     )
 
 
+def needs_seal(settings: CandidateSettings) -> bool:
+    """Returns whether a candidate is at a URL, and nothing but the proof of a seal can clear it."""
+    return bool(settings.url) and not (settings.side_effects == "none" or is_known_provider(settings.url))
+
+
 class Clearance:
-    """One candidate's permission to be called. Its settings grant that, or else the proof of a seal does."""
+    """One candidate's permission to be called, as far as its settings grant that."""
 
     def __init__(self, settings: CandidateSettings) -> None:
         self._settings = settings
-        is_harmless = settings.side_effects == "none" or is_known_provider(settings.url)
-        self._needs_seal = bool(settings.url) and not is_harmless
-        self.is_granted = not self._needs_seal
+        self.is_granted = not needs_seal(settings)
 
     async def seek(self) -> bool:
-        """Asks for the proof of a seal, unless the clearance is granted already. Returns whether it is."""
-        if not self.is_granted and await _proves_seal(self._settings):
-            self.is_granted = True
+        """Returns whether it is granted, having asked for the proof of a seal where one could be given."""
         return self.is_granted
 
     async def require(self) -> None:
         """Raises UserError unless the candidate may be called."""
         if not await self.seek():
             raise UserError(what_to_choose(self._settings.name))
-
-    async def confirm(self) -> None:
-        """Raises Skip if the seal that granted the clearance has gone. Another server may have its port."""
-        if self._needs_seal and self.is_granted and not await _proves_seal(self._settings):
-            raise Skip(
-                SkipReason.CANDIDATE_UNREACHABLE,
-                f"candidate {self._settings.name}: `shadow seal` has stopped answering at its url. Start it.",
-            )
-
-
-async def _proves_seal(settings: CandidateSettings) -> bool:
-    """Returns whether `shadow seal` answers at the candidate's URL. It sends nothing that runs an agent."""
-    return False

@@ -32,7 +32,7 @@ class HttpCandidate(PacedCandidate):
         super().__init__(settings, reader, prices)
         self._replays = replays
         # Whether it knows itself only by the name that clients call production. None until that shows.
-        self._needs_client_host = None if expects_client_host(settings.url) else False
+        self._needs_client_host = None if expects_client_host(settings.base_url) else False
 
     async def __aenter__(self) -> Self:
         opening = open_timed_client(self.settings.url, self.settings.max_response_size)
@@ -88,7 +88,6 @@ class HttpCandidate(PacedCandidate):
 
     async def _play_once(self, case: Case, request: Request, timeout: float, headers: Headers = ()) -> Played:
         """Sends the request once. Each sending is a new replay, with production's results all unused."""
-        await self.clearance.confirm()
         headers = (("X-Shadow-Id", case.id), *headers)
         if self._replays is None:
             return await self._send(addressed(request, self.settings, headers), timeout), ()

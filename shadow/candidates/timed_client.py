@@ -14,19 +14,21 @@ import aiohttp
 import uvloop
 
 from sampler import Request, Response
-from shadow.core.http import exchange, open_session
+from shadow.core.http import Connect, exchange, open_session
 
 TimedClient = Callable[[Request, float], Awaitable[Response]]
 
 
 @asynccontextmanager
-async def open_timed_client(base_url: str, max_size: int) -> AsyncIterator[TimedClient]:
+async def open_timed_client(
+    base_url: str, max_size: int, connect: Connect | None = None
+) -> AsyncIterator[TimedClient]:
     """Gives `exchange` for one server: a function of a request and a timeout."""
     opened: Future[tuple[asyncio.AbstractEventLoop, aiohttp.ClientSession]] = Future()
     closing: Future[None] = Future()
 
     async def hold() -> None:
-        async with open_session() as session:
+        async with open_session(connect) as session:
             opened.set_result((asyncio.get_running_loop(), session))
             await asyncio.wrap_future(closing)
 

@@ -14,7 +14,7 @@ from shadow.core.errors import UserError
 
 # Each name is a module of this package, which holds a function of that name or a Typer `app`.
 _COMMANDS = {
-    "Start": ("demo", "init", "check", "run"),
+    "Start": ("demo", "init", "check", "run", "seal"),
     "Decide": ("gate", "status", "compare", "plan", "report", "export"),
     "Watch": ("alerts", "baseline", "calibrate"),
     "Test offline": ("replay", "suite"),

@@ -34,6 +34,27 @@ CandidateWithout = Annotated[
     list[str] | None,
     typer.Option(metavar="OPTION", help="Leave out an option that the model lacks. Repeatable."),
 ]
+CandidateCommand = Annotated[
+    str | None, typer.Option(metavar="CMD", help="Start this agent, sealed so that it cannot act.")
+]
+CandidatePort = Annotated[
+    int | None,
+    typer.Option(
+        metavar="PORT", help="Where the command listens.", show_default="the first port that it opens"
+    ),
+]
+CandidateAllow = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="HOST", help="A host that a sealed candidate may call, such as its model's. Repeatable."
+    ),
+]
+CandidateEnv = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NAME[=VALUE]", help="Give the command a variable, such as its model's key. Repeatable."
+    ),
+]
 CandidateVersion = Annotated[
     str | None, typer.Option(metavar="VERSION", help="Names the candidate's build, such as a commit.")
 ]
@@ -49,11 +70,15 @@ class CandidateFlags:
     replaces: Path | None = None
     api_base: str | None = None
     without: list[str] | None = None
+    command: str | None = None
+    port: int | None = None
+    allow: list[str] | None = None
+    env: list[str] | None = None
     version: str | None = None
     no_side_effects: bool = False
 
     def entries(self, urls: list[str]) -> list[dict[str, Any]]:
-        """Returns [[candidates]] for each `[NAME=]URL`, or one for the model or prompt. Raises UserError."""
+        """Returns [[candidates]] for each `[NAME=]URL`, or one for the other flags. Raises UserError."""
         entries: list[dict[str, Any]] = []
         for position, flag in enumerate(urls, 1):
             named = re.fullmatch(r"([\w.-]+)=(.*)", flag)
@@ -66,6 +91,13 @@ class CandidateFlags:
                     "Give one, or put both in a config. For a model's address, use --candidate-api-base."
                 )
             entries.append({"name": _name_at(1), **keys})
+        if keys := self._command_keys():
+            if entries:
+                raise UserError(
+                    "--candidate-command names one candidate, and another flag a second. "
+                    "Give one, or put both in a config."
+                )
+            entries.append({"name": _name_at(1), **keys})
         return [entry | self._common_keys() for entry in entries]
 
     def choose(self, config: "Config", named: str | None) -> "CandidateSettings":
@@ -75,17 +107,33 @@ class CandidateFlags:
         from judges import first_problem
         from shadow.config.candidates import CandidateSettings
 
-        if not self._model_keys():
-            return _named(config, named).model_copy(update=self._common_keys())
+        if self._model_keys() or self._command_keys():
+            keys = self.entries([named] if named else [])[0]
+        else:
+            keys = _named(config, named).model_dump(exclude_unset=True) | self._common_keys()
         try:
-            return CandidateSettings(**self.entries([named] if named else [])[0])
+            return CandidateSettings(**keys)
         except ValidationError as error:
             raise UserError(f"candidate: {first_problem(error)}.") from None
 
-    def _common_keys(self) -> dict[str, str]:
+    def _common_keys(self) -> dict[str, object]:
         """Returns the keys that the flags set on a candidate of any kind."""
-        keys = {"version": self.version, "side_effects": "none" if self.no_side_effects else None}
+        keys = {
+            "version": self.version,
+            "side_effects": "none" if self.no_side_effects else None,
+            "allow": self.allow,
+        }
         return {key: value for key, value in keys.items() if value}
+
+    def _command_keys(self) -> dict[str, object]:
+        if self.command is None:
+            if self.port is not None or self.env:
+                flag = "--candidate-env" if self.env else "--candidate-port"
+                raise UserError(f"{flag} goes with --candidate-command.")
+            return {}
+        if not self.command.strip():
+            raise UserError("--candidate-command: it is empty. Give a command, such as 'python agent.py'.")
+        return {"command": self.command, "port": self.port, **variable_keys(self.env)}
 
     def _model_keys(self) -> dict[str, object]:
         if self.model == "":
@@ -103,6 +151,14 @@ class CandidateFlags:
             "strip_fields": self.without,
         }
         return {key: value for key, value in keys.items() if value}
+
+
+def variable_keys(flags: list[str] | None) -> dict[str, object]:
+    """Returns a candidate's `env` for each `NAME=VALUE`, and its `pass_env` for each `NAME`."""
+    return {
+        "env": dict(flag.split("=", 1) for flag in flags or () if "=" in flag),
+        "pass_env": [flag for flag in flags or () if "=" not in flag],
+    }
 
 
 def _name_at(position: int) -> str:
@@ -123,5 +179,6 @@ def _named(config: "Config", named: str | None) -> "CandidateSettings":
         others = f", or one of {', '.join(known)}" if known else ""
         raise UserError(
             f"--candidate: give a URL like http://127.0.0.1:8001{others}. "
-            "To try a model or a prompt, give --candidate-model or --candidate-prompt."
+            "To try a model or a prompt, give --candidate-model or --candidate-prompt. "
+            "To start an agent, give --candidate-command."
         ) from None

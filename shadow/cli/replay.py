@@ -5,9 +5,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from shadow.cli.candidate_flags import (
+    CandidateAllow,
     CandidateApiBase,
+    CandidateCommand,
+    CandidateEnv,
     CandidateFlags,
     CandidateModel,
+    CandidatePort,
     CandidatePrompt,
     CandidateReplaces,
     CandidateVersion,
@@ -41,6 +45,10 @@ def replay(
     candidate: Annotated[
         str | None, typer.Option(metavar="NAME|URL", help="Who answers, unless the config has just one.")
     ] = None,
+    candidate_command: CandidateCommand = None,
+    candidate_port: CandidatePort = None,
+    candidate_allow: CandidateAllow = None,
+    candidate_env: CandidateEnv = None,
     candidate_model: CandidateModel = None,
     candidate_prompt: CandidatePrompt = None,
     candidate_replaces: CandidateReplaces = None,
@@ -87,6 +95,10 @@ def replay(
         replaces=candidate_replaces,
         api_base=candidate_api_base,
         without=candidate_without,
+        command=candidate_command,
+        port=candidate_port,
+        allow=candidate_allow,
+        env=candidate_env,
         version=candidate_version,
         no_side_effects=no_side_effects,
     )

@@ -6,9 +6,13 @@ from typing import Annotated
 import typer
 
 from shadow.cli.candidate_flags import (
+    CandidateAllow,
     CandidateApiBase,
+    CandidateCommand,
+    CandidateEnv,
     CandidateFlags,
     CandidateModel,
+    CandidatePort,
     CandidatePrompt,
     CandidateReplaces,
     CandidateVersion,
@@ -32,6 +36,10 @@ def run(
     candidate: Annotated[
         list[str] | None, typer.Option(metavar="[NAME=]URL", help="A version to try. Repeat for several.")
     ] = None,
+    candidate_command: CandidateCommand = None,
+    candidate_port: CandidatePort = None,
+    candidate_allow: CandidateAllow = None,
+    candidate_env: CandidateEnv = None,
     candidate_model: CandidateModel = None,
     candidate_prompt: CandidatePrompt = None,
     candidate_replaces: CandidateReplaces = None,
@@ -61,6 +69,10 @@ def run(
         replaces=candidate_replaces,
         api_base=candidate_api_base,
         without=candidate_without,
+        command=candidate_command,
+        port=candidate_port,
+        allow=candidate_allow,
+        env=candidate_env,
         version=candidate_version,
         no_side_effects=no_side_effects,
     )
@@ -69,6 +81,8 @@ def run(
         raise UserError(
             "--candidate-version goes with --candidate. In a config, set the candidate's version."
         )
+    if candidate_allow and not candidates:
+        raise UserError("--candidate-allow goes with --candidate-command. In a config, set allow.")
     if no_side_effects and not candidates:
         raise UserError('--no-side-effects goes with --candidate. In a config, set side_effects = "none".')
     # The environment carries the flags to the child processes, and through their reloads.
@@ -103,4 +117,4 @@ def run(
     if err.is_terminal:
         err.print(*directions, f"Sampling {settings.sampling.rate * 100:g}%.")
         err.print(f"Watch {settings.server.url}, or ask `shadow gate`.")
-    raise typer.Exit(asyncio.run(supervise(sources, Child("run", "--no-proxy", *where))))
+    raise typer.Exit(asyncio.run(supervise(sources, Child("run", "--no-proxy", *where, may_outlive=False))))

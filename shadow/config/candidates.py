@@ -138,6 +138,11 @@ class CandidateSettings(BaseModel):
         """Whether it is sent production's request over HTTP. If not, it is a model or a prompt."""
         return bool(self.url or self.command)
 
+    @property
+    def base_url(self) -> str:
+        """The URL that it knows itself by. A command's is inside its seal."""
+        return self.url or "http://127.0.0.1" + (f":{self.port}" if self.port else "")
+
     @cached_property
     def prompt(self) -> Prompt | None:
         """Reads the prompt's files at first use, so that a proxy runs without them. Raises UserError."""

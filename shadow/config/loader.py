@@ -20,7 +20,7 @@ def load(path: Path | None = None) -> Config:
     source = path or DEFAULT_PATH
     try:
         values = tomllib.loads(source.read_text("utf-8-sig")) if path or source.exists() else {}
-        return Config(**values)
+        return Config.from_file(source, values) if values else Config()
     except OSError as error:
         raise UserError(f"{source}: {error.strerror}. `shadow init` writes a config.") from None
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:

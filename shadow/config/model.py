@@ -4,7 +4,7 @@ from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from pydantic import model_validator
+from pydantic import PrivateAttr, model_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from judges import GraderSettings, JudgeSettings, PanelSettings, Price
@@ -54,6 +54,19 @@ class Config(BaseSettings):
     drift: DriftSettings = DriftSettings()
     alerts: AlertSettings = AlertSettings()
     server: ServerSettings = ServerSettings()
+
+    _source: Path | None = PrivateAttr(default=None)
+
+    @classmethod
+    def from_file(cls, source: Path, values: dict[str, Any]) -> Self:
+        config = cls(**values)
+        config._source = source
+        return config
+
+    @property
+    def source(self) -> Path | None:
+        """The file that it was read from, which may hold secrets."""
+        return self._source
 
     @classmethod
     def settings_customise_sources(

@@ -1,16 +1,22 @@
 """Sends one HTTP request, and records and times its response or its failure."""
 
 import asyncio
+import socket
 import time
+from collections.abc import Awaitable, Callable
 from types import SimpleNamespace
 
 import aiohttp
+from aiohttp.client_proto import ResponseHandler
 from yarl import URL
 
 from sampler import Ending, Headers, Request, Response
 
 _CONNECT_TIMEOUT = 10.0
 _TIMED_CHUNKS = 4096
+
+# Returns a connected socket. Raises OSError.
+Connect = Callable[[], Awaitable[socket.socket]]
 
 
 class _Clock:
@@ -27,14 +33,34 @@ class _Clock:
         return time.monotonic() - self._started
 
 
-def open_session() -> aiohttp.ClientSession:
-    """Opens a client that remembers nothing between requests, adds nothing to them and queues none."""
+class _GivenConnector(aiohttp.BaseConnector):
+    """Takes each connection from a function, whatever the URL says."""
+
+    def __init__(self, connect: Connect) -> None:
+        super().__init__(limit=0, force_close=True)
+        self._connect = connect
+
+    async def _create_connection(
+        self, req: aiohttp.ClientRequest, traces: object, timeout: object
+    ) -> ResponseHandler:
+        try:
+            _, protocol = await self._loop.create_connection(self._factory, sock=await self._connect())
+        except OSError as error:
+            raise aiohttp.ClientConnectorError(req.connection_key, error) from None
+        return protocol
+
+
+def open_session(connect: Connect | None = None) -> aiohttp.ClientSession:
+    """Opens a client that remembers nothing between requests, adds nothing to them and queues none.
+
+    With `connect`, it makes no connection of its own.
+    """
     trace = aiohttp.TraceConfig()
     trace.on_connection_create_end.append(_restart_clock)
     return aiohttp.ClientSession(
         trace_configs=[trace],
         # A server that closed a kept connection just as we reused it would seem to have failed.
-        connector=aiohttp.TCPConnector(limit=0, force_close=True),
+        connector=_GivenConnector(connect) if connect else aiohttp.TCPConnector(limit=0, force_close=True),
         cookie_jar=aiohttp.DummyCookieJar(),
         auto_decompress=False,
         skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),

@@ -23,6 +23,7 @@ from shadow.formats.prices import Prices
 from shadow.formats.reader import Reader
 from shadow.formats.redaction.redactor import Redactor
 from shadow.gate.batch import batch_verdict, with_warnings
+from shadow.seal.seals import Seals
 from shadow.sources.stored_samples import StoredSample
 from shadow.storage.refused_routes import Tried, needed_hosts
 from shadow.storage.step_tally import Steps, StepTally
@@ -67,7 +68,8 @@ async def replay_samples(
 
     async with (
         offline.listening(config) as replays,
-        open_candidate(settings, Reader(config.formats), prices, replays) as candidate,
+        Seals(config) as seals,
+        open_candidate(settings, Reader(config.formats), prices, replays, seals) as candidate,
     ):
         await candidate.clearance.require()
         conversations = OfflineConversations(config, candidate)

@@ -22,6 +22,7 @@ from shadow.gate.status import unsampled_routes
 from shadow.ingest.admission import token_of
 from shadow.reports.unsampled import unsampled_advice
 from shadow.runtime.client import connect
+from shadow.seal.seals import Seals
 from shadow.server.guard import Guard
 from stats.store import StoreBusy, StoreError, open_store
 
@@ -82,11 +83,16 @@ async def _production(config: Config) -> str:
     return f"{url} answers"
 
 
-async def _candidate(settings: CandidateSettings) -> str:
-    async with open_candidate(settings, Reader(), Prices({})) as candidate:
+async def _candidate(settings: CandidateSettings, config: Config) -> str:
+    async with (
+        Seals(config) as seals,
+        open_candidate(settings, Reader(), Prices({}), seals=seals) as candidate,
+    ):
         await candidate.clearance.require()
         if problem := await candidate.check():
             raise UserError(problem.removeprefix(f"candidate {settings.name}: "))
+    if settings.command:
+        return "its command starts in a seal, and answers"
     if settings.url or settings.model:
         return f"{settings.url or settings.model} answers"
     return "it keeps each request's model, so none was called"

@@ -9,6 +9,8 @@ from contextlib import suppress
 
 import structlog
 
+from shadow.seal.inside.kernel import end_with_parent
+
 log = structlog.get_logger()
 
 # A command exits with this status after a UserError, such as a bad config.
@@ -21,11 +23,15 @@ _NOT_EVALUATING = (
 
 
 class Child:
-    """A `shadow` command that is started again whenever it ends."""
+    """A `shadow` command that is started again whenever it ends.
 
-    def __init__(self, *arguments: str, if_refused: str = _NOT_EVALUATING) -> None:
+    One that `may_outlive` this process goes on after a SIGKILL of it, as the proxy should.
+    """
+
+    def __init__(self, *arguments: str, if_refused: str = _NOT_EVALUATING, may_outlive: bool = True) -> None:
         self._arguments = arguments
         self._if_refused = if_refused
+        self._before_start = end_with_parent if sys.platform == "linux" and not may_outlive else None
         self._process: asyncio.subprocess.Process | None = None
 
     async def keep_alive(self, *, may_give_up: bool = False) -> None:
@@ -38,7 +44,7 @@ class Child:
             is_first_start, began = self._process is None, time.monotonic()
             # -P keeps a user's folder from being imported in place of our package of the same name.
             self._process = await asyncio.create_subprocess_exec(
-                sys.executable, "-P", "-m", "shadow", *self._arguments
+                sys.executable, "-P", "-m", "shadow", *self._arguments, preexec_fn=self._before_start
             )
             status = await self._process.wait()
             if status == _BAD_USAGE and may_give_up and is_first_start:

@@ -20,6 +20,7 @@ from shadow.formats import writer
 from shadow.formats.openai_chat import written_messages
 from shadow.formats.prices import Prices
 from shadow.formats.reader import Reader
+from shadow.seal.seals import Seals
 from shadow.suites.suite import Suite, SuiteTask
 from shadow.suites.workspace import Workspace
 from shadow.tools import offline, recording
@@ -74,7 +75,9 @@ async def connected(suite: Suite, config: Config, server: CandidateSettings | No
         replays = None
         if suite.agent.recorded_tools:
             replays = await stack.enter_async_context(offline.listening(config))
-        candidate = open_candidate(server, Reader(config.formats), Prices(config.prices), replays)
+        # A suite's tasks are not production's requests, so an agent at a URL needs no seal.
+        seals = await stack.enter_async_context(Seals(config)) if server.command or server.allow else None
+        candidate = open_candidate(server, Reader(config.formats), Prices(config.prices), replays, seals)
         yield _Server(await stack.enter_async_context(candidate), suite, config)
 
 

@@ -17,6 +17,7 @@ from shadow.config import Config
 from shadow.conversations.journal import StoredJournal
 from shadow.core.skips import Skip, SkipReason
 from shadow.evaluation.results import Evaluation
+from shadow.seal.seals import Seals
 from shadow.storage.comparisons import Comparison
 from shadow.storage.samples import known_samples
 from shadow.tools.coverage import EVALUATOR_INTERVAL
@@ -98,6 +99,7 @@ class Worker:
         self._retries = Retries(
             queue, self._store, self._writer, self._budget, self._gateway, lambda: self._pipeline
         )
+        self._seals = await self._connections.enter_async_context(Seals(config))
         self._started = True
         await self._use(self._config)
         await asyncio.to_thread(load_litellm)
@@ -106,7 +108,8 @@ class Worker:
         log.info("evaluating", candidates=[candidate.name for candidate in config.candidates])
 
     async def _use(self, config: Config) -> None:
-        pipeline = Pipeline(config, self._budget, self._salt, self._journal, self._gateway)
+        pipeline = Pipeline(config, self._budget, self._salt, self._journal, self._seals, self._gateway)
+        self._seals.reload(config)
         await self._connections.enter_async_context(pipeline.connected())
         self._pipeline, self._budget.settings, self._registered = pipeline, config.budget, {}
         await self._register(pipeline, config.production.version)

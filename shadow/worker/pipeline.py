@@ -28,6 +28,7 @@ from shadow.formats.prices import Prices
 from shadow.formats.reader import Reader
 from shadow.formats.redaction.redactor import Redaction, Redactor
 from shadow.gate.comparisons import define_comparison
+from shadow.seal.seals import Seals
 from shadow.sources.samples import SampleReader
 from shadow.storage.comparisons import Comparison
 from shadow.storage.refused_routes import Tried
@@ -94,7 +95,13 @@ def _usage(answer: Answer) -> Usage:
 
 class Pipeline:
     def __init__(
-        self, config: Config, budget: Budget, salt: Salt, journal: Journal, gateway: Gateway | None = None
+        self,
+        config: Config,
+        budget: Budget,
+        salt: Salt,
+        journal: Journal,
+        seals: Seals,
+        gateway: Gateway | None = None,
     ) -> None:
         replays, recordings = (gateway.replays, gateway.recording) if gateway else (None, no_recordings)
         self.config = config
@@ -110,7 +117,8 @@ class Pipeline:
             self.panel, self._redactor, SharedRetry(JudgesUnavailable, _JUDGES_PAUSE).run
         )
         self._candidates = {
-            settings.name: open_candidate(settings, reader, prices, replays) for settings in config.candidates
+            settings.name: open_candidate(settings, reader, prices, replays, seals)
+            for settings in config.candidates
         }
         self._tracker = Tracker(config, journal)
         self._conversations = {

@@ -29,6 +29,7 @@ from shadow.gate.log_replay.resume import ResumeLog
 from shadow.gate.log_replay.verdicts import verdict_so_far
 from shadow.gate.replay import Replayed, evaluator_for, replayed_row
 from shadow.gate.report import REBUILT_WARNING
+from shadow.seal.seals import Seals
 from shadow.sources.log_files.log import Log
 from shadow.storage.comparisons import Comparison
 from shadow.storage.log_index import Placed
@@ -104,8 +105,9 @@ class LogReplay:
             await self._keeper.add_pairs(self.comparison.id, [])
         async with (
             offline.listening(config) as replays,
+            Seals(config) as seals,
             open_candidate(
-                self._settings, Reader(config.formats), Prices(config.prices), replays
+                self._settings, Reader(config.formats), Prices(config.prices), replays, seals
             ) as candidate,
             self._controls.connected(),
         ):
