@@ -19,7 +19,9 @@ log = structlog.get_logger()
 
 # Each makes the namespaces, and leaves process 1 with the capabilities to furnish them.
 _LAUNCHERS = {
-    "bwrap": "--unshare-user --unshare-net --unshare-pid --unshare-ipc --as-pid-1 --cap-add ALL --dev-bind / /",
+    "bwrap": (
+        "--unshare-user --unshare-net --unshare-pid --unshare-ipc --as-pid-1 --cap-add ALL --dev-bind / /"
+    ),
     "unshare": "--map-current-user --keep-caps --net --pid --ipc --mount --kill-child",
 }
 _NEEDS = "A seal needs Linux 5.12 or later, with user namespaces allowed. See docs/sealing.md#where-it-works."

@@ -51,7 +51,8 @@ class Run:
         with self._reports, self._requests:
             with their_reports, their_requests:
                 process = await _launch(launcher, their_reports.fileno(), their_requests.fileno())
-            assert process.stdin and process.stdout
+            assert process.stdin
+            assert process.stdout
             loop.add_reader(self._reports.fileno(), self._read_reports)
             printing = asyncio.create_task(self._print(process.stdout, name))
             try:

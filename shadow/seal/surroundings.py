@@ -35,7 +35,6 @@ def plan_for(settings: CandidateSettings, config: Config, terms: Terms) -> Plan:
     """Plans a seal whose gateway has these terms. Raises UserError."""
     folder, environment = Path.cwd(), _environment(settings)
     package_folders = set(_package_folders(settings.command[0], environment))
-    bundles = [packages / bundle for packages in package_folders for bundle in _PACKAGES_BUNDLES]
     program = shutil.which(settings.command[0], path=environment.get("PATH")) or ""
     mentioned = [
         folder,
@@ -67,7 +66,7 @@ def _environment(settings: CandidateSettings) -> dict[str, str]:
     defaults = dict.fromkeys(_CA_VARIABLES, CA_BUNDLE) | {
         "HOME": HOME,
         "TMPDIR": SCRATCH,
-        "PYTHONUSERBASE": os.environ.get("PYTHONUSERBASE", os.path.expanduser("~/.local")),
+        "PYTHONUSERBASE": os.environ.get("PYTHONUSERBASE", str(_home() / ".local")),
         "PYTHONUNBUFFERED": "1",
         "SHADOW_SIDE": "candidate",
     }
@@ -76,9 +75,13 @@ def _environment(settings: CandidateSettings) -> dict[str, str]:
     return defaults | environment | settings.env
 
 
+def _home() -> Path:
+    return Path(os.environ.get("HOME", "/"))
+
+
 def _hidden(settings: CandidateSettings, config: Config, folder: Path) -> list[str]:
     paths = [config.data_dir, config.source, config.queue.tls_key_file, config.queue.sasl_token_file]
-    hidden = [os.path.realpath(os.path.expanduser(path)) for path in (*paths, *settings.hide) if path]
+    hidden = [os.path.realpath(path.expanduser()) for path in (*paths, *settings.hide) if path]
     for path in hidden:
         if folder.is_relative_to(path):
             raise UserError(
@@ -88,21 +91,28 @@ def _hidden(settings: CandidateSettings, config: Config, folder: Path) -> list[s
     return hidden
 
 
+def _ca_bundles(package_folders: Iterable[Path]) -> list[str]:
+    possible = [packages / bundle for packages in package_folders for bundle in _PACKAGES_BUNDLES]
+    return sorted(
+        {os.path.realpath(path) for path in (*possible, *_SYSTEM_BUNDLES) if os.access(path, os.R_OK)}
+    )
+
+
 def _in_scratch(mentioned: Iterable[object]) -> list[str]:
     """Lists the entries of the host's /tmp that the command seems to need."""
-    entries = (f"{SCRATCH}/{name}" for name in os.listdir(SCRATCH))
+    entries = map(str, Path(SCRATCH).iterdir())
     text = "".join(f"{value}/" for value in mentioned).replace(os.pathsep, "/").replace(" ", "/")
     return sorted(entry for entry in entries if f"{entry}/".replace(" ", "/") in text and entry != HOME)
 
 
 def _package_folders(program: str, environment: dict[str, str]) -> Iterator[Path]:
     """Finds where the command's Python may have its packages, without running anything."""
-    programs = [os.path.dirname(program), *environment.get("PATH", "").split(os.pathsep)]
+    programs = [program.rpartition("/")[0], *environment.get("PATH", "").split(os.pathsep)]
     prefixes = [Path(folder).absolute().parent for folder in programs if folder]
     prefixes += [Path(environment[name]) for name in ("VIRTUAL_ENV", "PYTHONUSERBASE") if name in environment]
-    prefixes += [Path.cwd() / name for name in os.listdir()]
     with suppress(OSError):
-        prefixes += Path(os.path.expanduser("~/.cache/pypoetry/virtualenvs")).iterdir()
+        prefixes += Path.cwd().iterdir()
+        prefixes += (_home() / ".cache/pypoetry/virtualenvs").iterdir()
     yield from (Path(folder).absolute() for folder in environment.get("PYTHONPATH", "").split(os.pathsep))
     for prefix in prefixes:
         with suppress(OSError):
@@ -114,5 +124,5 @@ def _package_folders(program: str, environment: dict[str, str]) -> Iterator[Path
 def _added_by_pth_files(packages: Path) -> Iterator[Path]:
     for file in packages.glob("*.pth"):
         for line in file.read_text(errors="replace").splitlines():
-            if line and os.path.isdir(packages / line):
+            if line and not line.startswith(("#", "import")):
                 yield packages / line

@@ -23,35 +23,39 @@ _KERNEL_SETTINGS = ("sys", "sysrq-trigger", "irq", "bus", "fs", "acpi", "scsi")
 _INERT = kernel.NO_SUID | kernel.NO_DEVICES
 
 # While the view is built, the host's root and the new one lie side by side.
-_OLD, _NEW, _EMPTY = "/old", "/new", "/empty"
+_OLD, _NEW, _EMPTY = Path("/old"), Path("/new"), Path("/empty")
+_ROOT = Path("/")
 
 
 def enter(plan: Plan) -> None:
     """Replaces the root of this mount namespace. Raises OSError."""
-    written = _own_files(plan)
-    mirror = _Mirror(left_out={"/proc", "/sys", "/dev", SCRATCH, *written, *plan.hidden}, folder=plan.folder)
+    own_files = _own_files(plan)
+    left_out = ("/proc", "/sys", "/dev", SCRATCH, *own_files, *plan.hidden)
+    mirror = _Mirror(set(map(Path, left_out)), Path(plan.folder))
     _set_roots_side_by_side()
-    mirror.show_entries("/")
-    for path, text in written.items():
-        Path(_NEW + path).write_text(text)
-    _mount_new(_NEW + SCRATCH, "tmpfs", _INERT, _SCRATCH_SIZE)
-    for path in plan.kept_in_scratch:
-        mirror.show(path)
-        if os.path.isdir(_NEW + path) and not os.path.islink(_NEW + path):
-            # As a mount of its own, it stays read-only when the scratch folder is made writable.
-            kernel.mount(_NEW + path, _NEW + path, None, kernel.BIND | kernel.RECURSIVE)
-    for bundle in plan.ca_bundles:
-        if os.path.isfile(_NEW + bundle):
-            kernel.mount(_NEW + CA_BUNDLE, _NEW + bundle, None, kernel.BIND)
+    mirror.show_entries(_ROOT)
+    for path, text in own_files.items():
+        _new(path).write_text(text)
+    _make_scratch(mirror, plan.kept_in_scratch)
+    for bundle in map(_new, plan.ca_bundles):
+        with suppress(FileNotFoundError):
+            kernel.mount(_new(CA_BUNDLE), bundle, None, kernel.BIND)
     _make_dev()
     _make_proc_and_sys()
     kernel.make_read_only(_NEW)
     for path in (SCRATCH, "/dev/shm", "/proc"):
-        kernel.make_writable(_NEW + path)
+        kernel.make_writable(_new(path))
     os.chdir(_NEW)
     kernel.pivot_root(".", ".")
     kernel.detach(".")
-    os.makedirs(HOME, exist_ok=True)
+
+
+def _old(path: str | Path) -> Path:
+    return _OLD / Path(path).relative_to(_ROOT)
+
+
+def _new(path: str | Path) -> Path:
+    return _NEW / Path(path).relative_to(_ROOT)
 
 
 def _own_files(plan: Plan) -> dict[str, str]:
@@ -64,94 +68,109 @@ def _own_files(plan: Plan) -> dict[str, str]:
 
 
 def _set_roots_side_by_side() -> None:
-    kernel.mount(None, "/", None, kernel.RECURSIVE | kernel.PRIVATE)
+    kernel.mount(None, _ROOT, None, kernel.RECURSIVE | kernel.PRIVATE)
     kernel.mount("tmpfs", SCRATCH, "tmpfs")
-    os.mkdir(SCRATCH + _OLD)
-    kernel.pivot_root(SCRATCH, SCRATCH + _OLD)
-    os.mkdir(_EMPTY)
+    put_old = Path(SCRATCH, _OLD.name)
+    put_old.mkdir()
+    kernel.pivot_root(SCRATCH, put_old)
+    _EMPTY.mkdir()
     _mount_new(_NEW, "tmpfs", _INERT, "mode=755")
     # A kernel that has no overlays for users should say so, and not show every folder empty.
-    os.mkdir("/trial")
-    _overlay("/trial", "/trial")
+    trial = Path("/trial")
+    trial.mkdir()
+    _overlay(trial, trial)
 
 
 class _Mirror:
     """Shows the host's files under the new root."""
 
-    def __init__(self, left_out: set[str], folder: str) -> None:
+    def __init__(self, left_out: set[Path], working_folder: Path) -> None:
         self._left_out = left_out
-        self._folder = Path(folder)
+        self._working_folder = working_folder
         # An overlay can neither leave an entry out nor cross a mount, so these are shown entry by entry.
-        self._split = {str(parent) for path in left_out | _mount_points() for parent in Path(path).parents}
+        self._split = {parent for path in left_out | _mount_points() for parent in path.parents}
 
-    def show_entries(self, folder: str) -> None:
+    def show_entries(self, folder: Path) -> None:
         try:
-            names = os.listdir(_OLD + folder)
+            entries = [folder / entry.name for entry in _old(folder).iterdir()]
         except PermissionError:
             # A folder such as /home may let its users through without listing them.
-            is_above = self._folder.is_relative_to(folder)
-            names = list(self._folder.relative_to(folder).parts[:1]) if is_above else []
-        for name in names:
-            self.show(os.path.join(folder, name))
+            way_in = (self._working_folder, *self._working_folder.parents)
+            entries = [step for step in way_in if step.parent == folder]
+        for entry in entries:
+            self.show(entry)
 
-    def show(self, path: str) -> None:
+    def show(self, path: Path) -> None:
         """Shows a link, a folder or a plain file. What cannot be shown is left out or empty."""
         if path in self._left_out:
             return
-        source, target = _OLD + path, _NEW + path
+        source, target = _old(path), _new(path)
         with suppress(OSError):
-            if os.path.islink(source):
-                os.symlink(os.readlink(source), target)
-            elif os.path.isfile(source):
+            if source.is_symlink():
+                target.symlink_to(source.readlink())
+            elif source.is_file():
                 _bind_file(source, target)
-            elif os.path.isdir(source):
-                os.mkdir(target)
+            elif source.is_dir():
+                target.mkdir()
                 if path in self._split:
                     self.show_entries(path)
                 else:
                     _overlay(source, target)
 
 
-def _mount_points() -> set[str]:
+def _mount_points() -> set[Path]:
     points = set()
     for line in Path("/proc/self/mountinfo").read_bytes().splitlines():
         escaped = line.split(b" ")[4]
-        points.add(os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), escaped)))
+        point = re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), escaped)
+        points.add(Path(os.fsdecode(point)))
     return points
 
 
-def _overlay(source: str, target: str) -> None:
+def _overlay(source: Path, target: Path) -> None:
     # Named as ".", a folder needs no escaping. An overlay with no writable layer must have two others.
     os.chdir(source)
     kernel.mount("overlay", target, "overlay", _INERT, f"lowerdir=.:{_EMPTY},userxattr")
 
 
-def _bind_file(source: str, target: str) -> None:
-    Path(target).touch()
+def _bind_file(source: Path, target: Path) -> None:
+    target.touch()
     kernel.mount(source, target, None, kernel.BIND)
 
 
-def _mount_new(target: str, kind: str, flags: int, options: str | None = None) -> None:
-    os.mkdir(target)
+def _mount_new(target: Path, kind: str, flags: int, options: str | None = None) -> None:
+    target.mkdir()
     kernel.mount(kind, target, kind, flags, options)
 
 
+def _make_scratch(mirror: _Mirror, kept: list[str]) -> None:
+    _mount_new(_new(SCRATCH), "tmpfs", _INERT, _SCRATCH_SIZE)
+    _new(HOME).mkdir()
+    for path in kept:
+        mirror.show(Path(path))
+        if not _new(path).is_symlink() and _new(path).is_dir():
+            # As a mount of its own, it stays read-only when the scratch folder is made writable.
+            kernel.mount(_new(path), _new(path), None, kernel.BIND | kernel.RECURSIVE)
+
+
 def _make_dev() -> None:
-    os.mkdir(f"{_NEW}/dev")
+    dev = _new("/dev")
+    dev.mkdir()
     for device in _DEVICES:
-        _bind_file(f"{_OLD}/dev/{device}", f"{_NEW}/dev/{device}")
+        _bind_file(_old("/dev") / device, dev / device)
     for name, descriptor in _LINKS_IN_DEV.items():
-        os.symlink(f"/proc/self/fd{descriptor}", f"{_NEW}/dev/{name}")
-    _mount_new(f"{_NEW}/dev/shm", "tmpfs", _INERT, _SCRATCH_SIZE)
+        (dev / name).symlink_to(f"/proc/self/fd{descriptor}")
+    _mount_new(dev / "shm", "tmpfs", _INERT, _SCRATCH_SIZE)
 
 
 def _make_proc_and_sys() -> None:
-    _mount_new(f"{_NEW}/proc", "proc", _INERT | kernel.NO_EXEC)
+    proc = _new("/proc")
+    _mount_new(proc, "proc", _INERT | kernel.NO_EXEC)
     # The command has no capability, and may want port 80.
-    Path(f"{_NEW}/proc/sys/net/ipv4/ip_unprivileged_port_start").write_text("0")
+    (proc / "sys/net/ipv4/ip_unprivileged_port_start").write_text("0")
     for name in _KERNEL_SETTINGS:
-        if os.path.exists(path := f"{_NEW}/proc/{name}"):
-            kernel.mount(path, path, None, kernel.BIND | kernel.RECURSIVE)
+        if (proc / name).exists():
+            kernel.mount(proc / name, proc / name, None, kernel.BIND | kernel.RECURSIVE)
     # Libraries count processors there, and can do without. A container may not allow it.
     with suppress(PermissionError):
-        _mount_new(f"{_NEW}/sys", "sysfs", _INERT | kernel.NO_EXEC)
+        _mount_new(_new("/sys"), "sysfs", _INERT | kernel.NO_EXEC)

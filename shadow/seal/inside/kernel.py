@@ -6,6 +6,7 @@ import os
 import signal
 import socket
 import struct
+from pathlib import Path
 from typing import NamedTuple
 
 BIND, RECURSIVE, PRIVATE = 0x1000, 0x4000, 0x40000
@@ -29,10 +30,12 @@ class _Machine(NamedTuple):
 
 MACHINES = {"x86_64": _Machine(0xC000003E, 41, 250, 155), "aarch64": _Machine(0xC00000B7, 198, 219, 41)}
 
+_Path = str | Path
+
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
-def _call(function: str, subject: str, *arguments: str | bytes | int | None) -> None:
+def _call(function: str, subject: str, *arguments: _Path | bytes | int | None) -> None:
     converted: list[object] = []
     for argument in arguments:
         if isinstance(argument, int):
@@ -45,7 +48,7 @@ def _call(function: str, subject: str, *arguments: str | bytes | int | None) -> 
 
 
 def mount(
-    source: str | None, target: str, kind: str | None, flags: int = 0, options: str | None = None
+    source: _Path | None, target: _Path, kind: str | None, flags: int = 0, options: str | None = None
 ) -> None:
     _call("mount", f"mount {kind or source or target}", source, target, kind, flags, options)
 
@@ -54,18 +57,18 @@ def detach(target: str) -> None:
     _call("umount2", f"umount {target}", target, _DETACH)
 
 
-def pivot_root(new_root: str, put_old: str) -> None:
+def pivot_root(new_root: _Path, put_old: _Path) -> None:
     _call("syscall", "pivot_root", MACHINES[os.uname().machine].pivot_root, new_root, put_old)
     os.chdir("/")
 
 
-def make_read_only(target: str) -> None:
+def make_read_only(target: _Path) -> None:
     """Makes a mount read-only, with all the mounts below it."""
     change = struct.pack("4Q", _READ_ONLY, 0, 0, 0)
     _call("syscall", "mount_setattr", _MOUNT_SETATTR, _AT_CWD, target, _AT_RECURSIVE, change, len(change))
 
 
-def make_writable(target: str) -> None:
+def make_writable(target: _Path) -> None:
     """Makes one mount writable, and none of those below it."""
     change = struct.pack("4Q", 0, _READ_ONLY, 0, 0)
     _call("syscall", "mount_setattr", _MOUNT_SETATTR, _AT_CWD, target, 0, change, len(change))
@@ -78,8 +81,7 @@ def end_with_parent() -> None:
 
 def drop_privileges() -> None:
     """Leaves the programs that this process starts with no capability, and no means to gain one."""
-    with open("/proc/sys/kernel/cap_last_cap") as last:
-        capabilities = range(int(last.read()) + 1)
+    capabilities = range(int(Path("/proc/sys/kernel/cap_last_cap").read_text()) + 1)
     _prctl(_SET_SECUREBITS, _ROOT_IS_ORDINARY)
     for capability in capabilities:
         _prctl(_DROP_BOUND, capability)
