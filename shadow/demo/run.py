@@ -9,20 +9,21 @@ from functools import partial
 from pathlib import Path
 
 import aiohttp
+from rich.markup import escape
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from shadow.core.errors import Unavailable, UserError
 from shadow.demo import traffic
 from shadow.demo.customers import requests
-from shadow.demo.stage import Stage, set_stage
+from shadow.demo.stage import CANDIDATES, Stage, set_stage
 from shadow.formats.values import fields
 from shadow.gate.report import Report
 from shadow.reports.console import err, out
 from shadow.reports.terminal import print_verdict
 from shadow.runtime.api import Api
+from shadow.seal.process import why_no_seal
 from stats import Decision, counted
 
-_CANDIDATES = ("defective", "sound")
 _MOST_REQUESTS = 1500
 # About what the evaluator can judge on two cores.
 _PER_SECOND = 20
@@ -38,16 +39,24 @@ async def run_demo(judges: Sequence[str], keep: bool) -> None:
     """
     if judges:
         await _check_judges(judges)
+    obstacle = await why_no_seal()
+    sealing = "Both candidates run sealed: Shadow's gateway is their only way out."
+    if obstacle:
+        sealing = f"The candidates run unsealed, since no seal can be made here: {escape(obstacle)}."
     out.print(
         "Two new versions of a scripted support agent are on trial. One is defective.\n"
         "Requests take the real proxy, queue, evaluator and store, and all three agents share one shop.\n"
+        f"{sealing}\n"
         f"Judges: {', '.join(judges) or 'scripted'}.\n"
     )
     demo = asyncio.current_task()
     assert demo
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, demo.cancel)
     with tempfile.TemporaryDirectory(prefix="shadow-demo-") as folder:
-        async with set_stage(Path(folder), judges) as stage, aiohttp.ClientSession() as session:
+        async with (
+            set_stage(Path(folder), judges, sealed=not obstacle) as stage,
+            aiohttp.ClientSession() as session,
+        ):
             api = Api(session, stage.server)
             await _await_start(stage, api)
             reports = await _send_traffic(stage, api)
@@ -108,7 +117,7 @@ async def _send_traffic(stage: Stage, api: Api) -> dict[str, Report]:
             status = await api.status()
             before, done = done, status.stages.stored + sum(status.dropped.values())
             stalled = 0 if done > before else stalled + 1
-            reports = {name: await api.verdict(name) for name in _CANDIDATES}
+            reports = {name: await api.verdict(name) for name in CANDIDATES}
             verdicts = ", ".join(f"{name}: {report.verdict}" for name, report in reports.items())
             progress.update(bar, description=verdicts, completed=done, total=sent)
             if progress.disable and done // 100 > before // 100:

@@ -15,10 +15,13 @@ from string import Template
 from aiohttp import web
 
 from shadow.core.listening import listening
-from shadow.demo.agents import KINDS, agent_app
+from shadow.demo.agents import agent_app
 from shadow.demo.customers import PRICES
 from shadow.demo.judge import PERSONALITIES, judge_app
 from shadow.demo.shop import shop_app
+
+CANDIDATES = ("defective", "sound")
+_AGENT_COMMAND = (sys.executable, "-P", "-m", "shadow.demo.candidate")
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,10 +39,11 @@ class Stage:
 
 
 @asynccontextmanager
-async def set_stage(folder: Path, judges: Sequence[str]) -> AsyncIterator[Stage]:
+async def set_stage(folder: Path, judges: Sequence[str], sealed: bool) -> AsyncIterator[Stage]:
     """Starts the shop, the agents and `shadow run`, and stops them when the block ends.
 
     The config and data go in `folder`. `judges` names real models; if it is empty, scripted judges are used.
+    If the candidates are `sealed`, Shadow starts them. Otherwise this process serves them.
     """
     async with AsyncExitStack() as stack:
 
@@ -49,17 +53,22 @@ async def set_stage(folder: Path, judges: Sequence[str]) -> AsyncIterator[Stage]
         slump = asyncio.Event()
         with _reserved("proxy", "admin", "server", "record", "replay") as addresses:
             addresses["shop"] = await serve(shop_app())
-            for kind in KINDS:
-                if kind == "production":
-                    agent = agent_app(kind, f"http://{addresses['record']}", think=True, slump=slump)
+            production = agent_app("production", f"http://{addresses['record']}", think=True, slump=slump)
+            addresses["production"] = await serve(production)
+            candidates, tools = {}, f"http://{addresses['replay']}"
+            for kind in CANDIDATES:
+                if sealed:
+                    candidates[kind] = _keys(command=[*_AGENT_COMMAND, kind, tools])
                 else:
-                    agent = agent_app(kind, f"http://{addresses['replay']}", think=True)
-                addresses[kind] = await serve(agent)
+                    url = await serve(agent_app(kind, tools, think=True))
+                    candidates[kind] = _keys(url=url, side_effects="none")
             panel = _real_judges(judges) if judges else _scripted_judges(await serve(judge_app()))
         template = Template(files("shadow.demo").joinpath("shadow.toml").read_text())
         config, log = folder / "shadow.toml", folder / "shadow.log"
         config.write_text(
-            template.substitute(addresses, data_dir=json.dumps(str(folder))) + _prices() + panel
+            template.substitute(addresses | candidates, data_dir=json.dumps(str(folder / "data")))
+            + _prices()
+            + panel
         )
 
         # The user's own settings must not reach the demo, nor its results their store.
@@ -95,7 +104,11 @@ def _reserved(*names: str) -> Iterator[dict[str, str]]:
 
 def _table(header: str, **values: object) -> str:
     """Writes one TOML table."""
-    return f"\n{header}\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in values.items())
+    return f"\n{header}\n{_keys(**values)}\n"
+
+
+def _keys(**values: object) -> str:
+    return "\n".join(f"{key} = {json.dumps(value)}" for key, value in values.items())
 
 
 def _prices() -> str:

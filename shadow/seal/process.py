@@ -12,6 +12,7 @@ from contextlib import suppress
 import structlog
 
 from shadow.core.errors import UserError
+from shadow.seal.inside.kernel import MACHINES
 from shadow.seal.inside.plan import Plan
 from shadow.seal.run import NotStarted, OnCall, Run
 
@@ -27,6 +28,10 @@ _LAUNCHERS = {
 _NEEDS = "A seal needs Linux 5.12 or later, with user namespaces allowed. See docs/sealing.md#where-it-works."
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 15.0
 _START_SECONDS = 120
+
+
+class _NoSeal(Exception):
+    """Raised with the reason why this machine allows no seal."""
 
 
 class SealedProcess:
@@ -90,26 +95,45 @@ class SealedProcess:
 
     async def _run_once(self) -> UserError:
         """Runs the command to its end, and returns why it ended."""
-        if sys.platform != "linux" or os.uname().machine not in ("x86_64", "aarch64"):
-            return NotStarted(f"it was not started, since this is not Linux on x86-64 or ARM64. {_NEEDS}")
+
+        def new_run() -> Run:
+            self._run = Run(self._name, self._on_call, self._on_listening, self._secrets)
+            return self._run
+
         try:
-            plan = self._plan()
+            return await _run_sealed(self._plan(), new_run)
+        except _NoSeal as cause:
+            return NotStarted(f"it was not started, since no seal can be made here: {cause}. {_NEEDS}")
         except UserError as error:
             return NotStarted(str(error))
-        causes = []
-        for program, options in _LAUNCHERS.items():
-            if path := shutil.which(program):
-                run = self._run = Run(self._on_call, self._on_listening, self._secrets)
-                status = await run.to_its_end([path, *options.split(), "--"], plan, self._name)
-                if run.is_sealed:
-                    return run.ending(status)
-                causes.append(run.failure or run.last_line or f"{program} exited with status {status}")
-        cause = "; ".join(dict.fromkeys(causes)) or "neither bwrap nor unshare is on PATH. Install bubblewrap"
-        return NotStarted(
-            f"it was not started, since no seal can be made here: {cause.rstrip('.')}. {_NEEDS}"
-        )
 
     def _on_listening(self, port: int) -> None:
         self.problem = None
         self._settled.set()
         log.info("candidate_sealed", candidate=self._name, port=port)
+
+
+async def why_no_seal() -> str | None:
+    """Makes a seal around a command that does nothing. Returns what stood in the way, or None."""
+    plan = Plan(command=["true"], folder="/", environment={}, ca_pem="")
+    try:
+        await _run_sealed(plan, lambda: Run("trial", socket.socket.close, lambda _: None))
+    except _NoSeal as cause:
+        return str(cause)
+    return None
+
+
+async def _run_sealed(plan: Plan, new_run: Callable[[], Run]) -> UserError:
+    """Runs a command to its end, under the first launcher that can seal it. Returns why it ended."""
+    if sys.platform != "linux" or os.uname().machine not in MACHINES:
+        raise _NoSeal("this is not Linux on x86-64 or ARM64")
+    causes = []
+    for program, options in _LAUNCHERS.items():
+        if path := shutil.which(program):
+            run = new_run()
+            status = await run.to_its_end([path, *options.split(), "--"], plan)
+            if run.is_sealed:
+                return run.ending(status)
+            cause = run.failure or run.last_line or f"{program} exited with status {status}"
+            causes.append(cause.rstrip("."))
+    raise _NoSeal("; ".join(dict.fromkeys(causes)) or "neither bwrap (bubblewrap) nor unshare is on PATH")

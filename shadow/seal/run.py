@@ -32,16 +32,16 @@ class Run:
     """One seal, from its making to the end of its command."""
 
     def __init__(
-        self, on_call: OnCall, on_listening: Callable[[int], None], secrets: Collection[str]
+        self, name: str, on_call: OnCall, on_listening: Callable[[int], None], secrets: Collection[str] = ()
     ) -> None:
-        self._on_call, self._on_listening, self._secrets = on_call, on_listening, secrets
+        self._name, self._on_call, self._on_listening, self._secrets = name, on_call, on_listening, secrets
         self.is_sealed = False
         self.address: tuple[str, int] | None = None
         self.failure = self.last_line = ""
         self._refused_at_start: deque[str] = deque(maxlen=5)
         self._one_request = threading.Lock()
 
-    async def to_its_end(self, launcher: list[str], plan: Plan, name: str) -> int:
+    async def to_its_end(self, launcher: list[str], plan: Plan) -> int:
         """Returns the exit status. If it is cancelled, it ends the command first."""
         loop = asyncio.get_running_loop()
         self._reports, their_reports = socket.socketpair(type=socket.SOCK_SEQPACKET)
@@ -54,7 +54,7 @@ class Run:
             assert process.stdin
             assert process.stdout
             loop.add_reader(self._reports.fileno(), self._read_reports)
-            printing = asyncio.create_task(self._print(process.stdout, name))
+            printing = asyncio.create_task(self._print(process.stdout))
             try:
                 process.stdin.write(json.dumps(asdict(plan)).encode())
                 process.stdin.close()
@@ -129,7 +129,7 @@ class Run:
             ours.sendall(f"DESTINATION {destination}\r\n\0\r\n\r\n".encode())
         self._on_call(theirs)
 
-    async def _print(self, output: asyncio.StreamReader, name: str) -> None:
+    async def _print(self, output: asyncio.StreamReader) -> None:
         """Passes what the command prints to standard error, under its name."""
         while not output.at_eof():
             # A line over the limit is dropped.
@@ -139,11 +139,12 @@ class Run:
                     line = line.replace(secret, "[secret]")
                 if line:
                     self.last_line = line[:300]
-                    print(f"{name} | {line}", file=sys.stderr, flush=True)
+                if line and self.is_sealed:
+                    print(f"{self._name} | {line}", file=sys.stderr, flush=True)
 
 
 async def _launch(launcher: list[str], *descriptors: int) -> asyncio.subprocess.Process:
-    packages = Path(__file__).parents[2]
+    packages = str(Path(__file__).parents[2])
     return await asyncio.create_subprocess_exec(
         *launcher,
         *(sys.executable, "-I", "-S", "-c", _START_INIT, packages, *map(str, descriptors)),

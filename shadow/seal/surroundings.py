@@ -52,9 +52,7 @@ def plan_for(settings: CandidateSettings, config: Config, terms: Terms) -> Plan:
         hidden=_hidden(settings, config, folder),
         kept_in_scratch=_in_scratch(mentioned),
         ca_pem=terms.ca_pem,
-        ca_bundles=sorted(
-            {os.path.realpath(path) for path in (*bundles, *_SYSTEM_BUNDLES) if os.path.isfile(path)}
-        ),
+        ca_bundles=_ca_bundles(package_folders),
     )
 
 
@@ -93,9 +91,8 @@ def _hidden(settings: CandidateSettings, config: Config, folder: Path) -> list[s
 
 def _ca_bundles(package_folders: Iterable[Path]) -> list[str]:
     possible = [packages / bundle for packages in package_folders for bundle in _PACKAGES_BUNDLES]
-    return sorted(
-        {os.path.realpath(path) for path in (*possible, *_SYSTEM_BUNDLES) if os.access(path, os.R_OK)}
-    )
+    possible += map(Path, _SYSTEM_BUNDLES)
+    return sorted({os.path.realpath(path) for path in possible if os.access(path, os.R_OK)})
 
 
 def _in_scratch(mentioned: Iterable[object]) -> list[str]:

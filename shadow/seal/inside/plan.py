@@ -1,6 +1,6 @@
 """What Shadow tells the first process of a seal, and what that process reports back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum, auto
 
 SCRATCH = "/tmp"
@@ -16,15 +16,15 @@ class Plan:
     folder: str
     environment: dict[str, str]
     # Where the command listens, if that is known.
-    port: int | None
+    port: int | None = None
     # The ports on which a call to any host leads to the gateway.
-    caught_ports: list[int]
-    hidden: list[str]
+    caught_ports: list[int] = field(default_factory=list)
+    hidden: list[str] = field(default_factory=list)
     # The entries of the host's /tmp that show in the scratch folder.
-    kept_in_scratch: list[str]
+    kept_in_scratch: list[str] = field(default_factory=list)
     ca_pem: str
     # The files of trusted authorities that `ca_pem` replaces.
-    ca_bundles: list[str]
+    ca_bundles: list[str] = field(default_factory=list)
 
 
 class Event(StrEnum):
