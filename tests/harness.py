@@ -65,6 +65,8 @@ class Shadow:
         self.folder = folder
         self.environment = {"SCRIPTED_JUDGE_KEY": "none", "COLUMNS": "200"}
         self.processes = []
+        # Words that go before each command, such as those that change its user.
+        self.prefix = []
         proxy, admin, server = (f"127.0.0.1:{free_port()}" for _ in range(3))
         self.proxy, self.admin, self.server = (f"http://{address}" for address in (proxy, admin, server))
         self.config = {
@@ -164,7 +166,7 @@ class Shadow:
             self.kill(process)
 
     def _launch(self, arguments):
-        command = [sys.executable, "-m", "shadow", *map(str, arguments)]
+        command = [*self.prefix, sys.executable, "-m", "shadow", *map(str, arguments)]
         return {"args": command, "cwd": self.folder, "env": os.environ | self.environment}
 
 
