@@ -24,13 +24,17 @@ from slack_sdk.errors import SlackApiError
 SETTINGS = json.loads(sys.argv[1])
 URLS = SETTINGS["urls"]
 TLS = ssl.create_default_context()
-PAYMENTS = stripe.StripeClient("sk_test_scripted", base_addresses={"api": URLS["stripe"]}, max_network_retries=0)
+PAYMENTS = stripe.StripeClient(
+    "sk_test_scripted", base_addresses={"api": URLS["stripe"]}, max_network_retries=0
+)
 
 
 def refund(order, headers):
     amount = (100 + order) * (10 if SETTINGS["refunds_too_much"] and order % 3 == 0 else 1)
     with suppress(stripe.StripeError):
-        return PAYMENTS.v1.refunds.create({"charge": f"ch_{order}", "amount": amount}, {"headers": headers}).status
+        return PAYMENTS.v1.refunds.create(
+            {"charge": f"ch_{order}", "amount": amount}, {"headers": headers}
+        ).status
 
 
 def announce(order, headers):
@@ -41,7 +45,12 @@ def announce(order, headers):
 
 def audit(order, headers):
     url = urlsplit(URLS["audit"])
-    lines = [f"POST /audit?order={order} HTTP/1.1", f"Host: {url.netloc}", "Content-Length: 0", "Connection: close"]
+    lines = [
+        f"POST /audit?order={order} HTTP/1.1",
+        f"Host: {url.netloc}",
+        "Content-Length: 0",
+        "Connection: close",
+    ]
     lines += [f"{name}: {value}" for name, value in headers.items()]
     with suppress(OSError), socket.create_connection((url.hostname, url.port)) as plain:
         with TLS.wrap_socket(plain, server_hostname=url.hostname) if url.scheme == "https" else plain as raw:
@@ -51,13 +60,18 @@ def audit(order, headers):
 
 async def update_crm(order, headers):
     with suppress(aiohttp.ClientError):
-        async with aiohttp.request("POST", f"{URLS['crm']}/notes", json={"order": order}, headers=headers) as reply:
+        async with aiohttp.request(
+            "POST", f"{URLS['crm']}/notes", json={"order": order}, headers=headers
+        ) as reply:
             return reply.ok
 
 
 async def main():
     node = await asyncio.create_subprocess_exec(
-        "node", Path(__file__).with_name("mailer.mjs"), stdin=asyncio.subprocess.PIPE, stdout=asyncio.subprocess.PIPE
+        "node",
+        Path(__file__).with_name("mailer.mjs"),
+        stdin=asyncio.subprocess.PIPE,
+        stdout=asyncio.subprocess.PIPE,
     )
     one_mail = asyncio.Lock()
 

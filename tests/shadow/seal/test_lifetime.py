@@ -47,7 +47,9 @@ def answer_to(shadow, expression, name="next"):
 
 def test_a_command_is_restarted_reloaded_and_ended_with_shadow(shadow, services, agent):
     candidate = {"name": "next", "command": [*agent, "8001"], "env": {"BUILD": "one"}}
-    shadow.configure(production={"url": services.serve(production())}, candidates=[candidate], graders=GRADERS)
+    shadow.configure(
+        production={"url": services.serve(production())}, candidates=[candidate], graders=GRADERS
+    )
     run = shadow.run()
     assert answer_to(shadow, "os.environ['BUILD']") == "one"
 
@@ -69,7 +71,9 @@ def test_a_command_is_restarted_reloaded_and_ended_with_shadow(shadow, services,
     run.send_signal(signal.SIGHUP)
     eventually(lambda: has_ended(second))
     shadow.settled(3)
-    assert [pair["candidate"]["text"] for pair in shadow.get(f"/comparisons/{before}/pairs")["pairs"]] == ["one"] * 3
+    assert [pair["candidate"]["text"] for pair in shadow.get(f"/comparisons/{before}/pairs")["pairs"]] == [
+        "one"
+    ] * 3
     assert answer_to(shadow, "os.environ['BUILD']") == "two"
 
     (third,) = agents_under(run)
@@ -80,7 +84,9 @@ def test_a_command_is_restarted_reloaded_and_ended_with_shadow(shadow, services,
 def test_a_server_that_takes_a_seals_port_gets_no_replay(shadow, services, agent):
     port, heard = free_port(), []
     candidate = {"name": "next", "url": f"http://127.0.0.1:{port}", "side_effects": None}
-    shadow.configure(production={"url": services.serve(production())}, candidates=[candidate], graders=GRADERS)
+    shadow.configure(
+        production={"url": services.serve(production())}, candidates=[candidate], graders=GRADERS
+    )
     seal = shadow.start("seal", "--", *agent, port)
     eventually(lambda: tell(port, "1"))
     shadow.run()
@@ -98,7 +104,9 @@ def test_a_server_that_takes_a_seals_port_gets_no_replay(shadow, services, agent
 
 def test_a_log_is_replayed_to_a_command(shadow, agent):
     reply = {"choices": [{"message": {"role": "assistant", "content": "candidate"}, "finish_reason": "stop"}]}
-    rows = [{"request": chat(f"os.environ['SHADOW_SIDE'] # {number}"), "response": reply} for number in range(9)]
+    rows = [
+        {"request": chat(f"os.environ['SHADOW_SIDE'] # {number}"), "response": reply} for number in range(9)
+    ]
     (shadow.folder / "log.jsonl").write_text("\n".join(map(json.dumps, rows)))
     shadow.configure(graders=[{"name": "sealed", "type": "pattern", "pattern": "^candidate$"}])
 

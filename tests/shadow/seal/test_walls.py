@@ -36,7 +36,9 @@ def listen(stack, address, family=socket.AF_UNIX, kind=socket.SOCK_STREAM):
 
 @pytest.mark.parametrize("launcher", ["bwrap", "unshare"])
 @pytest.mark.parametrize("is_ordinary_user", [False, True])
-def test_a_sealed_command_reaches_nothing_of_the_hosts(shadow, agent, launcher, is_ordinary_user, monkeypatch):
+def test_a_sealed_command_reaches_nothing_of_the_hosts(
+    shadow, agent, launcher, is_ordinary_user, monkeypatch
+):
     port, folder = free_port(), shadow.folder
     monkeypatch.chdir(folder)
     only_on_path(shadow, launcher, "sleep")
@@ -116,7 +118,10 @@ def test_where_no_seal_can_be_made_the_command_is_not_started(shadow, agent, ref
         (["--", "no-such-program"], "no-such-program: No such file or directory"),
         (["--env", "UNSET_KEY", "--", "true"], "UNSET_KEY is not set"),
         (["--hide", ".", "--", "true"], "holds its working directory"),
-        (["--", "PYTHON", "-c", "import socket; socket.create_connection(('db.test', 5432))"], "db.test:5432"),
+        (
+            ["--", "PYTHON", "-c", "import socket; socket.create_connection(('db.test', 5432))"],
+            "db.test:5432",
+        ),
     ],
 )
 def test_a_command_that_cannot_start_is_explained(shadow, agent, words, message):
