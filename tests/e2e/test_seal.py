@@ -162,10 +162,11 @@ def test_the_mocks_ledgers_hold_only_productions_writes(shadow):
         assert shadow.settled(COUNT, 300)["dropped"] == {}
 
         def report(name):
-            return eventually(lambda: (found := shadow.get(f"/candidates/{name}/gate"))["verdict"] and found)
+            return shadow.get(f"/candidates/{name}/gate")
 
         def decided(name, verdict):
-            assert (found := report(name))["verdict"] == verdict, found
+            found = report(name)
+            assert found["verdict"] == verdict, found
             return found
 
         eventually(lambda: report("twin")["units"] == COUNT, 60)

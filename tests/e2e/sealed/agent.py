@@ -52,10 +52,11 @@ def audit(order, headers):
         "Connection: close",
     ]
     lines += [f"{name}: {value}" for name, value in headers.items()]
-    with suppress(OSError), socket.create_connection((url.hostname, url.port)) as plain:
-        with TLS.wrap_socket(plain, server_hostname=url.hostname) if url.scheme == "https" else plain as raw:
-            raw.sendall("\r\n".join([*lines, "", ""]).encode())
-            return raw.makefile("rb").read().startswith(b"HTTP/1.1 200")
+    with suppress(OSError):
+        raw = socket.create_connection((url.hostname, url.port))
+        with TLS.wrap_socket(raw, server_hostname=url.hostname) if url.scheme == "https" else raw as wire:
+            wire.sendall("\r\n".join([*lines, "", ""]).encode())
+            return wire.makefile("rb").read().startswith(b"HTTP/1.1 200")
 
 
 async def update_crm(order, headers):

@@ -1,4 +1,4 @@
-"""A scripted agent that replies with the value of the Python expression that it is sent, or with its error."""
+"""A scripted agent that replies with the value of the Python expression that it is sent, or its error."""
 
 import errno
 import json
