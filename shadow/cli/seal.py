@@ -46,7 +46,7 @@ def seal(
         candidate = CandidateSettings.model_validate(keys)
     except ValidationError as error:
         raise UserError(f"seal: {first_problem(error)}.") from None
-    # An evaluator with this same config will bring these terms, and so need no restart of the command.
+    # Until an evaluator brings its own terms, the command trusts an authority that signs nothing.
     server = SealServer(candidate, settings, terms_of(SealedGateway(candidate, settings)))
     try:
         asyncio.run(server.run(listen or port))

@@ -22,6 +22,7 @@ from shadow.seal.surroundings import plan_for
 log = structlog.get_logger()
 
 _MOST_WAITING_CALLS = 1000
+_LONGEST_LINE = 2**20
 _TAKEN = "another evaluator or `shadow replay` is using this seal. Stop that, or start a second seal."
 _NOT_ATTACHED = "`shadow seal` has only just started."
 _STARTING = "its command is starting."
@@ -60,7 +61,9 @@ class SealServer:
 
     async def _serve(self, port: int | None) -> None:
         address = f"127.0.0.1:{port or await self._process.listening()}"
-        server = await asyncio.start_server(self._on_connection, sock=bind("--listen", address))
+        server = await asyncio.start_server(
+            self._on_connection, sock=bind("--listen", address), limit=_LONGEST_LINE
+        )
         try:
             log.info("sealing", url=f"http://{address}")
             # A command that started and then exited is tried again, since it may need its gateway.
@@ -124,7 +127,7 @@ class SealServer:
         reader, writer = evaluator
         attachment = self._attachment = _Attachment(gateway, writer)
         try:
-            await self._accept_terms(Terms(**json.loads(await reader.readline())))
+            self._accept_terms(Terms(**json.loads(await reader.readline())))
             attachment.has_terms = True
             log.info("evaluator_attached")
             await reader.read(1)
@@ -134,9 +137,9 @@ class SealServer:
             for call in attachment.calls:
                 call.close()
 
-    async def _accept_terms(self, terms: Terms) -> None:
-        """Starts the command again if it must trust another authority, or be caught on more ports."""
-        if terms.ca_pem == self._terms.ca_pem and set(terms.ports) <= set(self._terms.ports):
+    def _accept_terms(self, terms: Terms) -> None:
+        """Starts the command again for a new gateway, to trust it and to drop the last one's replays."""
+        if terms == self._terms:
             return
         self._keeper.cancel()
         self._terms = terms

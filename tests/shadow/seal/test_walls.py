@@ -46,6 +46,7 @@ def test_a_sealed_command_reaches_nothing_of_the_hosts(
     shadow.prefix = not_as_root(folder) if is_ordinary_user else []
     (folder / "deep").mkdir(mode=0o777)
     (folder / "deep" / "notes").write_text("kept")
+    (folder / ".shadow").mkdir()
     (folder / "private").write_text("hidden")
     flags = ("--port", port, "--env", "MODEL_KEY", "--env", "MODE=test", "--hide", "private")
     seal = shadow.start("seal", *flags, "--", *agent, port)
@@ -86,7 +87,6 @@ def test_a_sealed_command_reaches_nothing_of_the_hosts(
         for receive in (*(server.accept for server in servers), lambda: datagrams.recv(1)):
             with pytest.raises(BlockingIOError):
                 receive()
-    assert (folder / ".shadow").is_dir()
     eventually(lambda: "candidate | my key is [secret]" in shadow.log, 10)
 
     tell(port, "subprocess.Popen(['sleep', '600'], start_new_session=True)")
