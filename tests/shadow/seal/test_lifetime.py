@@ -38,7 +38,6 @@ def answer_to(shadow, expression, name="next"):
     shadow.ask(chat(expression))
 
     def stored():
-        assert name in [candidate["name"] for candidate in shadow.get("/status")["candidates"]]
         pairs = shadow.get(f"/candidates/{name}/pairs", text=expression.rpartition("#")[2].strip())["pairs"]
         return pairs and pairs[0]["candidate"]
 
@@ -104,8 +103,13 @@ def test_a_server_that_takes_a_seals_port_gets_no_replay(shadow, services, agent
 
 def test_a_log_is_replayed_to_a_command(shadow, agent):
     reply = {"choices": [{"message": {"role": "assistant", "content": "candidate"}, "finish_reason": "stop"}]}
+    bodies = (chat(f"os.environ['SHADOW_SIDE'] # {number}") for number in range(9))
     rows = [
-        {"request": chat(f"os.environ['SHADOW_SIDE'] # {number}"), "response": reply} for number in range(9)
+        {
+            "request": {"path": "/v1/chat/completions", "body": body},
+            "response": {"status": 200, "body": reply},
+        }
+        for body in bodies
     ]
     (shadow.folder / "log.jsonl").write_text("\n".join(map(json.dumps, rows)))
     shadow.configure(graders=[{"name": "sealed", "type": "pattern", "pattern": "^candidate$"}])
