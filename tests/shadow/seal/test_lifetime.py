@@ -116,8 +116,7 @@ def test_a_log_is_replayed_to_a_command(shadow, agent):
 
     verdict = shadow.json("replay", "log.jsonl", "--candidate-command", shlex.join([*agent, "0"]))
     assert verdict["units"] == 9
-    (metric,) = (metric for metric in verdict["metrics"] if metric["name"] == "sealed")
-    assert metric["candidate"] == 1
+    assert verdict["metrics"]["success"]["candidate"] == 1
 
     refused = shadow.command("replay", "log.jsonl", "--candidate-command", "no-such-program")
     assert refused.returncode == 2
