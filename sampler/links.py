@@ -58,7 +58,8 @@ class Links:
     def __init__(self, feed: LinkFeed | None, on_late: Callable[[], None]) -> None:
         self._feed, self._on_late = feed, on_late
         # A follow-up is passed over once the feed has been read this far past its arrival without its link.
-        self.wait_seconds = 2.0
+        # That covers a process's first connection, and a quick chain whose links each wait for the last.
+        self.wait_seconds = 10.0
         self._sessions: OrderedDict[str, str] = OrderedDict()
         self._unsent: deque[Link] = deque(maxlen=_MAX_UNSENT)
         self._has_unsent = asyncio.Event()
@@ -76,6 +77,8 @@ class Links:
         if self._feed and not self._tasks:
             jobs = self._keep_reading(self._feed), self._keep_sending(self._feed), self._keep_expiring()
             self._tasks = [asyncio.create_task(job) for job in jobs]
+            # An empty write connects, so that the first link need not wait for that.
+            self._has_unsent.set()
 
     async def stop(self, seconds: float) -> None:
         """Give the waiters and the unsent links up to `seconds`, then answer the waiters that are left."""

@@ -25,6 +25,8 @@ from sampler.tools.recorder import Recorder
 
 # A body that takes longer than this to arrive is passed on as it comes, with its tool calls untied.
 _BODY_SECONDS = 1
+# At shutdown, follow-ups wait this long for their links.
+_LAST_LINK_SECONDS = 3
 
 
 class Sidecar:
@@ -90,7 +92,7 @@ class Sidecar:
         """Drain open exchanges, then flush the buffer, each under its deadline."""
         deadline = time.monotonic() + self._limits.drain_timeout
         await self.relay.drain()
-        await self._links.stop(min(deadline - time.monotonic(), 2 * self._links.wait_seconds))
+        await self._links.stop(min(deadline - time.monotonic(), _LAST_LINK_SECONDS))
         self._sampler.abandon()
         last_steps = [self._outbox.flush(self._limits.flush_timeout)]
         if self._recorder:

@@ -123,7 +123,7 @@ class ListQueue:
 class Front:
     """A running sidecar, and the means to call it."""
 
-    def __init__(self, url, production, proxy, sampling):
+    def __init__(self, url, production, proxy, sampling, link_feed=None):
         self.queue, self.totals = ListQueue(), Totals()
         self.settings = SimpleNamespace(
             production=ProductionSettings(**{"url": url} | production),
@@ -132,7 +132,12 @@ class Front:
         )
         self.counters = self.totals.counters()
         self.sidecar = Sidecar(
-            *vars(self.settings).values(), self.queue, self.counters, Ceiling(), load_salt=load_salt
+            *vars(self.settings).values(),
+            self.queue,
+            self.counters,
+            Ceiling(),
+            load_salt=load_salt,
+            link_feed=link_feed,
         )
         self.listener = socket.create_server(("127.0.0.1", 0))
         self.port = self.listener.getsockname()[1]
@@ -160,10 +165,10 @@ class Front:
 
 
 @asynccontextmanager
-async def proxied(talk=None, *, ssl=None, prefix="", production=None, proxy=None, **sampling):
+async def proxied(talk=None, *, ssl=None, prefix="", production=None, proxy=None, link_feed=None, **sampling):
     """A sidecar in front of `talk`. On the way out, its counters must add up."""
     async with server(talk or answering(), ssl) as url:
-        front = Front(url + prefix, production or {}, proxy or {}, sampling)
+        front = Front(url + prefix, production or {}, proxy or {}, sampling, link_feed)
         await front.sidecar.start(front.listener)
         try:
             yield front
