@@ -23,7 +23,7 @@ class Selector:
         self, counters: Counters, ceiling: Ceiling, feed: LinkFeed | None, *, ties_tools: bool = False
     ) -> None:
         self._counters, self._ceiling = counters, ceiling
-        self.links = Links(feed, on_late=self.count_lost)
+        self.links = Links(feed, on_lost=self.count_lost)
         self.ties_tools = ties_tools
 
     def admit(self, session: str | None, *, has_begun: bool = False) -> bool:

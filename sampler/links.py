@@ -5,6 +5,7 @@ turn tells the others its response's id, as a digest, and a follow-up waits a mo
 """
 
 import asyncio
+import math
 import mmap
 import time
 from collections import OrderedDict, deque
@@ -27,6 +28,7 @@ _MAX_UNSENT = 50_000
 _MAX_WAITING = 20_000
 # If the feed cannot be read, a follow-up waits this much longer.
 _OUTAGE_SECONDS = 15.0
+_WARN_EVERY = 60
 _FINGERPRINT_SLOTS = 2**19
 
 
@@ -52,11 +54,12 @@ class Waiter:
 class Links:
     """One process's table of links. Without a feed, it knows only the links that the process made itself.
 
-    `on_late` is called for each link that arrives after its follow-up was passed over. Nothing blocks.
+    `on_lost` is called for each link that arrives after its follow-up was passed over, and for each that the
+    feed refuses unknown to the others. Nothing blocks.
     """
 
-    def __init__(self, feed: LinkFeed | None, on_late: Callable[[], None]) -> None:
-        self._feed, self._on_late = feed, on_late
+    def __init__(self, feed: LinkFeed | None, on_lost: Callable[[], None]) -> None:
+        self._feed, self._on_lost = feed, on_lost
         # A follow-up is passed over once the feed has been read this far past its arrival without its link.
         # That covers a process's first connection, and a quick chain whose links each wait for the last.
         self.wait_seconds = 10.0
@@ -69,8 +72,9 @@ class Links:
         self._waiting_for: dict[str, set[Waiter]] = {}
         # Every link that was shared before this time is in the table.
         self._read_until = 0.0
+        self._refused_since = math.inf
         self._tasks: list[asyncio.Task[None]] = []
-        self._last_error = ""
+        self._next_warning_at = 0.0
 
     def start(self) -> None:
         """Begin to read and write the feed. Traffic without chains never calls this."""
@@ -106,6 +110,9 @@ class Links:
             self.start()
             self._unsent.append(Link(issued, session))
             self._has_unsent.set()
+            # If the feed can be read and not written, nobody else can tell that links are missing.
+            if self._refused_since < time.monotonic() - _OUTAGE_SECONDS < self._read_until:
+                self._on_lost()
 
     def wait(self, follows: str, on_answer: Callable[[str | Unlinked], None]) -> Waiter | None:
         """Call `on_answer` once, with the session that an id belongs to. Return None if that was at once."""
@@ -154,7 +161,7 @@ class Links:
                 self._forgotten.add(oldest)
         if link.issued in self._passed_over and link.session != REFUSED:
             self._passed_over.remove(link.issued)
-            self._on_late()
+            self._on_lost()
         for waiter in self._waiting_for.get(link.issued, ()):
             # An answer may share the next link, and a long chain must not become a deep recursion.
             asyncio.get_running_loop().call_soon(self.answer, waiter)
@@ -170,7 +177,7 @@ class Links:
             for link in links:
                 self._learn(link)
             if is_all:
-                self._read_until, self._last_error = asked_at, ""
+                self._read_until = asked_at
 
     async def _keep_sending(self, feed: LinkFeed) -> None:
         while await self._has_unsent.wait():
@@ -179,9 +186,11 @@ class Links:
             try:
                 await feed.write(batch)
             except QueueUnavailable as error:
+                self._refused_since = min(self._refused_since, time.monotonic())
                 self._has_unsent.set()
                 await self._pause_after(error)
                 continue
+            self._refused_since = math.inf
             sent = set(batch)
             while self._unsent and self._unsent[0] in sent:
                 self._unsent.popleft()
@@ -197,11 +206,11 @@ class Links:
                 self.answer(oldest)
 
     async def _pause_after(self, error: QueueUnavailable) -> None:
-        if str(error) != self._last_error:
+        if time.monotonic() > self._next_warning_at:
+            self._next_warning_at = time.monotonic() + _WARN_EVERY
             log.warning(
                 "queue unavailable; conversations cannot be followed across proxies", error=str(error)
             )
-        self._last_error = str(error)
         await asyncio.sleep(1)
 
 

@@ -1,6 +1,7 @@
 """Says what a request's method and target alone show: whether it may be a sample, and where its key is."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -51,7 +52,7 @@ class Routes:
 
     def __init__(self, settings: SamplingSettings) -> None:
         self._pattern = _compile(settings.routes)
-        self._are_default = settings.routes == DEFAULT_ROUTES
+        self._run_is_adks = _has_run_only_by_default(settings.routes)
         self._session_url = None
         if settings.session_url:
             before, _, after = map(re.escape, settings.session_url.partition(SESSION_PLACEHOLDER))
@@ -87,13 +88,19 @@ class Routes:
             return Body.UNREAD
         if path.endswith("/responses"):
             return Body.RESPONSES
-        return Body.ONLY_ADK if path == "/run" and self._are_default else Body.ANY_AGENT
+        return Body.ONLY_ADK if path == "/run" and self._run_is_adks else Body.ANY_AGENT
 
 
 def is_management(method: str, path: bytes) -> bool:
     """Return whether a request is an agent protocol's poll, cancel, reconnect or change of stored state."""
     text = path.decode(errors="replace").removesuffix("/")
     return bool(_MANAGEMENT.search(text) or (method == "GET" and _POLL.search(text)))
+
+
+def _has_run_only_by_default(routes: Sequence[str]) -> bool:
+    """Return whether the routes are the default ones, with no other that names /run."""
+    added = Counter(routes) - Counter(DEFAULT_ROUTES)
+    return set(DEFAULT_ROUTES) <= set(routes) and not _compile(list(added)).fullmatch(b"POST /run")
 
 
 def _compile(routes: Sequence[str]) -> re.Pattern[bytes]:

@@ -8,11 +8,12 @@ from contextlib import suppress
 
 from aiohttp import web
 
-from sampler.capture import Capture, Sampler
+from sampler.capture import Capture
 from sampler.counters import Counters
 from sampler.decision import Selector
 from sampler.exchange import ClientFailed, Tap
 from sampler.headers import RawHeaders
+from sampler.observer import Sampler
 from sampler.outbox import Outbox
 from sampler.queue import LinkFeed, Queue
 from sampler.relay import Relay

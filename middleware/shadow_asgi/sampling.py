@@ -3,6 +3,7 @@
 import hashlib
 import random
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from urllib.parse import quote
@@ -40,8 +41,11 @@ class Policy:
         if not (isinstance(rate, int | float) and 0 <= rate <= 1):
             raise ValueError(f"rate: {rate!r} is not a share. Write a number from 0 to 1, such as 0.01.")
         self._rate = rate
-        self._routes = _compile_routes([routes] if isinstance(routes, str) else routes)
-        self._has_default_routes = tuple(routes) == DEFAULT_ROUTES
+        routes = [routes] if isinstance(routes, str) else list(routes)
+        self._routes = _compile_routes(routes)
+        # ADK's /run is also the route of many other APIs, which are sampled only if it is named for them.
+        added = _compile_routes(list(Counter(routes) - Counter(DEFAULT_ROUTES)))
+        self._run_is_adks = set(DEFAULT_ROUTES) <= set(routes) and not added.fullmatch("POST /run")
         self._session_header = session_header.lower().encode() if session_header else None
 
     def session_of(self, scope: Scope) -> bytes | None:
@@ -57,7 +61,7 @@ class Policy:
         if header(scope["headers"], b"x-shadow") is not None:
             return None
         path = path.removesuffix("/")
-        only_adk = path == "/run" and self._has_default_routes
+        only_adk = path == "/run" and self._run_is_adks
         key = self.session_of(scope) or protocols.key_in_path(path)
         if not self._rate or (key and not self.takes(key)):
             return None

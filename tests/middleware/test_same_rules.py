@@ -7,9 +7,10 @@ from pathlib import Path
 
 import sampler.capture
 import sampler.credentials
+import sampler.routes
 import shadow_asgi
 from sampler import Drop, Policy, ProxySettings, SamplingSettings, Scrubber, digest
-from shadow_asgi import capture, credentials, exchanges, sampling
+from shadow_asgi import capture, credentials, exchanges, protocols, sampling
 from tests.middleware.parts import scope_of
 
 
@@ -29,6 +30,8 @@ def test_the_defaults_and_the_patterns_are_the_proxys():
     assert ProxySettings().max_sample_size == exchanges.MAX_SAMPLE_SIZE
     assert set(exchanges.Drop) <= set(Drop)
     assert capture._LAST_EVENT == sampler.capture._LAST_EVENT
+    assert protocols.BODY_NAMES_NOTHING == sampler.routes._BODY_NAMES_NOTHING
+    assert protocols._LANGGRAPH_THREAD == sampler.routes._LANGGRAPH_THREAD
     assert credentials._SECRET_NAME == sampler.credentials._SECRET_NAME
     assert credentials._SECRET_VALUE.pattern.encode() == sampler.credentials._SECRET_VALUE.pattern
 

@@ -6,8 +6,10 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 import pytest
 
-from sampler import Sample, links
+from sampler import Drop, Sample, links
 from sampler.queue import QueueSettings, QueueUnavailable, open_link_feed
+from shadow.core.skips import with_skips
+from stats import Circumstances
 from tests.sampler.protocols import converse, production, say, turn_of, whole_conversations
 from tests.sampler.rig import proxied, until
 
@@ -111,6 +113,18 @@ async def test_a_proxy_that_cannot_hear_the_others_follows_its_own_chains_and_co
     assert (whole_conversations(other.sent(Sample)), lost_by([other])) == ({"chain": {2}}, 1)
 
 
+async def test_a_proxy_that_may_read_the_feed_and_not_write_it_counts_its_chains(tmp_path, monkeypatch):
+    monkeypatch.setattr(links, "_OUTAGE_SECONDS", 1)
+    async with replicas(tmp_path, 1) as (front,):
+        front.feed.failing = {"write"}
+        await turn(front, 0, None)
+        assert lost_by([front]) == 0
+        await asyncio.sleep(1.2)
+        await turn(front, 0, None)
+        front.feed.failing = set()
+    assert lost_by([front]) == 1
+
+
 async def test_a_chain_that_was_forgotten_for_lack_of_room_is_counted(monkeypatch):
     monkeypatch.setattr(links, "_MAX_LINKS", 2)
     async with proxied(production) as front:
@@ -147,3 +161,7 @@ async def test_traffic_without_chains_never_touches_the_feed(tmp_path, target):
     async with replicas(tmp_path, 1) as (front,):
         await say(front, target, {})
     assert (len(front.sent(Sample)), list(tmp_path.iterdir())) == (1, [])
+
+
+def test_lost_chains_count_against_a_promotion():
+    assert with_skips(Circumstances(), {Drop.CONVERSATION_LOST: 9}).lost == {"conversation_lost": 9}

@@ -18,6 +18,7 @@ from sampler.queue import open_queue, open_tool_queue
 from sampler.queue.settings import QueueSettings
 from tests.absent import ROOT
 from tests.kafka import free_ports
+from tests.sampler import protocols
 from tests.sampler.consumers import consuming, emptied
 from tests.sampler.rig import CHAT, STREAM, answering, chunked, post, read_message, sample, server, until
 
@@ -136,6 +137,28 @@ async def test_workers_add_up_are_replaced_and_do_not_outlive_their_supervisor(t
         await until(
             lambda: all(not each.is_running() or each.status() == psutil.STATUS_ZOMBIE for each in workers)
         )
+
+
+async def test_a_chain_of_response_ids_is_followed_from_one_worker_to_another(tmp_path):
+    async with running(tmp_path, protocols.production, workers=2) as proxy:
+        supervisor = psutil.Process(proxy.process.pid)
+        await until(lambda: len(supervisor.children()) == 2)
+        last = None
+        for turn, paused in enumerate(supervisor.children() * 2):
+            target, body = protocols.turn_of("chain", 0, turn, last)
+            paused.suspend()
+            try:
+                async with aiohttp.request(
+                    "POST", f"http://127.0.0.1:{proxy.port}{target}", json=body
+                ) as reply:
+                    last = reply.headers["X-Issued"]
+            finally:
+                paused.resume()
+
+        async def are_all_queued():
+            return await proxy.count("queued") == 4
+
+        await until(are_all_queued)
 
 
 async def test_the_proxy_serves_and_stops_while_the_broker_never_answers(tmp_path):

@@ -62,7 +62,9 @@ async def test_polls_cancels_and_thread_management_are_relayed_and_neither_sampl
     assert front.sent(Heartbeat)[-1].unsampled_routes == {"POST /threads/*/messages": 1}
 
 
-@pytest.mark.parametrize(("routes", "count"), [(DEFAULT_ROUTES, 0), (("/run",), 1)])
+@pytest.mark.parametrize(
+    ("routes", "count"), [(DEFAULT_ROUTES + ROUTES, 0), (("/run",), 1), ((*DEFAULT_ROUTES, "/run"), 1)]
+)
 async def test_another_api_at_adks_route_is_sampled_only_if_the_config_names_it(routes, count):
     async with proxied(production, routes=routes) as front:
         await say(front, "/run", {"job": "delete everything"})
