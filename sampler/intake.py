@@ -51,6 +51,7 @@ class Intake:
         # The follow-ups that wait for their links, oldest first, with their sizes.
         self._held: OrderedDict[Decision, int] = OrderedDict()
         self._held_bytes = 0
+        self._logged_ids_match = False
         self._sanitizer = Sanitizer(self._counters, load_salt)
         self._outbox = Outbox(queue, self._counters, lambda: None, encode=self._sanitizer.encode)
         self._last_captured_at = 0.0
@@ -106,6 +107,8 @@ class Intake:
 
         def on_decision() -> None:
             self._held_bytes -= self._held.pop(decision, 0)
+            if turn.follows and sample.rebuilt:
+                self._check_logged_ids(sample, decision)
             if decision.is_taken:
                 if decision.awaits_response:
                     decision.read_response(self._policy.issued_by(turn, sample.response))
@@ -120,6 +123,15 @@ class Intake:
             decision.read_response(self._policy.issued_by(turn, sample.response))
         if decision.is_taken is None:
             self._hold(decision, len(sample.request.body) + len(sample.response.body))
+
+    def _check_logged_ids(self, follow_up: Sample, decision: Decision) -> None:
+        """Count the sampled share of a log's follow-ups as lost, until one has been linked.
+
+        A gateway may log a response under another id than its follow-up names, and then none ever would be.
+        """
+        self._logged_ids_match |= decision.session is not None
+        if not (self._logged_ids_match or decision.is_taken) and self._policy.takes(digest(follow_up.id)):
+            self._selector.count_lost()
 
     def _hold(self, decision: Decision, size: int) -> None:
         """Account for a follow-up that waits, and decide the oldest at once while memory is short."""

@@ -1,5 +1,6 @@
 """Reads LiteLLM's standard logging payload, which its callbacks post and write to files."""
 
+import base64
 import re
 from dataclasses import replace
 
@@ -113,8 +114,18 @@ def _response(log: Object, path: str) -> dict[str, JsonValue]:
     if path == _MESSAGES and "choices" in response:
         return {"body": _as_anthropic_message(response)}
     if path == _RESPONSES:
-        return {"body": {**response, "usage": _as_responses_usage(values.fields(response.get("usage")))}}
+        usage = _as_responses_usage(values.fields(response.get("usage")))
+        return {"body": {**response, "id": _providers_id(values.string(response.get("id"))), "usage": usage}}
     return {"body": dict(response)}
+
+
+def _providers_id(logged: str) -> str:
+    """Unwraps a response id that LiteLLM encoded, since it logs `previous_response_id` unwrapped."""
+    try:
+        wrapped = base64.b64decode(logged.removeprefix("resp_"), validate=True).decode()
+    except ValueError:
+        return logged
+    return wrapped.partition(";response_id:")[2] or logged
 
 
 def _as_anthropic_message(completion: Object) -> dict[str, JsonValue]:

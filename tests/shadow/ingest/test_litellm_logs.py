@@ -12,6 +12,7 @@ from shadow.core.skips import Skip
 from shadow.formats.reader import Reader
 from shadow.sources.litellm_logs import read_litellm_log
 from tests.sampler.rig import until
+from tests.shadow.ingest.rig import listener, post
 from tests.shadow.live.rig import RIGHT, completion
 
 QUESTION = [{"role": "user", "content": "Order 1?"}]
@@ -85,6 +86,35 @@ async def test_a_log_is_read_as_the_call_that_the_provider_saw(function):
     as_sent = Reader().answer(sample.request, replace(sample.response, body=json.dumps(reply).encode()))
     # LiteLLM gives some responses an id of its own.
     assert logged == replace(as_sent, response_id=logged.response_id)
+
+
+@pytest.mark.filterwarnings("ignore:.*ReadOnly")
+async def test_a_logged_chain_is_one_session_and_is_counted_if_its_ids_never_match(tmp_path):
+    litellm, logs, last = load_litellm(), [], None
+
+    async def provide(_):
+        return web.json_response(RESPONSE | {"id": f"resp_{len(logs)}"})
+
+    async def keep(details, *_):
+        logs.append(json.loads(json.dumps(details["standard_logging_object"], default=str)))
+
+    app = web.Application()
+    app.router.add_post("/{path:.*}", provide)
+    async with listening(app, "127.0.0.1:0", "test") as url:
+        call = {"model": "openai/m", "input": QUESTION, "api_base": url, "api_key": "none"}
+        for turn in range(3):
+            last = (await litellm.aresponses(**call, previous_response_id=last, success_callback=[keep])).id
+            await until(lambda turn=turn: len(logs) > turn)
+    async with listener(tmp_path / "plain") as (url, sent):
+        await post(f"{url}/litellm", logs)
+    assert [sample.session for sample in sent.samples] == [sent.samples[0].session] * 3
+    assert sent.samples[0].session
+
+    for log in logs:
+        log["response"]["id"] += "encrypted"
+    async with listener(tmp_path / "encrypted") as (url, sent):
+        await post(f"{url}/litellm", logs)
+    assert sent.ledger == {"seen": 3, "queued": 1, "conversation_lost": 2}
 
 
 @pytest.mark.parametrize(
