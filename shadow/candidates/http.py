@@ -96,9 +96,11 @@ class HttpCandidate(PacedCandidate):
             tie = baggage.tied([header(request.headers, "baggage")], baggage.REPLAY, replay_id)
             return await self._send(addressed(request, self.settings, (*headers, ("baggage", tie))), timeout)
 
-        return await self._replays.play(
-            Replay(case.id, case.recording, self.settings.name, once=case.once), send
+        latency = case.production.latency if case.production else None
+        replay = Replay(
+            case.id, case.recording, self.settings.name, once=case.once, production_latency=latency
         )
+        return await self._replays.play(replay, send)
 
     async def _send(self, request: Request, timeout: float) -> Response:
         try:

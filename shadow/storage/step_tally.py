@@ -47,8 +47,8 @@ class StepTally(Steps):
             )
         if self.production_steps and not self.total:
             yield (
-                "Production called tools, and the candidate seems to have called none. Check that it uses "
-                "replay_listen and passes on the baggage header."
+                "Production called tools, and the candidate seems to have called none. Unless it is sealed, "
+                "check that it uses replay_listen and passes on the baggage header."
             )
 
 

@@ -40,12 +40,13 @@ class Replay:
     id: str = field(default_factory=lambda: secrets.token_hex(16))
     taken: list[Taken] = field(default_factory=list)
     once: bool = False
+    production_latency: float | None = None
 
     def again(self) -> "Replay":
         """Returns a new replay of the same sample. Raises Skip if its request may be sent only once."""
         if self.once:
             raise Skip(SkipReason.CANDIDATE_BUSY, "a tool call named no replay, while several were open.")
-        return Replay(self.sample, self.recording, self.candidate)
+        return Replay(self.sample, self.recording, self.candidate, production_latency=self.production_latency)
 
     @property
     def steps(self) -> tuple[Step, ...]:

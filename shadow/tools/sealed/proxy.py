@@ -112,7 +112,7 @@ class Proxy:
         host = entry.host if entry.host in aliases(host) else host
         origin = URL.build(scheme=connection.scheme, host=host, port=port)
         ties = baggage.read(incoming.headers.getall("baggage", ()))
-        self.ties.note_upstream(ties, str(origin), None)
+        self.ties.note_allowed_call(ties, str(origin))
         try:
             return await allowance.relay(self._upstream, origin, request, incoming)
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError):
@@ -120,7 +120,7 @@ class Proxy:
                 f"candidate {self._settings.name}: the gateway cannot reach {origin}, which it allows. "
                 "Check the network, and that SSL_CERT_FILE has the host's authority if that is private."
             )
-            self.ties.note_upstream(ties, str(origin), Skip(SkipReason.CANDIDATE_UNREACHABLE, problem))
+            self.ties.note_outage(ties, str(origin), Skip(SkipReason.CANDIDATE_UNREACHABLE, problem))
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, ValueError):
             pass
         return response_of(recording.no_answer(mcp=False))

@@ -7,7 +7,7 @@ its route has been seen to be called in the background. A candidate that makes s
 import asyncio
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from judges import Step
 from sampler import Ending, Response
@@ -25,6 +25,8 @@ _LINGER_SECONDS = 0.1
 _PROBE_SECONDS = 2.5
 # After a timeout the candidate may still be at work. It gets this long a silence, within the longer time.
 _QUIET_SECONDS, _LONGEST_SETTLING = 2, 30
+# The most that a trip through the seal and the gateway is taken to add to a call.
+_DETOUR_SECONDS = 0.01
 _POLL_SECONDS = 0.01
 _MAX_ROUTES, _MAX_PROBES = 1000, 20
 
@@ -45,6 +47,16 @@ class _Open:
     is_in_doubt: bool = False
     # For each allowed host that the gateway could not reach, what to say of it.
     outages: dict[str, Skip] = field(default_factory=dict)
+    # Its calls to allowed hosts. An untied one is shared among the replays that are open.
+    allowed_calls: float = 0
+
+    def without_detours(self, response: Response) -> Response:
+        """Takes the seal's delay off the latency, but never puts the candidate ahead of production."""
+        production = self.replay.production_latency
+        if not production or response.latency <= production:
+            return response
+        detours = 1 + self.allowed_calls + min(len(self.replay.taken), len(self.replay.recording))
+        return replace(response, latency=max(production, response.latency - detours * _DETOUR_SECONDS))
 
 
 class Ties:
@@ -115,14 +127,23 @@ class Ties:
             only.adopted.add(route)
         return only.replay
 
-    def note_upstream(self, ties: Mapping[str, str], host: str, outage: Skip | None) -> None:
-        """Notes whether an allowed host was reached, for every replay that may have called it."""
-        named = self._open.get(ties.get(baggage.REPLAY, ""))
-        for played in [named] if named else self._open.values():
-            if outage:
-                played.outages[host] = outage
-            elif named or len(self._open) == 1:
+    def note_allowed_call(self, ties: Mapping[str, str], host: str) -> None:
+        """Notes a call to an allowed host. It may be an SDK's retry, so an outage before it is forgotten."""
+        callers = self._possible_callers(ties)
+        for played in callers:
+            played.allowed_calls += 1 / len(callers)
+            if len(callers) == 1:
                 played.outages.pop(host, None)
+
+    def note_outage(self, ties: Mapping[str, str], host: str, outage: Skip) -> None:
+        """Notes that an allowed host could not be reached, for every replay that may have called it."""
+        for played in self._possible_callers(ties):
+            played.outages[host] = outage
+
+    def _possible_callers(self, ties: Mapping[str, str]) -> list[_Open]:
+        self._last_call_at = time.monotonic()
+        named = self._open.get(ties.get(baggage.REPLAY, ""))
+        return [named] if named else list(self._open.values())
 
     async def _play_alone(self, replay: Replay, send: Send) -> tuple[Response, tuple[Step, ...]]:
         """The caller holds the door."""
@@ -144,7 +165,7 @@ class Ties:
             self._has_answered = response.ending is Ending.COMPLETE
             self._played += self._has_answered
             await _wait_until(lambda: len(replay.taken) >= len(replay.recording), _LINGER_SECONDS)
-            return response
+            return played.without_detours(response)
         finally:
             del self._open[replay.id]
             if not self._open:

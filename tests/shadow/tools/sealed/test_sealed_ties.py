@@ -115,3 +115,15 @@ async def test_the_list_is_bounded_and_has_no_ids(rig):
     tried = rig.gateway.tried()
     assert len(tried) == 50
     assert (tried[0].host, tried[0].route, tried[0].calls) == ("*.shop.test", "GET /users/*", 130)
+
+
+@pytest.mark.parametrize(("took", "charged"), [(0.05, 0.05), (0.115, 0.1), (0.5, 0.48)])
+async def test_the_detour_is_not_charged_to_the_candidate_and_never_puts_it_ahead(rig, took, charged):
+    await rig.open(allow=[rig.upstream])
+
+    async def send(_):
+        await rig.call("GET", f"https://{rig.upstream}/x")
+        return Response(200, (), b"", took)
+
+    response, _ = await rig.gateway.replays.play(Replay("sample", (), production_latency=0.1), send)
+    assert response.latency == pytest.approx(charged)
