@@ -7,6 +7,7 @@ import socket
 import subprocess
 
 import pytest
+import requests
 
 from sampler import ProxySettings, RecordedCall, SamplingSettings
 from sampler.queue import QueueSettings, open_tool_queue
@@ -14,7 +15,7 @@ from sampler.tools import CallTotals, Recorder, ToolSettings, baggage
 from shadow.tools import calls, stdio
 from shadow_asgi import Baggage, ties
 from shadow_asgi.stdio import candidate
-from tests.e2e.test_tools import GRADERS, addresses, agent, ask_all
+from tests.e2e.test_tools import BODIES, GRADERS, addresses, agent, ask_all
 from tests.middleware.stdio_shop import ENVIRONMENT, WRAPPER, wrapped_shop
 from tests.sampler.consumers import emptied
 from tests.waiting import eventually
@@ -69,6 +70,7 @@ def test_the_server_sees_only_productions_writes_and_the_twin_is_promoted(shadow
     def serve(side, mode, times=1):
         return services.serve(refunding_agent(wrapped_shop(ledger, record, replay, side, mode), times))
 
+    undeclared = agent(None)
     shop = {"name": "shop", "stdio": True, "record_listen": record, "replay_listen": replay}
     shadow.configure(
         production={"url": serve("production", "auto")},
@@ -76,6 +78,7 @@ def test_the_server_sees_only_productions_writes_and_the_twin_is_promoted(shadow
             {"name": "twin", "url": serve("candidate", "legacy")},
             # It was deployed with a copy of production's variables.
             {"name": "saboteur", "url": serve("production", "auto", times=2)},
+            {"name": "undeclared", "url": services.serve(undeclared), "side_effects": None},
         ],
         tools=[shop | {"calls": {"get_order": {"effect": "read"}}}],
         graders=GRADERS,
@@ -89,7 +92,8 @@ def test_the_server_sees_only_productions_writes_and_the_twin_is_promoted(shadow
     assert (twin["verdict"], saboteur["verdict"]) == ("promote", "block")
     assert twin["steps"] == {"reused": 2 * COUNT, "rerun": 0, "diverged": 0, "stand_ins": 0}
     assert saboteur["steps"] == {"reused": COUNT, "rerun": 0, "diverged": COUNT, "stand_ins": COUNT}
-    assert "behind shadow-mcp" in shadow.command("check").stdout
+    assert undeclared[BODIES] == []
+    assert "undeclared is not called" in requests.get(shadow.server).text
 
     async def read_what_production_never_did():
         async with wrapped_shop(ledger, record, replay, "candidate") as client:
