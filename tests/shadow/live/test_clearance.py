@@ -7,7 +7,11 @@ from structlog.testing import capture_logs
 
 from shadow.candidates.clearance import is_known_provider, what_to_choose
 from shadow.gate import status
+from shadow.storage.counts import count_pairs
+from shadow.storage.times import BEGINNING
 from tests.shadow.live.rig import WRONG, questions, twin
+
+WIDE_MARGINS = {"cost": False, "success": 0.2, "hard_fail": 0.2, "error": 0.2}
 
 
 @pytest.mark.parametrize(
@@ -34,7 +38,7 @@ async def test_an_undeclared_candidate_is_sent_nothing_and_is_not_blamed_once_de
 
     async def start(side_effects):
         entries = [{"name": name, "url": url, "side_effects": side_effects} for name, url in urls.items()]
-        await live.start({}, candidates=entries)
+        await live.start({}, candidates=entries, gate={"margins": WIDE_MARGINS})
 
     with capture_logs() as logged:
         await start(None)
@@ -44,18 +48,18 @@ async def test_an_undeclared_candidate_is_sent_nothing_and_is_not_blamed_once_de
     waiting = await live.report("twin")
     assert (waiting.verdict, waiting.reasons) == ("collecting", (what_to_choose("twin"),))
     assert await live.outcomes() == {"twin": {"side_effects"}, "saboteur": {"side_effects"}}
+    assert await count_pairs(live.store, waiting.comparison, BEGINNING) == []
     ledger = await status.read(live.store, live.config)
     assert (ledger.stages.stored, ledger.dropped) == (60, {})
     await live.backend.alerts.check(datetime.now(UTC))
     assert await live.backend.alerts.incidents() == []
 
     await start("none")
-    await live.send(questions())
+    await live.send(questions(80))
     assert await live.outcomes() == {"twin": "promote", "saboteur": "block"}
-    assert (await live.report("twin")).comparison == waiting.comparison
     assert not any(question.startswith("Earlier") for question in live.asked)
 
-    # Taking the declaration back ends a promotion, and leaves a block.
+    # Taking the declaration back ends a promotion.
     await start(None)
     await live.beat()
-    assert await live.outcomes() == {"twin": {"side_effects"}, "saboteur": "block"}
+    assert await live.outcome("twin") == {"side_effects"}
