@@ -54,6 +54,8 @@ class Export:
         row |= {"format": FORMAT, "slices": pair.slices}
         if self._text:
             row["task"] = pair.task
+            if pair.candidate_task:
+                row["candidate_task"] = pair.candidate_task
             row["answers"] = {"production": _answer(pair.production), "candidate": _answer(pair.candidate)}
         return row
 

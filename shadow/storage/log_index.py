@@ -20,6 +20,7 @@ CREATE TABLE parts (kind TEXT, whole TEXT, place TEXT, content INTEGER);
 CREATE TABLE samples (
     id TEXT, family TEXT, time REAL, turns INTEGER, session TEXT, thread TEXT, content INTEGER
 );
+CREATE INDEX samples_by_session ON samples (session) WHERE session != '';
 CREATE TABLE units (rank TEXT, id TEXT, unit TEXT, unit_apart TEXT, content INTEGER);
 CREATE TABLE links (id TEXT, issued TEXT PRIMARY KEY, follows TEXT) WITHOUT ROWID;
 CREATE INDEX links_by_parent ON links (follows);
@@ -125,6 +126,15 @@ class LogIndex:
         """Returns the samples of the lowest ranks."""
         query = "SELECT id, unit, unit_apart, content FROM units ORDER BY rank, rowid LIMIT ?"
         return [Placed(*row) for row in self._database.execute(query, [count])]
+
+    def earlier_in_session(self, placed: Placed) -> Iterator[Placed]:
+        """Yields the samples of the same session that came before this one, oldest first."""
+        session = placed.unit.rpartition("#")[0]
+        query = "SELECT id, content FROM samples WHERE session = ? AND session != '' ORDER BY time, turns, id"
+        for sample_id, content in self._database.execute(query, [session]).fetchall():
+            if sample_id == placed.id:
+                return
+            yield placed._replace(id=sample_id, content=content)
 
     def content(self, number: int) -> bytes:
         (content,) = self._database.execute(

@@ -16,6 +16,7 @@ from stats.store import PRODUCTION, PairRow, SampleRow, Store
 
 # Ids travel as one bound parameter, whose size a ClickHouse server limits.
 _BATCH = 1000
+_TURNS = 25
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +59,8 @@ class Pair:
     task: Task | None
     production: Side | None
     candidate: Side | None
+    # The candidate's task, if the history of its own conversation was not production's.
+    candidate_task: Task | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,6 +83,15 @@ class Page:
             if pair.production:
                 names += pair.production.scores
         return tuple(dict.fromkeys(names))
+
+
+@dataclass(frozen=True, slots=True)
+class SessionTurn:
+    """A sample's place in its session, from 1. `skipped` says why it has no pair, if it has none."""
+
+    number: int
+    sample: str
+    skipped: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,6 +136,16 @@ async def sides_of_sample(store: Store, sample: str) -> dict[str, datetime]:
     return {row.side: row.captured_at for row in rows}
 
 
+async def turns_around(store: Store, comparison: str, pair: Pair) -> list[SessionTurn]:
+    """Returns the samples of a pair's session that are nearest to it, itself among them, in order."""
+    if not pair.session:
+        return []
+    query = sql("session_turns")
+    return await store.fetch(
+        SessionTurn, query, comparison=comparison, session=pair.session, at=pair.captured_at, count=_TURNS
+    )
+
+
 async def start_of_newest(store: Store, comparison: str, count: int) -> datetime:
     """Returns when the newest `count` of a comparison's pairs begin."""
     rows = await store.fetch(_Time, sql("pairs_reach"), comparison=comparison, count=count)
@@ -144,7 +166,10 @@ async def _comparison_pairs(store: Store, comparison: Comparison, rows: Sequence
         )
         either_text = production_text or candidate_text
         task = either_text.task if either_text else None
-        pairs.append(Pair(row.sample, row.captured_at, row.session, row.slices, task, production, candidate))
+        own_task = candidate_text.task if candidate_text and candidate_text.has_own_task else None
+        pairs.append(
+            Pair(row.sample, row.captured_at, row.session, row.slices, task, production, candidate, own_task)
+        )
     return pairs
 
 

@@ -1,7 +1,7 @@
 """Turns stored samples into tasks. What the store holds is redacted already."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from shadow.core.metrics import BEST, WORST, measure, soundness
 from shadow.storage import transcripts
@@ -76,7 +76,8 @@ async def _task(
     row: SampleRow, sides: Mapping[str, Transcript], failed: str, why: str, label: str
 ) -> SuiteTask:
     """Drafts a task whose grader the `failed` side fails, with the best sound answer as its reference."""
-    bad = sides[failed]
+    # The user's turns answer production's, whatever a candidate said in a conversation of its own.
+    bad = replace(sides[failed], task=sides[PRODUCTION].task)
     sound = []
     for transcript in sorted(sides.values(), key=_soundness, reverse=True):
         score = _soundness(transcript)

@@ -6,7 +6,6 @@ import time
 import uuid
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from weakref import WeakValueDictionary
 
 import structlog
 
@@ -31,6 +30,7 @@ from shadow.worker.refused_routes import store_refused_routes
 from shadow.worker.result_writer import ResultWriter
 from shadow.worker.retries import Retries
 from shadow.worker.rows import candidate_rows, production_rows, sample_row
+from shadow.worker.session_order import SessionOrder
 from stats.store import SampleRow, Store, StoreError, moment
 
 log = structlog.get_logger()
@@ -52,7 +52,7 @@ class Worker:
         self._budget = Budget(config.budget, self._boot_id, config.gate.session_idle)
         self._connections = AsyncExitStack()
         self._started = False
-        self._session_locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._order = SessionOrder()
         # The capture time of each sample in flight, by its id.
         self._unfinished: dict[str, float] = {}
         self._registered: dict[str, Comparison] = {}
@@ -170,7 +170,7 @@ class Worker:
         Raises Skip for a sample that cannot be scored.
         """
         async with AsyncExitStack() as in_flight:
-            async with self._in_session_order(sample, delivery):
+            async with self._order.turn(sample, delivery):
                 in_flight.enter_context(telemetry.IN_FLIGHT.track_inprogress())
                 if (stored_at := await self._writer.stored_at(sample)) is not None:
                     if abs(stored_at - sample.captured_at) > _STORED_TIME_ERROR:
@@ -198,19 +198,6 @@ class Worker:
         if not await in_flight.enter_async_context(self._budget.admit(sample)):
             raise Skip(SkipReason.BUDGET)
         return recording
-
-    @asynccontextmanager
-    async def _in_session_order(self, sample: Sample, delivery: Delivery) -> AsyncIterator[None]:
-        """Keeps a session's turns in order: handlers start in the queue's order, and a lock is fair."""
-        is_first = sample.key not in self._session_locks
-        lock = self._session_locks.setdefault(sample.key, asyncio.Lock())
-        async with AsyncExitStack() as held:
-            if is_first:
-                await held.enter_async_context(lock)
-            else:
-                # One session's queued turns must not take every slot.
-                await delivery.wait_aside(held.enter_async_context(lock))
-            yield
 
     async def _register(self, pipeline: Pipeline, production_version: str) -> None:
         # A straggler from before a reload must not make its comparison the current one again.

@@ -9,13 +9,11 @@ from pydantic import JsonValue
 
 from judges import Task
 from shadow.candidates.paced import Reply
-from shadow.conversations.dialects.dialect import Addressed, Body, Exchange, Reading, Seed, as_issued
+from shadow.conversations.dialects.dialect import IN_THE_REQUEST, Addressed, Body, Exchange, Reading, Seed, as_issued
 from shadow.conversations.entries import Issued, ProductionTurn
 from shadow.conversations.ids import OwnIds
 from shadow.formats.values import fields, objects, string
 
-# The request is its own snapshot.
-_IN_THE_REQUEST = "null"
 
 
 class _ChatUi:
@@ -34,7 +32,7 @@ class _ChatUi:
             may_be_first=not holds_history,
             resumes=resumes,
             holds_history=holds_history,
-            snapshot=_IN_THE_REQUEST if holds_history and not resumes else "",
+            snapshot=IN_THE_REQUEST if holds_history and not resumes else "",
         )
 
     def seed(self, turns: Sequence[ProductionTurn]) -> Seed | None:

@@ -7,6 +7,7 @@ from shadow.conversations.dialects.adk import Adk
 from shadow.conversations.dialects.chat_ui import AgUi, Vercel
 from shadow.conversations.dialects.dialect import Dialect
 from shadow.conversations.dialects.langgraph import LangGraph
+from shadow.conversations.dialects.own_api import OwnApi
 from shadow.formats.agents import a2a, adk, ag_ui, langgraph, vercel
 from shadow.formats.reader import Reader
 
@@ -21,8 +22,14 @@ class Dialects:
             ag_ui.NAME: AgUi(),
             vercel.NAME: Vercel(),
         }
+        sampling, self._own_keys = config.sampling, config.conversations.own_keys
+        # A key in a header or a body may well be a user's id, which a candidate must be given as it is.
+        is_conversations_key = bool(sampling.session_url or sampling.session_response_path)
+        is_replaced = is_conversations_key if self._own_keys is None else self._own_keys
+        self._own_api = OwnApi(sampling) if is_replaced else None
 
     def of(self, request: Request) -> Dialect | None:
         """Returns None where no conversation is held for the request's API."""
-        protocol = self._reader.agent_format(request)
-        return self._by_protocol[protocol.NAME] if protocol else None
+        if protocol := self._reader.agent_format(request):
+            return self._by_protocol[protocol.NAME]
+        return self._own_api if self._own_keys or not self._reader.builtin_format(request) else None

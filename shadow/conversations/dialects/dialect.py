@@ -19,6 +19,9 @@ from shadow.formats.values import fields
 
 Body = dict[str, JsonValue]
 
+# The snapshot of a turn whose request holds its history.
+IN_THE_REQUEST = "null"
+
 
 @dataclass(frozen=True, slots=True)
 class Exchange:
@@ -26,6 +29,7 @@ class Exchange:
 
     request: Request
     body: Body
+    response: Response | None
     events: Sequence[Event]
     captured_at: float = 0.0
 
@@ -92,7 +96,7 @@ class Dialect(Protocol):
 def read_exchange(request: Request, response: Response | None, captured_at: float = 0.0) -> Exchange:
     """Raises Skip if the request cannot be read. A response that cannot be read has no events."""
     events = _events(response) if response else ()
-    return Exchange(request, dict(fields(json_body(request))), events, captured_at)
+    return Exchange(request, dict(fields(json_body(request))), response, events, captured_at)
 
 
 def _events(response: Response) -> Sequence[Event]:

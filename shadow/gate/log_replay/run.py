@@ -120,10 +120,6 @@ class LogReplay:
                     if placed.id not in self._rows:
                         self._record(placed, await self._evaluate(placed, conversations))
                         on_sample()
-                    elif unit[-1].id not in self._rows:
-                        # An interrupted run finished this turn, and the later ones need its history.
-                        with suppress(Skip):
-                            await conversations.follow(self._log.case(placed))
                 self._advance()
                 if len(self._to_keep) >= _KEPT_TOGETHER and not self._is_keeping:
                     await self._keep_finished()
@@ -153,7 +149,7 @@ class LogReplay:
     async def _evaluate(self, placed: Placed, conversations: OfflineConversations) -> Evaluation:
         name = self._settings.name
         try:
-            case = await conversations.follow(self._log.case(placed))
+            case = await conversations.follow(self._log.case(placed), self._log.earlier_cases(placed))
         except Skip as skip:
             return Evaluation(Labels(placed.id), skips={name: skip})
         answers = await self._evaluator.ask(case, {name: conversations})

@@ -11,8 +11,10 @@ from shadow.storage.listing import Filters, Key, find
 from shadow.storage.pairs import (
     Page,
     Pair,
+    SessionTurn,
     read_pairs_at,
     sides_of_sample,
+    turns_around,
 )
 from stats.store import PRODUCTION
 
@@ -42,6 +44,8 @@ class Detail:
     scripted: bool
     # The other comparisons that have a pair for this sample.
     others: list[Comparison]
+    # The nearest turns of its conversation, itself among them.
+    turns: list[SessionTurn]
 
 
 @endpoints.get("/candidates/{name}/pairs")
@@ -92,4 +96,5 @@ async def _detail(backend: Backend, comparison: Comparison | None, sample: str) 
         backend.store, comparison, [Key(0, captured_at, sample)], backend.panel.dimensions
     )
     others = [stored for stored in await stored_comparisons(backend.store) if stored.id in sides]
-    return Detail(pair, comparison, await backend.gates.is_scripted(comparison), others)
+    turns = await turns_around(backend.store, comparison.id if comparison else PRODUCTION, pair)
+    return Detail(pair, comparison, await backend.gates.is_scripted(comparison), others, turns)

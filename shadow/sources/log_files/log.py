@@ -5,7 +5,8 @@ import json
 import pickle
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -109,6 +110,12 @@ class Log:
         if isinstance(cleaned, Drop):
             raise Skip(SkipReason.TOO_LARGE if cleaned is Drop.TOO_LARGE else SkipReason.UNREADABLE_REQUEST)
         return self._cases.case(cleaned, ())
+
+    def earlier_cases(self, placed: Placed) -> Iterator[Case]:
+        """Yields the readable cases of a sample's session that came before it, in whatever unit."""
+        for earlier in self._index.earlier_in_session(placed):
+            with suppress(Skip):
+                yield self.case(earlier)
 
     def _read_record(self, record: Record) -> None:
         """Recognises a record by its content. Raises Skip."""
