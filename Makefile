@@ -40,7 +40,7 @@ drills: install
 
 # A missed target fails the command, but only after every benchmark has run.
 bench: install
-	status=0; for name in proxy middleware evaluator pages log_replay; do $(BIN)/python -m loadtest.$$name || status=1; done; exit $$status
+	status=0; for name in proxy middleware evaluator pages log_replay long_conversation; do $(BIN)/python -m loadtest.$$name || status=1; done; exit $$status
 
 simulate: install
 	$(BIN)/python -m loadtest.simulate

@@ -78,6 +78,13 @@ class Routes:
             key=unquote(thread[1]) if thread else None,
         )
 
+    def without_keys(self, path: str) -> str:
+        """Return a path with a star in place of any session key, so that all conversations share it."""
+        for pattern in (self._session_url, _LANGGRAPH_THREAD):
+            if pattern and (found := pattern.search(path.removesuffix("/"))):
+                path = f"{path[: found.start(1)]}*{path[found.end(1) :]}"
+        return path
+
     def takes_any_body(self, method: str, target: bytes) -> bool:
         """Return whether a route is sampled, and not only for one protocol's requests."""
         route = self.sampled(method, target)

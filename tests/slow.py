@@ -23,6 +23,7 @@ _PATHS = (
     "tests/sampler/test_kafka.py",
     "tests/sampler/test_process.py",
     "tests/sampler/test_queue.py",
+    "tests/shadow/conversations/",
     "tests/shadow/gate/test_gates.py",
     "tests/shadow/ingest/test_litellm_logs.py",
     "tests/shadow/live/",

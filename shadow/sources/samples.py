@@ -3,8 +3,9 @@
 import hashlib
 from dataclasses import replace
 
-from sampler import Salt, Sample
+from sampler import Policy, Salt, Sample
 from shadow.candidates.case import Case
+from shadow.config import Config
 from shadow.formats.prices import Prices
 from shadow.formats.reader import Reader
 from shadow.formats.redaction.redactor import Redactor
@@ -13,7 +14,6 @@ from shadow.sources.slices import slices_of
 from shadow.sources.threads import thread_of
 from shadow.sources.traces.agent_runs import steps_of
 from shadow.tools.recording import Recording
-from stats import GateSettings
 
 _DIGEST_LENGTH = 16
 
@@ -22,10 +22,11 @@ class SampleReader:
     """A reader that gives a sample its task, priced production answer, session and slices."""
 
     def __init__(
-        self, reader: Reader, prices: Prices, redactor: Redactor, gate: GateSettings, salt: Salt
+        self, reader: Reader, prices: Prices, redactor: Redactor, config: Config, salt: Salt
     ) -> None:
         self._reader, self._prices, self._redactor = reader, prices, redactor
-        self._gate, self._salt = gate, salt
+        self._gate, self._salt = config.gate, salt
+        self._routes = Policy(config.sampling).routes
         # Under one key, a redacted value has the same placeholder in every sample, so its slice still groups.
         self._slice_key = salt.digest("slices", "").encode()
 
@@ -46,7 +47,8 @@ class SampleReader:
         if not session or sample.begins_chain:
             request = f"{sample.request.target} {hashlib.blake2b(sample.request.body).hexdigest()}"
             thread = thread_of(task, production, request, self._digest).encode()
-        slices = slices_of(sample, task, production, self._gate, self._redactor.begin(self._slice_key))
+        route = self._routes.without_keys(sample.request.target.partition("?")[0])
+        slices = slices_of(sample, route, task, production, self._gate, self._redactor.begin(self._slice_key))
         return Case(
             sample.id,
             task,

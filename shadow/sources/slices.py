@@ -18,12 +18,12 @@ _CHARACTERS_PER_TOKEN = 4
 
 
 def slices_of(
-    sample: Sample, task: Task, production: Answer, settings: GateSettings, redaction: Redaction
+    sample: Sample, route: str, task: Task, production: Answer, settings: GateSettings, redaction: Redaction
 ) -> dict[str, str]:
     """Returns the sample's redacted label for each built-in and configured slice that has a value."""
     tokens = sum(len(turn.text) for turn in task.turns) // _CHARACTERS_PER_TOKEN
     labels = {
-        "route": sample.request.target.partition("?")[0],
+        "route": route,
         "model": task.model or production.model or "",
         "context": "long" if max(tokens, production.input_tokens or 0) >= settings.long_context else "short",
     }

@@ -112,7 +112,7 @@ class Pipeline:
             Prices(config.prices),
             Redactor(config.redaction, config.candidate_secrets),
         )
-        self._samples = SampleReader(reader, prices, self._redactor, config.gate, salt)
+        self._samples = SampleReader(reader, prices, self._redactor, config, salt)
         self._evaluator = Evaluator(
             self.panel, self._redactor, SharedRetry(JudgesUnavailable, _JUDGES_PAUSE).run
         )

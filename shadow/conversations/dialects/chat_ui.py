@@ -9,11 +9,18 @@ from pydantic import JsonValue
 
 from judges import Task
 from shadow.candidates.paced import Reply
-from shadow.conversations.dialects.dialect import IN_THE_REQUEST, Addressed, Body, Exchange, Reading, Seed, as_issued
+from shadow.conversations.dialects.dialect import (
+    IN_THE_REQUEST,
+    Addressed,
+    Body,
+    Exchange,
+    Reading,
+    Seed,
+    as_issued,
+)
 from shadow.conversations.entries import Issued, ProductionTurn
 from shadow.conversations.ids import OwnIds
 from shadow.formats.values import fields, objects, string
-
 
 
 class _ChatUi:

@@ -62,7 +62,9 @@ class OwnApi:
             raise Skip(SkipReason.CONVERSATION_DIVERGED, "the candidate issued no key for its conversation.")
         own = ids.own(key)
         name = (self._sampling.session_header or "").lower()
-        headers = [(header, own if header.lower() == name else value) for header, value in exchange.request.headers]
+        headers = [
+            (header, own if header.lower() == name else value) for header, value in exchange.request.headers
+        ]
         request = replace(exchange.request, target=self._target(exchange, key, own), headers=tuple(headers))
         is_in_body = self._replace_in_body(exchange.body, key, own)
         if not is_in_body and request == exchange.request and own != key:

@@ -63,7 +63,7 @@ class Log:
         self._reader, self._policy = Reader(config.formats), Policy(config.sampling)
         self._cleaner = Cleaner(config.sampling.secret_names)
         redactor = Redactor(config.redaction, config.candidate_secrets)
-        self._cases = SampleReader(self._reader, Prices(config.prices), redactor, config.gate, salt)
+        self._cases = SampleReader(self._reader, Prices(config.prices), redactor, config, salt)
         self._opened_at = time.time()
         self._damage = Damage()
 

@@ -1,6 +1,9 @@
 import pytest
 
 from tests.shadow.conversations.rig import Stage
+from tests.shadow.live.conftest import live
+
+__all__ = ["live"]
 
 
 @pytest.fixture

@@ -53,9 +53,7 @@ class Stage:
 
     async def follow(self, sample):
         config = self.config
-        reader = SampleReader(
-            Reader(config.formats), Prices({}), Redactor(config.redaction), config.gate, SALT
-        )
+        reader = SampleReader(Reader(config.formats), Prices({}), Redactor(config.redaction), config, SALT)
         return await Tracker(config, self.journal).follow(reader.case(sample, ()))
 
     async def cases(self, protocol, script=SCRIPT):
