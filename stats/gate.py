@@ -51,7 +51,8 @@ def decide(
 
     blocks = _blocks(test, metrics, tests_of_slices, circumstances)
     unconfirmed = _unconfirmed_blocks(blocks, pairs, settings, circumstances)
-    for name in unconfirmed:
+    excused = [name for name in blocks if circumstances.missed_reads and name not in circumstances.latched]
+    for name in {*unconfirmed, *excused}:
         del blocks[name]
     approvals = {
         approval.metric: approval
@@ -62,7 +63,7 @@ def decide(
         state = State.APPROVED if name in approvals else State.BLOCKED
         metrics[name] = replace(metrics[name], state=state, pairs_needed=None, seconds_needed=None)
 
-    for name in metrics.keys() & unconfirmed:
+    for name in metrics.keys() & {*unconfirmed, *excused}:
         metrics[name] = replace(metrics[name], state=State.UNDECIDED)
 
     stored, taken = _count_samples(pairs, circumstances)
@@ -78,7 +79,7 @@ def decide(
         ]
         found_holds = [
             *circumstances.holds,
-            *holds.on_refusals(circumstances),
+            *holds.on_refusals(circumstances, excused),
             *holds.on_unconfirmed(unconfirmed),
             *holds.on_the_sample(test, circumstances, taken),
             *holds.on_unmeasured(test, circumstances),

@@ -35,6 +35,10 @@ MAX_UNCOMPARED_SHARE = 0.05
 MAX_ONE_REQUEST_SHARE = 0.5
 # A hold's message names this many slices, and counts the rest.
 _SLICES_NAMED = 3
+_DECLARE = (
+    "Name each host in allow, [[tools]] or stand_ins, which begins a new comparison. `shadow status` lists "
+    "the routes with the config to paste, and so does `shadow replay`."
+)
 
 
 def blocked(blocks: Sequence[str], may_approve: bool) -> Hold:
@@ -65,17 +69,21 @@ def on_unconfirmed(blocks: Sequence[str]) -> Iterator[Hold]:
         )
 
 
-def on_refusals(circumstances: Circumstances) -> Iterator[Hold]:
-    """Yields a hold if the seal refused a call in any replay, since one pair could hide a forbidden act."""
+def on_refusals(circumstances: Circumstances, excused_blocks: Sequence[str]) -> Iterator[Hold]:
+    """Yields the holds for calls that the seal refused. One is enough, since it could be a forbidden act."""
+    if excused_blocks:
+        yield Hold(
+            "undeclared_host",
+            f"The candidate would be blocked on {listed(excused_blocks)}, but its seal kept it from reading "
+            f"{_list_first_few(circumstances.missed_reads)} in the background, which may be why. {_DECLARE}",
+        )
     if circumstances.refused:
         hosts = _list_first_few(circumstances.refused_hosts) if circumstances.refused_hosts else "some host"
         samples = counted(circumstances.refused, "sample")
         yield Hold(
             "undeclared_host",
             f"The seal refused the candidate's calls to {hosts} in {samples}, "
-            "which count neither for nor against it. Name each host in allow, [[tools]] or stand_ins, which "
-            "begins a new comparison. `shadow status` lists the routes with the config to paste, and so does "
-            "`shadow replay`.",
+            f"which count neither for nor against it. {_DECLARE}",
         )
 
 

@@ -74,6 +74,8 @@ class Circumstances:
     # Those of the candidate's losses in which its seal refused a call, and the hosts of such calls.
     refused: int = 0
     refused_hosts: Sequence[str] = ()
+    # The hosts from which its seal kept it from reading in the background. Any may explain a block.
+    missed_reads: Sequence[str] = ()
     # The dimensions that the judges were asked to score.
     dimensions: Sequence[str] = ()
     # How often the judges gave no score, by cause.

@@ -10,7 +10,9 @@ import numpy as np
 
 from shadow.core.metrics import is_tested
 from shadow.core.skips import Cause, cause_of, with_skips
+from shadow.gate.refusals import with_refusals
 from shadow.gate.report import SCRIPTED_WARNING, Numbers
+from shadow.storage.refused_routes import Tried
 from stats import Circumstances, GateSettings, Linker, Pairs, Verdict, decide
 from stats.store import PairRow
 
@@ -20,7 +22,7 @@ def batch_verdict(
     settings: GateSettings,
     dimensions: Sequence[str] = (),
     zero_tolerance: Collection[str] = (),
-    refused_hosts: Sequence[str] = (),
+    refused: Sequence[Tried] = (),
 ) -> Verdict:
     """Decides on all the rows at once.
 
@@ -28,9 +30,8 @@ def batch_verdict(
     block.
     """
     # A file may be sorted by anything. Interim tests would see one kind of task before the others.
-    circumstances = replace(
-        circumstances_of(rows, dimensions, zero_tolerance), unordered=True, refused_hosts=refused_hosts
-    )
+    circumstances = replace(circumstances_of(rows, dimensions, zero_tolerance), unordered=True)
+    circumstances = with_refusals(circumstances, refused)
     skipped = Counter(str(row.skipped) for row in rows if row.skipped)
     return decide(as_pairs(rows, settings, dimensions), settings, with_skips(circumstances, skipped))
 

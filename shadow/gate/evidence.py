@@ -18,7 +18,6 @@ from shadow.storage.counts import (
     count_untied_calls,
 )
 from shadow.storage.pairs import start_of_newest
-from shadow.storage.refused_routes import needed_hosts, refused_routes
 from shadow.storage.series import SeriesReader
 from shadow.storage.step_tally import StepTally, tally_steps
 from stats import Approval, Circumstances, Linker, Pairs, closed_units
@@ -114,9 +113,6 @@ async def gather(
     )
     in_force = [entry for entry in record if entry.at >= since.timestamp()]
     circumstances = _with_record(with_skips(circumstances, missing), in_force)
-    if circumstances.refused:
-        routes = await refused_routes(store, [comparison.candidate], min(row.first for row in counts))
-        circumstances = replace(circumstances, refused_hosts=needed_hosts(routes))
     is_rebuilt = any(count.rebuilt for count in counts)
     return Evidence(comparison, record, since, pairs, circumstances, steps, untied, fresh_until, is_rebuilt)
 

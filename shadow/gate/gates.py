@@ -12,6 +12,7 @@ from shadow.gate import watermark
 from shadow.gate.evidence import Evidence, gather
 from shadow.gate.log_replay.kept import VERDICTS
 from shadow.gate.losses import Unreported, reconcile
+from shadow.gate.refusals import unsettled_routes, with_refusals
 from shadow.gate.report import REBUILT_WARNING, SCRIPTED_WARNING, Report
 from shadow.gate.versions import Versions
 from shadow.storage.comparisons import RECORD, Comparison, GateEvent, stored_comparisons
@@ -193,7 +194,9 @@ class Gates:
                 gather(self._store, comparison, mark.at, unreported, earlier, finished=finished),
                 self.versions.above(comparison),
             )
-            circumstances = replace(evidence.circumstances, dominated_by=rivals)
+            refused = await unsettled_routes(self._store, self.config)
+            own_refused = [tried for tried in refused if tried.candidate == comparison.candidate]
+            circumstances = with_refusals(replace(evidence.circumstances, dominated_by=rivals), own_refused)
             verdict = await asyncio.to_thread(decide, evidence.pairs, comparison.gate, circumstances)
             for metric in verdict.blocks.keys() - circumstances.latched.keys():
                 await RECORD.append(

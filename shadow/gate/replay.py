@@ -25,7 +25,7 @@ from shadow.formats.redaction.redactor import Redactor
 from shadow.gate.batch import batch_verdict, with_warnings
 from shadow.seal.seals import Seals
 from shadow.sources.stored_samples import StoredSample
-from shadow.storage.refused_routes import Tried, needed_hosts
+from shadow.storage.refused_routes import Tried
 from shadow.storage.step_tally import Steps, StepTally
 from shadow.tools import offline
 from stats import Verdict, counted
@@ -78,9 +78,7 @@ async def replay_samples(
 
     rows.sort(key=lambda row: row.sample)
     tried = tuple(candidate.tried())
-    verdict = batch_verdict(
-        rows, config.gate, evaluator.panel.dimensions, config.zero_tolerance, needed_hosts(tried)
-    )
+    verdict = batch_verdict(rows, config.gate, evaluator.panel.dimensions, config.zero_tolerance, tried)
     answered = [sample for sample in samples if sample.id in steps]
     production_steps = sum(len(_at_gateway(sample.production.steps)) for sample in answered)
     tally = _tally(list(steps.values()), production_steps)

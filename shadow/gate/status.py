@@ -2,22 +2,21 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 from sampler import Policy
 from shadow.config import Config
 from shadow.gate import watermark
 from shadow.gate.losses import reconcile
+from shadow.gate.refusals import unsettled_routes
 from shadow.storage.counts import count_samples
 from shadow.storage.proxies import proxy_counts, unsampled_counts
-from shadow.storage.refused_routes import Tried, refused_routes
+from shadow.storage.refused_routes import Tried
 from shadow.storage.spend import Spend, spend_since, today, total
 from shadow.storage.times import BEGINNING
-from shadow.tools.sealed.routing import Routing
 from stats.store import Store
 
 _MAX_ROUTES = 5
-_WEEK = timedelta(days=7)
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,15 +78,8 @@ async def read(store: Store, config: Config) -> Status:
         spend_today=spends,
         budget_used=total(spends).share_of(config.budget),
         unsampled_routes=await unsampled_routes(store, config),
-        refused_routes=await _unsettled_routes(store, config),
+        refused_routes=await unsettled_routes(store, config),
     )
-
-
-async def _unsettled_routes(store: Store, config: Config) -> list[Tried]:
-    candidates = {candidate.name: candidate for candidate in config.candidates}
-    routes = await refused_routes(store, list(candidates), datetime.now(UTC) - _WEEK)
-    routings = {name: Routing(candidate, config.tools) for name, candidate in candidates.items()}
-    return [tried for tried in routes if not routings[tried.candidate].settles(tried)]
 
 
 async def unsampled_routes(store: Store, config: Config) -> dict[str, int]:

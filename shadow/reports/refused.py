@@ -40,7 +40,7 @@ def refused_advice(routes: Sequence[Tried], config: Config) -> str:
 
 def _listing(routes: Sequence[Tried]) -> Iterator[str]:
     first = routes[0]
-    when = "during replays" if first.in_replays else "in the background, which holds nothing"
+    when = "during replays" if first.in_replays else "in the background"
     yield f"Candidate {first.candidate} was refused at {first.destination}, {when}:"
     for tried in routes[:_MAX_ROUTES]:
         yield f"  {tried.calls:>7,}  {tried.route or 'connections'}"

@@ -14,7 +14,7 @@ from shadow.seal.remote import RemoteSeal
 from shadow.seal.surroundings import plan_for
 from shadow.tools.sealed import SealedGateway
 
-_DEFINING_KEYS = {"url", "command", "version", "port", "env", "pass_env", "hide"}
+_DEFINING_KEYS = {"url", "command", "version", "port", "env", "pass_env", "hide", "allow", "stand_ins"}
 
 
 def terms_of(gateway: SealedGateway) -> Terms:

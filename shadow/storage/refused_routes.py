@@ -31,8 +31,3 @@ class Tried:
 async def refused_routes(store: Store, candidates: Sequence[str], since: datetime) -> list[Tried]:
     """Returns the routes that were last tried after `since`."""
     return await store.fetch(Tried, sql("refused_routes"), candidates=list(candidates), since=since)
-
-
-def needed_hosts(routes: Sequence[Tried]) -> list[str]:
-    """Returns the hosts that were refused during replays, each once."""
-    return list(dict.fromkeys(str(tried.destination) for tried in routes if tried.in_replays))

@@ -33,6 +33,7 @@ from shadow.seal.seals import Seals
 from shadow.sources.log_files.log import Log
 from shadow.storage.comparisons import Comparison
 from shadow.storage.log_index import Placed
+from shadow.storage.refused_routes import Tried
 from shadow.tools import offline
 from stats import Decision, Verdict, counted
 from stats.store import PairRow, moment
@@ -92,6 +93,7 @@ class LogReplay:
         self._rows = {key: row for key, row in self._resume.earlier.items() if key in self._positions}
         self.planned, self.resumed = len(self._positions), len(self._rows)
         self._to_keep: dict[str, KeptPair] = {}
+        self._tried: Callable[[], list[Tried]] = list
         # The start of the order that has no gap: its samples, and how many units those are.
         self._finished: list[tuple[Placed, PairRow]] = []
         self._finished_units, self._next_look = 0, _UNITS_BETWEEN_LOOKS
@@ -112,6 +114,7 @@ class LogReplay:
             self._controls.connected(),
         ):
             await candidate.clearance.require()
+            self._tried = candidate.tried
             own_ids = Salt(secrets.token_hex())
 
             async def replay_unit(unit: Sequence[Placed]) -> None:
@@ -206,7 +209,7 @@ class LogReplay:
             raise _Decided
 
     def _verdict(self) -> Verdict:
-        return verdict_so_far(self._finished, self._log, self.comparison, self.preview.shares)
+        return verdict_so_far(self._finished, self._log, self.comparison, self.preview.shares, self._tried())
 
     def _warnings(self, verdict: Verdict) -> Iterator[str]:
         if verdict.verdict is Decision.COLLECTING:

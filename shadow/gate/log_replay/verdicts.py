@@ -8,9 +8,11 @@ import numpy as np
 
 from shadow.core.skips import with_skips
 from shadow.gate.batch import as_pairs, circumstances_of, has_place
+from shadow.gate.refusals import with_refusals
 from shadow.sources.log_files.log import Log
 from shadow.storage.comparisons import Comparison
 from shadow.storage.log_index import Placed
+from shadow.storage.refused_routes import Tried
 from stats import Verdict, decide
 from stats.store import PairRow, moment
 
@@ -20,6 +22,7 @@ def verdict_so_far(
     log: Log,
     comparison: Comparison,
     shares: Mapping[str, Mapping[str, float]],
+    refused: Sequence[Tried] = (),
 ) -> Verdict:
     """Decides on the start of the random order, which must have no gap.
 
@@ -45,5 +48,6 @@ def verdict_so_far(
         production_slices=shares,
         control=comparison.control,
     )
+    circumstances = with_refusals(circumstances, refused)
     verdict = decide(pairs, settings, with_skips(circumstances, drawn + in_proportion))
     return replace(verdict, span=None, skips=with_skips(circumstances, drawn + unread).skips)

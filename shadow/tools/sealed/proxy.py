@@ -23,7 +23,7 @@ from shadow.tools.refusals import refusal
 from shadow.tools.sealed import allowance
 from shadow.tools.sealed.authority import Authority
 from shadow.tools.sealed.connections import Connection
-from shadow.tools.sealed.routing import Routing, aliases, is_telemetry
+from shadow.tools.sealed.routing import Routing, aliases, is_optional, is_telemetry
 from shadow.tools.sealed.ties import Refused, Ties
 from shadow.tools.tried import Obstacle, TriedRoutes, host_name, route_name
 
@@ -96,8 +96,10 @@ class Proxy:
             )
         if obstacle is None:
             return await self._pass_on(connection, allowances[0], request, incoming)
-        if is_telemetry(destination, path):
+        if request.method in ("GET", "POST", "PUT") and is_telemetry(destination, path):
             return _accepted(request)
+        if is_optional(destination, path):
+            return response_of(refusal(headers))
         return response_of(self._refuse(connection, request, obstacle))
 
     def refuse_connection(self, connection: Connection, obstacle: Obstacle) -> None:

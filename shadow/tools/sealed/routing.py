@@ -24,6 +24,8 @@ _TELEMETRY = re.compile(
     r"|([\w.]+\.)?api\.smith\.langchain\.com/(info|(api/v1/)?runs/(batch|multipart))"
     r"|[\w.]+\.posthog\.com/(batch|capture|i/v0/e)/?|telemetry\.crewai\.com[:/].*"
 )
+# LiteLLM asks for this whenever it is imported, and has a copy of its own.
+_OPTIONAL = re.compile(r"raw\.githubusercontent\.com/BerriAI/litellm/.+\.json")
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,6 +101,11 @@ class Routing:
 
 def is_telemetry(destination: Destination, path: str) -> bool:
     return _TELEMETRY.fullmatch(f"{destination}{path}") is not None
+
+
+def is_optional(destination: Destination, path: str) -> bool:
+    """Returns whether this is a well-known download that its client does as well without."""
+    return _OPTIONAL.fullmatch(f"{destination}{path}") is not None
 
 
 def aliases(host: str) -> tuple[str, ...]:

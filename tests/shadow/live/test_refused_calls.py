@@ -1,14 +1,15 @@
 """Verdicts on scripted candidates whose calls the gateway refuses."""
 
-import asyncio
 import tomllib
 
 import aiohttp
 
 from shadow.config import Config
 from shadow.gate import status
+from shadow.gate.refusals import unsettled_routes
 from shadow.reports.refused import refused_advice
 from shadow.tools.sealed import ties
+from tests.sampler.rig import until
 from tests.shadow.live.rig import IS_RIGHT, RIGHT, WRONG, Failure, questions
 from tests.waiting import free_port
 
@@ -62,7 +63,12 @@ async def test_a_twin_that_needs_a_host_is_held_until_the_advice_is_pasted_and_n
     scoring = {"graders": graders, "gate": {"margins": {"hard_fail": 0.05}}}
     await live.start({}, candidates=candidates, **scoring)
     await live.send(questions(300, every=5, special="Escalate"))
-    await asyncio.sleep(1.5)
+
+    async def all_are_listed():
+        routes = await unsettled_routes(live.store, live.config)
+        return sum(tried.in_replays for tried in routes) == 121
+
+    await until(all_are_listed, 60)
 
     assert await live.outcomes() == {
         "twin": {"undeclared_host"},
@@ -82,6 +88,22 @@ async def test_a_twin_that_needs_a_host_is_held_until_the_advice_is_pasted_and_n
     await live.send(questions(300, every=5, special="Escalate"))
     assert await live.outcome("twin") == "promote"
     assert (await status.read(live.store, live.config)).refused_routes == []
+
+
+async def test_a_twin_that_could_not_read_its_prompt_at_start_up_is_held_and_not_blocked(live):
+    candidate = await confined(live, "twin", lambda question, post: WRONG)
+    await live.start({}, candidates=[candidate])
+    await live.beat()
+    async with aiohttp.ClientSession(proxy=f"http://{candidate['gateway_listen']}") as session:
+        await session.get("http://prompts.test/latest")
+    await until(lambda: unsettled_routes(live.store, live.config), 60)
+    await live.send(questions(60))
+    assert await live.outcome("twin") == {"undeclared_host"}
+    assert "would be blocked" in (await live.report("twin")).holds[0].message
+
+    await live.start({}, candidates=[candidate | {"stand_ins": {"prompts.test": "Be brief."}}])
+    await live.send(questions(60))
+    assert await live.outcome("twin") == "block"
 
 
 async def test_a_judge_is_shown_the_refused_call(live, monkeypatch):
