@@ -106,7 +106,11 @@ def on_the_sample(test: SequentialTest, circumstances: Circumstances, taken: int
             "cycle", f"The pairs do not yet cover a whole cycle of {duration(settings.cycle)}. {remedy}"
         )
 
-    kinds = {kind: count for kind, count in circumstances.uncompared.items() if kind not in settings.exclude}
+    unseen = dict(circumstances.uncompared)
+    # Conversations that began earlier hide nothing, once as many later turns of others have been compared.
+    if sum(circumstances.unfollowed.values()) > len(test.units.rows) - len(test.units):
+        unseen |= circumstances.unfollowed
+    kinds = {kind: count for kind, count in unseen.items() if kind not in settings.exclude}
     uncompared = sum(kinds.values())
     if uncompared > MAX_UNCOMPARED_SHARE * (taken + uncompared):
         yield Hold(

@@ -67,6 +67,8 @@ class Circumstances:
     skips: Mapping[str, int] = field(default_factory=dict)
     # Those of `skips` whose reason is a kind of request, so that no request of that kind is ever compared.
     uncompared: Mapping[str, int] = field(default_factory=dict)
+    # Those of `skips` that are later turns of conversations whose beginning is not known.
+    unfollowed: Mapping[str, int] = field(default_factory=dict)
     # Samples that Shadow lost, whatever the candidate would have done.
     lost: Mapping[str, int] = field(default_factory=dict)
     # Samples that the candidate has not answered. They keep their place among the pairs, marked `lost`.

@@ -40,7 +40,7 @@ def parts_of(case: Case) -> dict[str, Any]:
 
 def began_earlier(advice: str = "") -> Skip:
     problem = (
-        "its conversation began in turns that Shadow has not seen, so the candidate cannot be given them."
+        "its conversation began in turns that Shadow does not have, so the candidate cannot be given them."
     )
     return Skip(SkipReason.CONVERSATION_BEGAN_EARLIER, f"{problem} {advice}".rstrip())
 

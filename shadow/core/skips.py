@@ -92,7 +92,7 @@ _FREE: frozenset[str] = frozenset(
     {Drop.CEILING, Drop.CLIENT_LEFT, Drop.REQUEST_INCOMPLETE}
     | {SkipReason.BUDGET, SkipReason.CALLER_REJECTED, SkipReason.PRODUCTION_UNAVAILABLE, SkipReason.AGENT_RUN}
     | {SkipReason.CACHE_HIT, SkipReason.OTHER_CALL, SkipReason.REPEAT}
-    # The conversations that begin later are compared whole, late turns and all.
+    # The gate sees to it that other conversations' later turns stand in for these.
     | {SkipReason.CONVERSATION_BEGAN_EARLIER}
 )
 _NOT_REPLAYED: frozenset[str] = frozenset(
@@ -131,10 +131,12 @@ def with_skips(circumstances: Circumstances, counts: Mapping[str, int]) -> Circu
     def caused_by(*causes: Cause) -> dict[str, int]:
         return {reason: count for reason, count in counts.items() if count and cause_of(reason) in causes}
 
+    began_earlier = SkipReason.CONVERSATION_BEGAN_EARLIER
     return replace(
         circumstances,
         skips=caused_by(Cause.FREE, Cause.REQUEST_KIND),
         uncompared=caused_by(Cause.REQUEST_KIND),
+        unfollowed={reason: count for reason, count in counts.items() if count and reason == began_earlier},
         lost=caused_by(Cause.SHADOW),
         candidate_losses=caused_by(Cause.CANDIDATE),
         refused=counts.get(SkipReason.CANDIDATE_UNDECLARED_HOST, 0),

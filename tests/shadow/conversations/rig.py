@@ -62,7 +62,8 @@ class Stage:
     async def candidate(self, agent, name="next", **settings):
         """Returns a function that asks the agent for its answer to a case."""
         url = await self.serve(agent)
-        settings = CandidateSettings(name=name, url=url, side_effects="none", **settings)
+        place = {"api_base": f"{url}/v1"} if "model" in settings else {"url": url, "side_effects": "none"}
+        settings = CandidateSettings(name=name, **place, **settings)
         candidate = open_candidate(settings, Reader(self.config.formats), Prices({}))
         send = partial((await self.stack.enter_async_context(candidate)).reply, retry_for=0)
         own = OwnConversations(settings, self.journal, SALT)

@@ -61,6 +61,7 @@ class Agent:
         app.router.add_post("/agui", self.ag_ui)
         app.router.add_post("/api/chat", self.vercel)
         app.router.add_post("/v1/responses", self.responses)
+        app.router.add_post("/v1/chat/completions", self.chat)
         app.router.add_post("/own/{thread}", self.own_api)
         app.router.add_post("/own", self.own_api)
         return app
@@ -177,6 +178,11 @@ class Agent:
         message = {"type": "message", "id": f"msg_{name}", "role": "assistant", "content": content}
         output = [{"type": "reasoning", "id": f"rs_{name}"}, message]
         return web.json_response({"id": name, "status": "completed", "output": output})
+
+    async def chat(self, request):
+        messages = (await request.json())["messages"]
+        reply = {"role": "assistant", "content": ", ".join(message["role"] for message in messages)}
+        return web.json_response({"choices": [{"index": 0, "message": reply, "finish_reason": "stop"}]})
 
     async def own_api(self, request):
         """The client names a conversation in the path, or else the server issues its id."""

@@ -185,15 +185,26 @@ async def test_a_conversation_is_kept_only_so_far(stage, monkeypatch):
     assert gist(await ask((await stage.cases("adk", PLAIN))[2])) is SkipReason.HISTORY_NOT_KEPT
 
 
-@pytest.mark.parametrize("protocol", ["responses", "adk"])
-async def test_a_logs_conversations_are_replayed_whole_across_a_long_pause(stage, tmp_path, protocol):
+@pytest.mark.parametrize(
+    ("protocol", "kept", "verdicts"),
+    [
+        ("responses", [0, 1, 2], ("promote", "block")),
+        ("adk", [0, 1, 2], ("promote", "block")),
+        # Only first turns can be compared, and the candidate that forgets is as good as the twin on those.
+        ("responses", [0, 2], ("collecting", "collecting")),
+    ],
+)
+async def test_a_logs_conversations_are_replayed_whole_across_a_long_pause(
+    stage, tmp_path, protocol, kept, verdicts
+):
     records = []
     for number in range(ENOUGH):
         for position, sample in enumerate(await stage.samples(protocol, PLAIN)):
             request = {"path": sample.request.target, "body": json.loads(sample.request.body)}
             started_at = 1_767_000_000 + 10 * number + 5000 * position**2
             response = {"body": json.loads(sample.response.body)}
-            records.append({"started_at": started_at, "request": request, "response": response})
+            if position in kept:
+                records.append({"started_at": started_at, "request": request, "response": response})
     path = write(tmp_path / "week.jsonl", records[::-1])
 
     async def replay(agent):
@@ -205,7 +216,7 @@ async def test_a_logs_conversations_are_replayed_whole_across_a_long_pause(stage
             options = Options(files=[path], limit=1000)
             return await LogReplay(log, config, config.candidates[0], Salt("any"), options).run()
 
-    promoted = await replay(Agent())
-    assert (promoted.verdict, promoted.skips) == ("promote", {})
-    assert promoted.metrics["success"].candidate == 1
-    assert (await replay(Agent(remembers=1))).verdict == "block"
+    twin, forgetful = await replay(Agent()), await replay(Agent(remembers=1))
+    assert (twin.verdict, forgetful.verdict) == verdicts
+    assert bool(twin.skips) is (1 not in kept)
+    assert twin.metrics["success"].candidate == 1

@@ -10,8 +10,9 @@ import pytest
 from judges import Outcome
 from shadow.candidates.case import AnswerInContext
 from shadow.conversations import copies
+from shadow.conversations.ids import OwnIds
 from shadow.core.skips import Cause, SkipReason, cause_of
-from tests.shadow.conversations.rig import SCRIPT, SERVERS, Stage, gist, productions
+from tests.shadow.conversations.rig import SALT, SCRIPT, SERVERS, Stage, gist, productions
 from tests.shadow.conversations.servers import Agent, Thread
 
 each_server = pytest.mark.parametrize("protocol", SERVERS)
@@ -245,17 +246,16 @@ async def test_productions_id_is_replaced_in_headers_and_options_too(stage):
     assert "checkpoint" not in seen[0]
 
 
-async def test_a_chain_is_sent_whole_and_nothing_is_stored(stage):
-    cases, twin = await stage.cases("responses", PLAIN), Agent()
-    ask = await stage.candidate(twin)
-    assert [gist(await ask(case)) for case in cases[1:]] == productions(cases[1:])
-    assert not twin.threads
-
-
-async def test_each_branch_of_a_chain_has_its_own_history(stage):
-    client = stage.client("responses")
-    await stage.follow(await client.say("one"))
-    fork = client.last
-    await stage.follow(await client.say("left"))
-    client.last = fork
-    assert texts((await stage.follow(await client.say("right"))).task, "user") == ["one", "right"]
+def test_ids_that_servers_count_are_mapped_once():
+    productions, candidates = (
+        {"task": ("task-0001", "task-0002", "c1")},
+        {"task": ("task-0002", "task-0003", "c2")},
+    )
+    ids = OwnIds(SALT, "next", "copy", [(productions, candidates)])
+    body = {"taskId": ids.own("task-0001"), "toolCallId": "c1", "label": "c1", "text": "task-0001"}
+    assert ids.in_json(body) == {
+        "taskId": "task-0002",
+        "toolCallId": "c2",
+        "label": "c1",
+        "text": "task-0001",
+    }

@@ -1,0 +1,48 @@
+"""Chains of `previous_response_id`, against a scripted provider that stores responses."""
+
+import json
+from dataclasses import replace
+
+from tests.shadow.conversations.rig import gist, productions
+from tests.shadow.conversations.servers import Agent, stream
+
+PLAIN = ["one", "two", "three"]
+
+
+async def test_a_chain_is_sent_whole_and_nothing_is_stored(stage):
+    cases, twin = await stage.cases("responses", PLAIN), Agent()
+    ask = await stage.candidate(twin)
+    assert [gist(await ask(case)) for case in cases[1:]] == productions(cases[1:])
+    assert not twin.threads
+
+
+async def test_each_branch_of_a_chain_has_its_own_history(stage):
+    client = stage.client("responses")
+    await stage.follow(await client.say("one"))
+    fork = client.last
+    await stage.follow(await client.say("left"))
+    client.last = fork
+    task = (await stage.follow(await client.say("right"))).task
+    assert [turn.text for turn in task.turns] == ["one", "Heard: one", "right"]
+
+
+async def test_a_provider_without_the_responses_api_is_sent_the_history(stage):
+    ask = await stage.candidate(Agent(), model="hosted_vllm/m")
+    answer = await ask((await stage.cases("responses", PLAIN))[-1])
+    assert answer.text == "user, assistant, user, assistant, user"
+
+
+async def test_a_streamed_responses_items_join_the_history(stage):
+    first, second = await stage.samples("responses", PLAIN[:2])
+    whole = json.loads(first.response.body)
+    events = [{"type": "response.output_item.done", "item": item} for item in whole["output"]]
+    events.append({"type": "response.completed", "response": whole | {"output": []}})
+    response = replace(first.response, headers=(), body=stream(events).body)
+    await stage.follow(replace(first, response=response))
+    assert [turn.text for turn in (await stage.follow(second)).task.turns] == ["one", "Heard: one", "two"]
+
+
+async def test_a_candidate_that_shares_productions_account_may_be_sent_an_unknown_chain(stage):
+    _, second = await stage.samples("responses", PLAIN[:2])
+    ask = await stage.candidate(Agent(stage.production.threads), allow_server_state=True)
+    assert (await ask(await stage.follow(second))).text == "Heard: one, two"
