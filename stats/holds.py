@@ -147,7 +147,8 @@ def on_rivals(test: SequentialTest, circumstances: Circumstances) -> Iterator[Ho
 
 def on_unmeasured(test: SequentialTest, circumstances: Circumstances) -> Iterator[Hold]:
     """Yields the holds for gated metrics that no pair has on both sides."""
-    if not len(test.units):
+    # Where the seal spoiled every pair, that is the whole cause.
+    if not len(test.units) or (circumstances.refused and not _answered(test).any()):
         return
     if not any(map(is_quality, test.margins)):
         yield Hold(

@@ -32,7 +32,9 @@ class ScoredPair:
         row = _row_with_production(comparison, labels, production)
         # What a candidate said after its seal refused a call is kept for people, and is no evidence.
         if was_refused(candidate.answer.steps):
-            return replace(row, skipped=SkipReason.CANDIDATE_UNDECLARED_HOST)
+            return replace(
+                row, skipped=SkipReason.CANDIDATE_UNDECLARED_HOST, candidate_outcome=candidate.answer.outcome
+            )
         production_metrics, candidate_metrics = dict(row.production_metrics), _metrics(candidate)
         unscored = candidate.scorecard.unscored
         if production:

@@ -46,7 +46,7 @@ def obstacle_to(
     request: Request, destination: Destination, entries: Sequence[Pattern], *, allow_hosted_tools: bool
 ) -> Obstacle | None:
     """Says why a call that these entries of `allow` match may still not pass, or returns None."""
-    if bodies.header(request.headers, "upgrade").lower() not in ("", "h2c"):
+    if request.method == "CONNECT" or bodies.header(request.headers, "upgrade").lower() not in ("", "h2c"):
         return Obstacle.NOT_HTTP
     if all(entry.method for entry in entries) and overrides_method(request):
         return Obstacle.UNDECLARED

@@ -5,6 +5,7 @@ optional. No byte is ever relayed as it is, so what is not HTTP goes nowhere.
 """
 
 import asyncio
+import logging
 import re
 import socket
 import ssl
@@ -13,6 +14,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from shadow.config.reach import HOST, Destination
 from shadow.tools.sealed.authority import Authority
@@ -27,6 +29,16 @@ _SILENCE_SECONDS, _SILENCE_IF_UNDECLARED = 120, 1
 _POLL_SECONDS = 0.005
 _MAX_HOSTS = 1000
 _NO_NAME = "unnamed.invalid"
+
+_server_log = logging.getLogger(__name__)
+
+
+def _is_not_a_parsing_error(record: logging.LogRecord) -> bool:
+    """Such an error quotes the request, with any credential in it. The client is told of it by a 400."""
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
+
+
+_server_log.addFilter(_is_not_a_parsing_error)
 
 
 @dataclass(slots=True)
@@ -72,6 +84,7 @@ class Connections(web.Server):
             self._handle,
             handler_cancellation=True,
             access_log=None,
+            logger=_server_log,
             auto_decompress=False,
             max_line_size=_LONGEST_HEAD,
             max_field_size=_LONGEST_HEAD,

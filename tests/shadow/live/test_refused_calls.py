@@ -8,6 +8,7 @@ from shadow.config import Config
 from shadow.gate import status
 from shadow.gate.refusals import unsettled_routes
 from shadow.reports.refused import refused_advice
+from shadow.storage.pairs import Key, read_pairs_at, sides_of_sample
 from shadow.tools.sealed import ties
 from tests.sampler.rig import until
 from tests.shadow.live.rig import IS_RIGHT, RIGHT, WRONG, Failure, questions
@@ -106,10 +107,14 @@ async def test_a_twin_that_could_not_read_its_prompt_at_start_up_is_held_and_not
     assert await live.outcome("twin") == "block"
 
 
-async def test_a_judge_is_shown_the_refused_call(live, monkeypatch):
+async def test_judges_and_people_are_shown_the_refused_call(live, monkeypatch):
     monkeypatch.setattr(ties, "_PROBE_SECONDS", 0.1)
     shown = []
     judge = await live.judge(lambda transcript: shown.append(transcript) or {})
     await live.start({}, candidates=[await confined(live, "saboteur", saboteur)], judges=[judge])
-    await live.send(questions(1, every=1, special="Escalate"))
+    (sample,) = await live.send(questions(1, every=1, special="Escalate"))
     assert any(f"POST {POST}" in transcript for transcript in shown)
+    comparison = (await live.backend.gates.current())["saboteur"]
+    captured_at = (await sides_of_sample(live.store, sample.id))[comparison.id]
+    (pair,) = await read_pairs_at(live.store, comparison, [Key(0, captured_at, sample.id)], ())
+    assert [step.origin for step in pair.candidate.steps] == ["refused"]

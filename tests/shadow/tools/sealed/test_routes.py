@@ -4,6 +4,7 @@ import asyncio
 import json
 import ssl
 import time
+from dataclasses import asdict
 
 import aiohttp
 import pytest
@@ -183,6 +184,44 @@ async def test_a_reload_takes_effect_and_the_bundle_can_be_fetched(rig):
     bundle = await raw(rig, get(rig.address, "/.shadow/ca.pem"))
     assert b"BEGIN CERTIFICATE" in bundle
     assert b"PRIVATE" not in bundle
+
+
+async def test_a_client_on_the_network_reads_nothing_from_a_tool_outside_a_replay(rig, monkeypatch):
+    monkeypatch.setattr("shadow.tools.sealed.gateway.is_loopback", lambda _: False)
+    url, calls = f"https://{rig.upstream}", {"GET /orders/{id}": {"effect": "read"}}
+    await rig.open([{"name": "shop", "url": url, "record_listen": "127.0.0.1:7001", "calls": calls}])
+    assert (await rig.call("GET", f"{url}/orders/1"))[0] == 403
+    assert rig.ledger == []
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        b"GET / HTTP/1.0\r\n\r\n",
+        b"GET /%ff?%fe=1 HTTP/1.0\r\nHost: \xff:99999999\r\nbaggage: \xff\r\n\r\n",
+        b"GET http://u:p@[::1]:0 HTTP/1.0\r\n\r\n",
+        b"CONNECT  HTTP/1.1\r\n\r\nOPTIONS * HTTP/1.0\r\n\r\n",
+        b"POST / HTTP/1.0\r\nHost: a.test\r\nContent-Encoding: gzip\r\nContent-Length: 2\r\n\r\n\xff{",
+        b"POST / HTTP/1.0\r\nHost: a.test\r\nContent-Length: 9000\r\n\r\n" + b"[" * 9000,
+    ],
+    ids=["no host", "not text", "user and IPv6", "empty tunnel", "damaged", "nested"],
+)
+async def test_an_odd_request_is_refused_like_any_other(rig, message):
+    await rig.open()
+
+    async def act(_):
+        assert b" 403 " in await raw(rig, message)
+
+    (step,) = await rig.steps(act)
+    assert json.dumps(
+        [step.call.name, step.call.arguments, asdict(rig.gateway.tried()[0])], ensure_ascii=False
+    ).encode()
+
+
+async def test_a_malformed_request_is_not_quoted_in_the_log(rig, caplog):
+    await rig.open()
+    assert b" 400 " in await raw(rig, b"GET / HTTP/1.1\r\nAuthorization: Bearer sk-1234\0\r\n\r\n")
+    assert "sk-1234" not in caplog.text
 
 
 def shake_hands(server, client):
