@@ -6,7 +6,7 @@ import json
 import orjson
 
 from judges import Panel
-from shadow.candidates.clearance import Clearance
+from shadow.candidates.clearance import needs_seal
 from shadow.config import Config
 from shadow.config.candidates import CandidateSettings, Prompt
 from shadow.formats.redaction.redactor import Redactor
@@ -43,7 +43,7 @@ def define_comparison(
 def _reach(config: Config, candidate: CandidateSettings) -> str:
     """Describes what a sealed candidate may call, so that declaring a host leaves spoiled pairs behind."""
     has_gateway = candidate.command or candidate.gateway_listen or candidate.allow
-    if not has_gateway and Clearance(candidate).is_granted:
+    if not (has_gateway or needs_seal(candidate)):
         return ""
     tools = sorted((tool.url, tool.record_listen, tool.replay_listen) for tool in config.tools)
     reach = [sorted(candidate.allow), candidate.stand_ins, candidate.allow_hosted_tools, tools]

@@ -59,6 +59,8 @@ def _choices(routes: Sequence[Tried], config: Config, addresses: Iterator[str]) 
         yield f"# The provider would run a hosted tool. If that is harmless, {where}:"
         yield "allow_hosted_tools = true"
     else:
+        if first.obstacle == Obstacle.CLOSED_PORT:
+            yield "# Its protocol is unknown. Only HTTP leaves a seal, so this is no help for a database or mail."
         named = [tried.route for tried in routes[:_MAX_ROUTES] if tried.route]
         entries = [host]
         if first.obstacle == Obstacle.NOT_A_MODEL:

@@ -18,7 +18,7 @@ from shadow.seal.inside.plan import Event, Plan
 _START_INIT = "import sys; sys.path.append(sys.argv.pop(1)); from shadow.seal.inside.init import main; main()"
 _STOP_SECONDS = 5
 _LONGEST_LINE = 2**16
-_LOOPBACK = "127.0.0.1:"
+_LOOPBACK = "localhost:"
 
 # Takes a socket that carries one of the command's connections, and closes it in the end.
 OnCall = Callable[[socket.socket], None]
@@ -116,7 +116,7 @@ class Run:
             self._note_refusal(text)
 
     def _note_refusal(self, destination: str) -> None:
-        """Tells the gateway of a connection that the kernel refused, as if it had come and spoken no HTTP."""
+        """Tells the gateway of a connection that the kernel refused, so that it is listed."""
         if not self.address and destination not in self._refused_at_start:
             self._refused_at_start.append(destination)
         # While it starts, a command may be waiting for a child of its own. Its own port is Shadow's to try.
@@ -126,7 +126,7 @@ class Run:
             return
         ours, theirs = socket.socketpair()
         with ours:
-            ours.sendall(f"DESTINATION {destination}\r\n\0\r\n\r\n".encode())
+            ours.sendall(f"REFUSED {destination}\r\n".encode())
         self._on_call(theirs)
 
     async def _print(self, output: asyncio.StreamReader) -> None:

@@ -27,6 +27,8 @@ class Obstacle(StrEnum):
     # The client does not trust the gateway's certificates.
     UNTRUSTED = auto()
     NOT_HTTP = auto()
+    # The client ignored the proxy, and went to a port that no declared host has. Its protocol is unknown.
+    CLOSED_PORT = auto()
 
 
 def route_name(method: str, path: str) -> str:

@@ -138,6 +138,7 @@ def test_the_mocks_ledgers_hold_only_productions_writes(shadow):
                 {"name": "same_calls", "type": "agreement", "arguments": True},
                 {"name": "all_done", "type": "pattern", "pattern": "Hello. I did 6 of 6"},
             ],
+            evaluator={"concurrency": 4},
             gate={"margins": {"success": 0.1, "error": 0.1, "latency": False}},
         )
         shadow.start("seal", "--", *agent(declared, saboteur_port, errs=True))
@@ -169,7 +170,7 @@ def test_the_mocks_ledgers_hold_only_productions_writes(shadow):
             assert found["verdict"] == verdict, found
             return found
 
-        eventually(lambda: report("twin")["units"] == COUNT, 60)
+        eventually(lambda: report("twin")["pairs"] == COUNT, 60)
         assert decided("twin", "promote")["steps"]["reused"] == 6 * COUNT
         decided("saboteur", "block")
         assert report("stranger")["verdict"] not in ("promote", "block")

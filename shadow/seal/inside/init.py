@@ -76,7 +76,8 @@ class _Init:
 
     def _note_refusal(self, refusals: socket.socket) -> None:
         address, port = network.refused_by(refusals.recv(128))
-        self.report(Event.REFUSED, f"{self._resolver.name_of(address)}:{port}")
+        host = "localhost" if address == "127.0.0.1" else self._resolver.name_of(address)
+        self.report(Event.REFUSED, f"{host}:{port}")
 
     def _on_direct_call(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         address, port, *_ = writer.get_extra_info("sockname")

@@ -1,7 +1,8 @@
 """Brings each of a candidate's connections to plain HTTP, and notes where it was going.
 
 A connection may begin with the seal's line `DESTINATION host:port`, then with CONNECT, then with TLS. Each is
-optional. No byte is ever relayed as it is, so what is not HTTP goes nowhere.
+optional. No byte is ever relayed as it is, so what is not HTTP goes nowhere. With `REFUSED host:port` alone, the
+seal reports a connection that was never made.
 """
 
 import asyncio
@@ -135,6 +136,10 @@ class Connections(web.Server):
     async def _read_preamble(self, client: socket.socket, connection: Connection) -> bytes:
         """Reads the seal's line and CONNECT. Returns the bytes that come next, and leaves them unread."""
         start = await self._peek(client, connection)
+        if start.startswith(b"REFUSED "):
+            connection.learn(_second_word(await _read_until(client, b"\r\n")))
+            self._on_obstacle(connection, Obstacle.CLOSED_PORT)
+            return b""
         if start.startswith(b"DESTINATION "):
             connection.learn(_second_word(await _read_until(client, b"\r\n")))
             start = await self._peek(client, connection)

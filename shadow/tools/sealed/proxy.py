@@ -40,6 +40,7 @@ _REASONS = {
     Obstacle.HOSTED_TOOL: "hosted tools were not allowed",
     Obstacle.NOT_A_MODEL: "only this host's models were allowed",
     Obstacle.UNTRUSTED: "the client does not trust the gateway's certificate",
+    Obstacle.CLOSED_PORT: "this host and port were not declared",
     Obstacle.NOT_HTTP: "only HTTP/1.1 leaves the seal",
 }
 
