@@ -14,13 +14,14 @@ NOBODY = 65534
 
 
 @cache
-def _obstacle():
+def obstacle():
+    """Why no seal can be made here, or None."""
     return asyncio.run(why_no_seal())
 
 
 def need_seal():
-    if _obstacle():
-        skip(f"no seal can be made here: {_obstacle()}")
+    if obstacle():
+        skip(f"no seal can be made here: {obstacle()}")
 
 
 def not_as_root(folder):

@@ -60,7 +60,7 @@ def _choices(routes: Sequence[Tried], config: Config, addresses: Iterator[str]) 
         yield "allow_hosted_tools = true"
     else:
         if first.obstacle == Obstacle.CLOSED_PORT:
-            yield "# Its protocol is unknown. Only HTTP leaves a seal, so this is no help for a database or mail."
+            yield "# Its protocol is unknown: check http or https below. No database or mail leaves a seal."
         named = [tried.route for tried in routes[:_MAX_ROUTES] if tried.route]
         entries = [host]
         if first.obstacle == Obstacle.NOT_A_MODEL:

@@ -28,6 +28,8 @@ _SYSTEM_BUNDLES = (
 )
 # Packages that bring a list of authorities, and read it whatever the variables say.
 _PACKAGES_BUNDLES = ("stripe/data/ca-certificates.crt", "certifi/cacert.pem", "botocore/cacert.pem")
+# Where pyenv, Poetry and Pipenv keep the environments that they start a command in.
+_MANAGED_PYTHONS = (".pyenv/versions/*", ".cache/pypoetry/virtualenvs/*", ".local/share/virtualenvs/*")
 _WEB_PORTS = {80, 443}
 
 
@@ -109,7 +111,8 @@ def _package_folders(program: str, environment: dict[str, str]) -> Iterator[Path
     prefixes += [Path(environment[name]) for name in ("VIRTUAL_ENV", "PYTHONUSERBASE") if name in environment]
     with suppress(OSError):
         prefixes += Path.cwd().iterdir()
-        prefixes += (_home() / ".cache/pypoetry/virtualenvs").iterdir()
+        for pattern in _MANAGED_PYTHONS:
+            prefixes += _home().glob(pattern)
     yield from (Path(folder).absolute() for folder in environment.get("PYTHONPATH", "").split(os.pathsep))
     for prefix in prefixes:
         with suppress(OSError):

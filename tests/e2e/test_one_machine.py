@@ -9,6 +9,7 @@ from shadow.demo import customers
 from shadow.demo.agents import agent_app
 from shadow.demo.judge import judge_app
 from shadow.demo.shop import shop_app
+from tests.sealing import obstacle
 from tests.waiting import answers, eventually
 
 
@@ -18,6 +19,7 @@ def test_the_demo_blocks_the_defect_and_promotes_the_sound_version(shadow):
     assert "defective: block" in demo.stdout
     assert "sound: promote" in demo.stdout
     assert "scripted judges" in demo.stdout
+    assert ("run unsealed" if obstacle() else "candidates run sealed") in demo.stdout
     assert "and none of those" in " ".join(demo.stdout.split())
 
 

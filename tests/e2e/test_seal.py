@@ -138,6 +138,7 @@ def test_the_mocks_ledgers_hold_only_productions_writes(shadow):
                 {"name": "same_calls", "type": "agreement", "arguments": True},
                 {"name": "all_done", "type": "pattern", "pattern": "Hello. I did 6 of 6"},
             ],
+            server={"interval": 5},
             evaluator={"concurrency": 4},
             gate={"margins": {"success": 0.1, "error": 0.1, "latency": False}},
         )
@@ -156,11 +157,13 @@ def test_the_mocks_ledgers_hold_only_productions_writes(shadow):
 
         with ThreadPoolExecutor(4) as clients:
             replies = clients.map(ask, range(COUNT))
-            eventually(lambda: shadow.get("/status")["stages"]["stored"] >= 20, 240)
+            eventually(lambda: shadow.log.count('"stored"') >= 20, 240)
             assert ledger.count(("model",)) < 4 * COUNT
             evaluator.kill()
             assert Counter(replies) == {"Hello. I did 6 of 6 things.": COUNT}
-        assert shadow.settled(COUNT, 300)["dropped"] == {}
+        # The log is cheaper to watch than the store. A line or two may be lost with the evaluator.
+        eventually(lambda: shadow.log.count('"stored"') >= COUNT - 8, 360)
+        assert shadow.settled(COUNT)["dropped"] == {}
 
         def report(name):
             return shadow.get(f"/candidates/{name}/gate")

@@ -24,6 +24,8 @@ _PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")
 _GRACE_SECONDS = 3
 # A command that stops listening for this long is ended, so that it is started again.
 _DEAF_SECONDS = 10
+# Each look has the kernel walk its whole table of connections.
+_LOOK_WHILE_STARTING, _LOOK_AFTERWARDS = 0.2, 5
 
 
 def main() -> NoReturn:
@@ -121,12 +123,12 @@ class _Init:
             return next((listener for listener in theirs if port in (None, listener.port)), None)
 
         while not (found := listening_on(self._plan.port)):
-            await asyncio.sleep(0.05)
+            await asyncio.sleep(_LOOK_WHILE_STARTING)
         self.report(Event.LISTENING, f"{found.host}:{found.port}")
         deaf_for = 0
         while deaf_for < _DEAF_SECONDS:
-            await asyncio.sleep(1)
-            deaf_for = 0 if listening_on(found.port) else deaf_for + 1
+            await asyncio.sleep(_LOOK_AFTERWARDS)
+            deaf_for = 0 if listening_on(found.port) else deaf_for + _LOOK_AFTERWARDS
         self.report(Event.FAILED, f"its command stopped listening on port {found.port}")
 
     def _stop(self, command: subprocess.Popen[bytes]) -> None:

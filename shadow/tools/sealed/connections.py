@@ -1,8 +1,8 @@
 """Brings each of a candidate's connections to plain HTTP, and notes where it was going.
 
 A connection may begin with the seal's line `DESTINATION host:port`, then with CONNECT, then with TLS. Each is
-optional. No byte is ever relayed as it is, so what is not HTTP goes nowhere. With `REFUSED host:port` alone, the
-seal reports a connection that was never made.
+optional. No byte is ever relayed as it is, so what is not HTTP goes nowhere.
+With `REFUSED host:port` alone, the seal reports a connection that was never made.
 """
 
 import asyncio
