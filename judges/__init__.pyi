@@ -1,6 +1,7 @@
-from . import prices, voting
+from . import defects, prices, probes, voting
 from .catalog import load_litellm, retirement_date, spellings
 from .checks import PASS, Finding
+from .defects import Defect
 from .documents import first_problem, read_document
 from .excerpts import Excerpt, excerpt
 from .graders import Grader, add_up, all_pass
@@ -12,7 +13,17 @@ from .prices import Bill, Price, estimate_tokens
 from .questions import Explained
 from .refusals import FILTERED_FINISHES, is_filter_error
 from .rubric import Dimension, load_rubric
-from .scorecard import Choice, Confidence, Grade, GraderKind, Judgement, Preference, Scorecard, Usage
+from .scorecard import (
+    Abstention,
+    Choice,
+    Confidence,
+    Grade,
+    GraderKind,
+    Judgement,
+    Preference,
+    Scorecard,
+    Usage,
+)
 from .settings import (
     AgreementGrader,
     GraderSettings,
@@ -32,11 +43,13 @@ __all__ = [
     "CONTROVERSY",
     "FILTERED_FINISHES",
     "PASS",
+    "Abstention",
     "AgreementGrader",
     "Answer",
     "Bill",
     "Choice",
     "Confidence",
+    "Defect",
     "Dimension",
     "Estimate",
     "Excerpt",
@@ -71,6 +84,7 @@ __all__ = [
     "Weights",
     "add_up",
     "all_pass",
+    "defects",
     "draw",
     "estimate_tokens",
     "excerpt",
@@ -84,6 +98,7 @@ __all__ = [
     "own_call_headers",
     "panel_score",
     "prices",
+    "probes",
     "read_document",
     "retirement_date",
     "scores_on",

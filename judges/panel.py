@@ -6,7 +6,8 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from judges import preference, voting
+from judges import preference, probes, voting
+from judges.defects import Defect, with_insult
 from judges.excerpts import Excerpt, excerpt
 from judges.families import family
 from judges.graders import Grader, grade
@@ -53,6 +54,10 @@ class Panel:
             PROMPT, self.rubric.model_dump(), settings.per_dimension, settings.transcript_limit
         )
         self.fingerprint = self._fingerprint(judges)
+        # Another address may serve another model under the same name, so probes are taken again there.
+        self.setup = _digest(sorted((judge.model, judge.api_base or "") for judge in judges))
+        has_a_model = not all(judge.scripted for judge in judges)
+        self.is_probed = bool(judges) and (has_a_model if settings.probes is None else settings.probes)
 
     def warnings(self, agent_model: str | None) -> list[str]:
         """Lists, as sentences, the reasons to trust this panel less when it judges `agent_model`."""
@@ -123,12 +128,36 @@ class Panel:
         return await preference.pairwise(self._in_order(weights, key), weights, task, answers, limit, audited)
 
     async def check(self) -> list[tuple[str, str | None]]:
-        """Tests each judge on a tiny answer. Returns each name with its problem and the fix, or None."""
-        transcript = excerpt(
-            Task((Turn("user", "What is 2 + 2?"),)), Answer("4"), self._settings.transcript_limit
+        """Tests each judge on a right answer and a wrong one. Returns each name with its problem, or None.
+
+        A scripted judge is spared the wrong answer, unless the settings ask for probes.
+        """
+        problems = await asyncio.gather(*map(self._check_judge, self._judges.values()))
+        return list(zip(self._judges, problems, strict=True))
+
+    async def _check_judge(self, judge: Judge) -> str | None:
+        task, limit = Task((Turn("user", "What is 2 + 2?"),)), self._settings.transcript_limit
+        right = await judge.score(excerpt(task, Answer("4"), limit))
+        watched = probes.watched_dimensions(Defect.SWAP, self.dimensions)
+        is_spared = judge.settings.scripted and not self._settings.probes
+        if right.value is None or is_spared or not watched:
+            return _describe_problem(right)
+        is_about_facts = probes.CORRECTNESS in self.dimensions
+        wrong_answer = Answer("5") if is_about_facts else with_insult(Answer("5"))
+        wrong = await judge.score(excerpt(task, wrong_answer, limit))
+        if wrong.value is None:
+            return _describe_problem(wrong)
+        if probes.catch(right.value.scores, wrong.value.scores, watched) == 1:
+            return None
+        wrong_scores = [score for name in watched if (score := wrong.value.scores[name])]
+        # A team's own dimensions may not apply to a sum, so there only praise for the wrong answer fails.
+        if not is_about_facts and min(wrong_scores, default=0) < voting.GOOD:
+            return None
+        name = watched[0]
+        return (
+            f"It cannot tell right from wrong: on {name} it gave {right.value.scores[name] or 'unknown'} to "
+            f"2 + 2 = 4, and {wrong.value.scores[name] or 'unknown'} to 2 + 2 = 5. Use a stronger model."
         )
-        replies = await asyncio.gather(*(judge.score(transcript) for judge in self._judges.values()))
-        return [(name, _describe_problem(reply)) for name, reply in zip(self._judges, replies, strict=True)]
 
     def _voters(self, judgements: Sequence[Judgement]) -> list[Judgement]:
         """Selects the judgements that vote. A screen that deferred votes only if no other judge replied."""

@@ -106,6 +106,7 @@ class PanelSettings(_Settings):
     mode: Literal["rubric", "pairwise", "ranking"] = "rubric"
     calibration: Path | None = None
     transcript_limit: int = Field(default=200_000, ge=2_000)
+    probes: bool | None = None
 
 
 class _Grader(_Settings):

@@ -1,4 +1,4 @@
-from . import baseline, pareto, planner, reasons
+from . import baseline, pareto, planner, probes, reasons
 from .baseline import ELSEWHERE
 from .control import CONTROL_PREFIX
 from .conversations import Linker, Thread
@@ -8,11 +8,12 @@ from .observations import MARKERS, Floats, Pairs
 from .paired import PairedResult, paired_test
 from .pass_at_k import PassRates, pass_rates
 from .planner import Plan
+from .probes import Probe
 from .reasons import counted, duration, moment
 from .scales import SCALES, is_quality, scale_of
 from .settings import DEFAULT_MARGINS, DriftSettings, GateSettings
 from .units import closed_units
-from .verdict import Approval, Circumstances, Decision, Finding, Hold, Metric, Point, State, Verdict
+from .verdict import Approval, Circumstances, Decision, Finding, Hold, Metric, Point, Probing, State, Verdict
 
 __all__ = [
     "CONTROL_PREFIX",
@@ -36,6 +37,8 @@ __all__ = [
     "PassRates",
     "Plan",
     "Point",
+    "Probe",
+    "Probing",
     "State",
     "Thread",
     "Verdict",
@@ -56,6 +59,7 @@ __all__ = [
     "pass_rates",
     "pin",
     "planner",
+    "probes",
     "reasons",
     "scale_of",
 ]

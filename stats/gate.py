@@ -79,6 +79,7 @@ def decide(
         ]
         found_holds = [
             *circumstances.holds,
+            *(circumstances.probes.holds if circumstances.probes else ()),
             *holds.on_refusals(circumstances, excused),
             *holds.on_unconfirmed(unconfirmed),
             *holds.on_the_sample(test, circumstances, taken),
@@ -122,6 +123,7 @@ def decide(
         control=circumstances.control,
         blocks=blocks,
         approvals=tuple(approvals.values()),
+        probes=circumstances.probes,
     )
 
 

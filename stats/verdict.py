@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from stats.scales import Direction, Kind
 
@@ -55,6 +55,46 @@ class Hold:
 
 
 @dataclass(frozen=True, slots=True)
+class Caught:
+    """How many planted defects one judge caught, of those that it was asked about."""
+
+    caught: int
+    probes: int
+
+
+@dataclass(frozen=True, slots=True)
+class KindProbed:
+    """What the panel, and each of its judges, made of one kind of planted defect."""
+
+    state: Literal["passed", "missed", "undecided", "untested"]
+    caught: int = 0
+    probes: int = 0
+    # Those of `probes` that the panel gave no score.
+    abstained: int = 0
+    # Further probes, which do not count because the answer scored badly without its defect too.
+    already_bad: int = 0
+    judges: Mapping[str, Caught] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Probing:
+    """What planted defects have shown about the judges, by kind of defect."""
+
+    kinds: Mapping[str, KindProbed]
+    holds: tuple[Hold, ...] = ()
+    # When judges that had missed defects were shown to catch them. Earlier scores prove nothing.
+    mended_at: float | None = None
+
+    @property
+    def has_missed(self) -> bool:
+        return any(hold.code == "probes_missed" for hold in self.holds)
+
+    @property
+    def judges(self) -> list[str]:
+        return sorted({judge for kind in self.kinds.values() for judge in kind.judges})
+
+
+@dataclass(frozen=True, slots=True)
 class Circumstances:
     """What the gate needs to know about a comparison that the pairs do not show."""
 
@@ -88,6 +128,8 @@ class Circumstances:
     later_pairs: "Pairs | None" = None
     # Holds that the caller found, which the pairs do not show.
     holds: Sequence[Hold] = ()
+    # This is None where the judges are not probed.
+    probes: Probing | None = None
     # How many pairs have both answers, where not all of them are given.
     stored: int | None = None
     # The `blocks` of earlier verdicts, which stand whatever the newer pairs show.
@@ -197,6 +239,8 @@ class Verdict:
     # Why each metric, slice or grader blocked, approved or not. Hand them back as `latched`.
     blocks: Mapping[str, str] = field(default_factory=dict)
     approvals: tuple[Approval, ...] = ()
+    # This is None where the judges are not probed.
+    probes: Probing | None = None
 
 
 @dataclass(frozen=True, slots=True)

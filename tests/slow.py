@@ -27,6 +27,7 @@ _PATHS = (
     "tests/shadow/gate/test_gates.py",
     "tests/shadow/ingest/test_litellm_logs.py",
     "tests/shadow/live/",
+    "tests/shadow/probes/test_commands.py",
     "tests/shadow/server/test_guard.py",
     "tests/shadow/tools/test_tau_bench.py",
     "tests/shadow/tools/test_ties.py",

@@ -82,6 +82,12 @@ def calibrate(
     return Report(len(golds), agreements, choices, audit, fits, choice_fit, weights, warnings)
 
 
+def warnings_on(items: Sequence[Item], dimensions: Sequence[str]) -> list[str]:
+    """Returns what `calibrate` would warn of in the labels and the panel, without fitting any weights."""
+    rows = _agreements(items, _labelled_dimensions(items, dimensions), judges=())
+    return _label_warnings([item.gold for item in items]) + _judge_warnings(rows, choices=())
+
+
 def falls(before: Mapping[str, float], report: Report, tolerance: float) -> list[str]:
     """Writes a sentence for each labelled dimension whose agreement fell by more than `tolerance`."""
     labelled = {row.dimension for row in report.agreement}

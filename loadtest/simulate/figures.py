@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from loadtest.simulate import holes, pages, verdicts
+from loadtest.simulate import holes, pages, planted, verdicts
 from loadtest.simulate.models import pairs, safety, scores
 from stats.drift import LEAST_UNITS_BETWEEN_PAGES, Watch, expected_delay
 from stats.paired import paired_test
@@ -145,5 +145,29 @@ def suites(runs: int, random: Generator) -> Iterator[Figure]:
         yield Figure(metric, f"{passed:.1%} / {blocked:.1%}", "5% each", max(passed, blocked) <= ALPHA)
 
 
-_SECTIONS = (errors, losses, failures, conversations, slices, speed, planner, false_pages, delay, suites)
+def probes(runs: int, random: Generator) -> Iterator[Figure]:
+    """Judges that pass the probes, and the median judge calls that it took to decide"""
+    for row in planted.ROWS:
+        passed, calls = planted.measure(row, runs, random)
+        target = ""
+        if row.least:
+            target = f"at least {row.least:.0%}"
+        elif row.most < 1:
+            target = f"at most {row.most:.1%}"
+        yield Figure(row.name, f"{passed:.2%} in {calls:.0f} calls", target, row.least <= passed <= row.most)
+
+
+_SECTIONS = (
+    errors,
+    losses,
+    failures,
+    conversations,
+    slices,
+    speed,
+    planner,
+    false_pages,
+    delay,
+    suites,
+    probes,
+)
 SECTIONS = {section.__name__: section for section in _SECTIONS}

@@ -13,6 +13,7 @@ from typing import Protocol, TypeVar
 from judges import Answer, Grade, Panel, Task, add_up
 from shadow.candidates.case import AnswerInContext, Candidate, Case
 from shadow.core.skips import Skip, SkipReason
+from shadow.evaluation.prober import Prober
 from shadow.evaluation.results import Evaluation, ScoredPair
 from shadow.formats.redaction.redactor import Redaction, Redactor
 from shadow.storage.transcripts import Transcript
@@ -44,9 +45,12 @@ def _fail(ask_judges: Callable[[], Awaitable[T]], /) -> Awaitable[T]:
 class Evaluator:
     """Asking and scoring are two calls, because only the asking must keep a session's order."""
 
-    def __init__(self, panel: Panel, redactor: Redactor, on_outage: OutagePolicy = _fail) -> None:
+    def __init__(
+        self, panel: Panel, redactor: Redactor, on_outage: OutagePolicy = _fail, prober: Prober | None = None
+    ) -> None:
         self.panel = panel
         self.redactor = redactor
+        self.prober = prober or Prober(panel)
         self._on_outage = on_outage
 
     async def ask(self, case: Case, candidates: Mapping[str, Candidate]) -> Answers:
@@ -82,6 +86,8 @@ class Evaluator:
         sides = known + await asyncio.gather(*(self._judge(case, side) for side in sides[len(known) :]))
 
         production = sides.pop(0) if case.production else None
+        if production and not scored_production:
+            await self.prober.offer(production, case.id)
         candidates = sides[: len(answered)]
         scored_controls = dict(zip(controls, sides[len(answered) :], strict=True))
         wins = await self._wins(case, production, candidates)

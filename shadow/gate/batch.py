@@ -13,7 +13,7 @@ from shadow.core.skips import Cause, cause_of, with_skips
 from shadow.gate.refusals import with_refusals
 from shadow.gate.report import SCRIPTED_WARNING, Numbers
 from shadow.storage.refused_routes import Tried
-from stats import Circumstances, GateSettings, Linker, Pairs, Verdict, decide
+from stats import Circumstances, GateSettings, Linker, Pairs, Probing, Verdict, decide
 from stats.store import PairRow
 
 
@@ -23,6 +23,7 @@ def batch_verdict(
     dimensions: Sequence[str] = (),
     zero_tolerance: Collection[str] = (),
     refused: Sequence[Tried] = (),
+    probes: Probing | None = None,
 ) -> Verdict:
     """Decides on all the rows at once.
 
@@ -30,7 +31,7 @@ def batch_verdict(
     block.
     """
     # A file may be sorted by anything. Interim tests would see one kind of task before the others.
-    circumstances = replace(circumstances_of(rows, dimensions, zero_tolerance), unordered=True)
+    circumstances = replace(circumstances_of(rows, dimensions, zero_tolerance), unordered=True, probes=probes)
     circumstances = with_refusals(circumstances, refused)
     skipped = Counter(str(row.skipped) for row in rows if row.skipped)
     return decide(as_pairs(rows, settings, dimensions), settings, with_skips(circumstances, skipped))

@@ -20,7 +20,7 @@ from shadow.formats.redaction.redactor import Redactor
 from shadow.gate.batch import batch_verdict, with_warnings
 from shadow.sources.eval_results.pairing import read_results
 from shadow.sources.pair_file import Recorded, as_rows, read_pairs
-from stats import DEFAULT_MARGINS, MARKERS, SCALES, GateSettings, Verdict, is_quality, scale_of
+from stats import DEFAULT_MARGINS, MARKERS, SCALES, GateSettings, Probing, Verdict, is_quality, scale_of
 from stats.store import PairRow
 
 _CANDIDATE = "candidate"
@@ -49,13 +49,16 @@ def compare_file(
     rows, more_warnings = as_rows(recorded)
     has_text = any(pair.texts for pair in recorded)
     dimensions: Sequence[str] = ()
+    probes = None
     if has_text and (config.judges or config.graders):
         panel = config.build_panel()
         dimensions = panel.dimensions
-        asyncio.run(_score(recorded, rows, panel, Redactor(config.redaction), progress))
+        probes = asyncio.run(_score(recorded, rows, panel, Redactor(config.redaction), progress))
     elif has_text and _needs_scoring(recorded):
         raise UserError(f"{path}: its answers need scoring. Add --judge MODEL, or judges to the config.")
-    verdict = batch_verdict(rows, _with_some_quality(gate, rows), dimensions, config.zero_tolerance)
+    verdict = batch_verdict(
+        rows, _with_some_quality(gate, rows), dimensions, config.zero_tolerance, probes=probes
+    )
     scripted = has_text and config.has_scripted_judge
     return with_warnings(verdict, [*warnings, *more_warnings], scripted=scripted)
 
@@ -90,8 +93,8 @@ def _with_some_quality(settings: GateSettings, rows: Sequence[PairRow]) -> GateS
 
 async def _score(
     recorded: Sequence[Recorded], rows: list[PairRow], panel: Panel, redactor: Redactor, progress: Progress
-) -> None:
-    """Fills into `rows` the scores that the file does not give."""
+) -> Probing | None:
+    """Fills into `rows` the scores that the file does not give, and returns what the probes showed."""
     cases, answers = [], {}
     for position, pair in enumerate(recorded):
         if pair.texts:
@@ -107,7 +110,9 @@ async def _score(
         rows[position] = _with_scores(rows[position], evaluation.pair_row(_CANDIDATE), panel.dimensions)
         progress.advance(bar)
 
-    await run_batch(cases, {_CANDIDATE: RecordedCandidate(answers)}, Evaluator(panel, redactor), fill_in)
+    evaluator = Evaluator(panel, redactor)
+    await run_batch(cases, {_CANDIDATE: RecordedCandidate(answers)}, evaluator, fill_in)
+    return await evaluator.prober.result()
 
 
 def _answer(text: str, numbers: Mapping[str, float]) -> Answer:

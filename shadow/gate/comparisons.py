@@ -33,6 +33,7 @@ def define_comparison(
         dimensions=panel.dimensions,
         judges=tuple(judge.name for judge in config.judges),
         scripted=config.has_scripted_judge,
+        probed_setup=panel.setup if panel.is_probed else None,
         control=candidate.control,
         build=candidate.build,
         zero_tolerance=config.zero_tolerance,

@@ -9,6 +9,7 @@ from datetime import UTC, datetime, timedelta
 
 from shadow.core.skips import SkipReason, with_skips
 from shadow.gate.losses import Unreported, never_arrived
+from shadow.gate.probes import stored_probing
 from shadow.storage.comparisons import RECORD, Comparison, GateEvent
 from shadow.storage.counts import (
     count_abstentions,
@@ -47,7 +48,7 @@ class Evidence:
 
     comparison: Comparison
     record: tuple[GateEvent, ...]
-    # The last restart. Nothing captured before it counts.
+    # The last restart, or when blind judges were mended. Nothing captured before it counts.
     since: datetime
     pairs: Pairs
     circumstances: Circumstances
@@ -74,7 +75,14 @@ async def gather(
     A finished comparison is read as it stood at its last sample, so that its verdict does not change.
     """
     record = tuple(await RECORD.about(store, comparison.id))
-    since = moment(max((entry.at for entry in record if entry.action == "restart"), default=0))
+    restarted_at = max((entry.at for entry in record if entry.action == "restart"), default=0)
+    probing = None
+    if comparison.probed_setup and not comparison.log:
+        probing = await stored_probing(
+            store, comparison.panel, comparison.probed_setup, comparison.dimensions
+        )
+    mended_at = probing.mended_at if probing else None
+    since = moment(max(restarted_at, mended_at or 0))
     (pairs, horizon, later_pairs), counts, abstentions, steps = await asyncio.gather(
         _read_pairs(store, comparison, since, watermark),
         count_pairs(store, comparison.id, since),
@@ -110,8 +118,9 @@ async def gather(
             grader: count for grader, count in trips.items() if grader in comparison.zero_tolerance
         },
         control=comparison.control,
+        probes=probing,
     )
-    in_force = [entry for entry in record if entry.at >= since.timestamp()]
+    in_force = [entry for entry in record if entry.at >= moment(restarted_at).timestamp()]
     circumstances = _with_record(with_skips(circumstances, missing), in_force)
     is_rebuilt = any(count.rebuilt for count in counts)
     return Evidence(comparison, record, since, pairs, circumstances, steps, untied, fresh_until, is_rebuilt)

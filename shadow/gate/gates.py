@@ -216,6 +216,11 @@ def _report(evidence: Evidence, verdict: Verdict) -> Report:
         for entry in evidence.record
         if entry.action == "restart"
     ]
+    if verdict.probes and verdict.probes.mended_at:
+        warnings.append(
+            f"The judges missed planted defects until {reasons.moment(verdict.probes.mended_at)}, so no "
+            "earlier pair counts."
+        )
     # A suite's steps are its simulated user's, and never passed the gateway.
     live = comparison.suite is None
     if live:

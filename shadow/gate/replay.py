@@ -78,7 +78,10 @@ async def replay_samples(
 
     rows.sort(key=lambda row: row.sample)
     tried = tuple(candidate.tried())
-    verdict = batch_verdict(rows, config.gate, evaluator.panel.dimensions, config.zero_tolerance, tried)
+    probes = await evaluator.prober.result()
+    verdict = batch_verdict(
+        rows, config.gate, evaluator.panel.dimensions, config.zero_tolerance, tried, probes
+    )
     answered = [sample for sample in samples if sample.id in steps]
     production_steps = sum(len(_at_gateway(sample.production.steps)) for sample in answered)
     tally = _tally(list(steps.values()), production_steps)

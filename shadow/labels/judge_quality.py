@@ -7,7 +7,7 @@ from datetime import date, timedelta
 from statistics import fmean
 
 from judges import CONTROVERSY, JudgeSettings
-from judges.calibration import Agreement, Item, agreement
+from judges.calibration import Agreement, Item, agreement, report
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +31,23 @@ def agreement_with_people(
     for name in sorted(judge_names):
         rows.append(agreement(items, dimension, name, models.get(name, [])))
     return [row for row in rows if row.count]
+
+
+def calibration_warnings(
+    items: Sequence[Item], dimensions: Sequence[str], rows: Sequence[Agreement]
+) -> list[str]:
+    """Lists `shadow calibrate`'s warnings, and one for each of the `rows` that has no correlation."""
+    if not items:
+        return []
+    warnings = []
+    for row in rows:
+        if row.spearman is None:
+            who = f"Judge {row.judge}" if row.judge else "The panel"
+            warnings.append(
+                f"{who} has no correlation with people on {row.dimension}: there are too few labels, or it "
+                "or they gave every answer the same score. Nothing here shows that it can tell good from bad."
+            )
+    return warnings + report.warnings_on(items, dimensions)
 
 
 def weekly_corrections(items: Mapping[str, Item], labelled_on: Mapping[str, date]) -> list[Corrections]:

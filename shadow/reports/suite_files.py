@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 from judges import ToolCall
 from shadow.reports import suite_tables
 from shadow.reports.escaping import markdown_text, printable
-from shadow.reports.verdict_view import with_holds
+from shadow.reports.verdict_view import probe_notes, with_holds
 from shadow.suites.conversation import SAY
 from shadow.suites.runs import Run, Trial
 from shadow.suites.summary import Summary
@@ -52,7 +52,11 @@ def markdown(run: Run, summary: Summary) -> str:
     """Writes the verdict, the run's tables, each trial that did not pass, and the settings."""
     header = run.header
     blocks = [f"# {markdown_text(f'{header.suite} on {header.label}')}: {summary.verdict}"]
-    sentences = [*map(str, with_holds(summary.reasons, summary.holds)), *summary.warnings]
+    sentences = [
+        *map(str, with_holds(summary.reasons, summary.holds)),
+        *summary.warnings,
+        *probe_notes(summary.probes),
+    ]
     blocks.append("\n".join(f"- {markdown_text(sentence)}" for sentence in sentences))
     blocks += map(_table, suite_tables.of_run(summary))
     for trial in _in_order(run):

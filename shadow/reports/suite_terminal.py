@@ -10,7 +10,7 @@ from rich.text import Text
 from shadow.reports import suite_tables
 from shadow.reports.console import out
 from shadow.reports.escaping import printable
-from shadow.reports.verdict_view import with_holds
+from shadow.reports.verdict_view import probe_notes, with_holds
 from shadow.suites.audit import Audit, Share
 from shadow.suites.runs import Run
 from shadow.suites.summary import Summary
@@ -30,6 +30,8 @@ def print_run(run: Run, summary: Summary) -> None:
     _print_list("!", summary.warnings)
     for rows in suite_tables.of_run(summary):
         _print_table(rows)
+    for note in probe_notes(summary.probes):
+        out.print(printable(note), style="dim")
     failing = _failing_tasks(run)
     _print_table([["task", "passed", "first fault"], *failing[:_TASKS_SHOWN]])
     if len(failing) > _TASKS_SHOWN:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from shadow.gate.report import SCRIPTED_WARNING
-from stats import Decision, Hold, State, Verdict, scale_of
+from stats import Decision, Hold, Probing, State, Verdict, scale_of
 
 _UNDECIDED = "undecided"
 _ON_MISSING_SCORES = ("one_sided", "unscored")
@@ -25,6 +25,23 @@ def with_holds(reasons: Sequence[str], holds: Sequence[Hold]) -> list[Reason]:
     """Lists every reason and every hold, once."""
     codes = {hold.message: hold.code for hold in holds}
     return [Reason(sentence, codes.get(sentence, "")) for sentence in dict.fromkeys([*reasons, *codes])]
+
+
+def probe_notes(probing: Probing | None) -> Iterator[str]:
+    """Yields which planted defects the panel caught, and then each of its judges."""
+    if probing is None:
+        return
+    results = []
+    for name, kind in probing.kinds.items():
+        results.append(f"{name} {kind.caught} of {kind.probes}" if kind.probes else f"{name} untested")
+    yield f"Planted defects caught: {', '.join(results)}."
+    tallies = []
+    for judge in probing.judges:
+        by_kind = [kind.judges[judge] for kind in probing.kinds.values() if judge in kind.judges]
+        caught, asked = sum(tally.caught for tally in by_kind), sum(tally.probes for tally in by_kind)
+        tallies.append(f"{judge} {caught} of {asked}")
+    if tallies:
+        yield f"By judge: {', '.join(tallies)}."
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,4 +94,5 @@ class VerdictView:
             listed = ", ".join(f"{count:,} ({reason})" for reason, count in counts.items() if count)
             if listed:
                 yield f"{label}: {listed}."
+        yield from probe_notes(verdict.probes)
         yield f"A false promote and a false block each have a chance of at most {self.error_rate}."

@@ -41,6 +41,8 @@ class Comparison:
     prompt: Prompt | None = None
     # Whether the candidate is sent nothing, because nothing yet shows that it cannot act.
     awaits_clearance: bool = False
+    # The set-up of the judges whose probes must pass, or None if they are not probed.
+    probed_setup: str | None = None
 
     def is_of(self, candidate: CandidateSettings) -> bool:
         """Returns whether this comparison is of the candidate as that is now configured."""

@@ -1,13 +1,13 @@
 """Asks the judges whether a statement in plain words is true of a transcript, false or unknown."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib.resources import files
 from typing import Annotated, Literal
 
 from pydantic import JsonValue
 
-from judges import Choice, Excerpt, Explained, Finding, JudgeSettings, JudgesUnavailable, Model, voting
+from judges import Choice, Excerpt, Explained, Finding, JudgeSettings, JudgesUnavailable, Model, Usage, voting
 from shadow.suites.fields import AnyCase
 
 _PROMPT = files("shadow.suites").joinpath("prompts/assertion.md").read_text("utf-8")
@@ -27,8 +27,13 @@ class _Ruling(Explained):
 class Assertions:
     """The judges that vote on assertions, each with its weight in the panel."""
 
-    def __init__(self, judges: Sequence[JudgeSettings], weights: Mapping[str, float]) -> None:
-        self._models = {judge.name: Model(judge) for judge in judges}
+    def __init__(
+        self,
+        judges: Sequence[JudgeSettings],
+        weights: Mapping[str, float],
+        on_call: Callable[[str, Usage, bool], None] | None = None,
+    ) -> None:
+        self._models = {judge.name: Model(judge, on_call) for judge in judges}
         self._weights = {name: max(weights.get(name, 0), 0) for name in self._models}
 
     async def check(self, statement: str, transcript: Excerpt) -> Finding:

@@ -13,6 +13,7 @@ from judges import (
     GraderSettings,
     JsonSchemaGrader,
     PythonGrader,
+    Usage,
     all_pass,
     excerpt,
 )
@@ -38,11 +39,15 @@ class Grading:
     """
 
     def __init__(self, config: Config, tasks: Sequence[SuiteTask], folder: Path) -> None:
-        self.panel = config.build_panel()
+        # What each judge has consumed, on scores, assertions and probes.
+        self.usage: dict[str, Usage] = {}
+        self.panel = config.build_panel(on_call=self._charge)
         self.redactor = Redactor(config.redaction, config.candidate_secrets)
         self._evaluator = Evaluator(self.panel, self.redactor)
         self._limit = config.panel.transcript_limit
-        self._assertions = Assertions(config.judges, self.panel.weights.overall(self.panel.dimensions))
+        self._assertions = Assertions(
+            config.judges, self.panel.weights.overall(self.panel.dimensions), self._charge
+        )
         self._graders = {task.id: _code_graders(task, folder) for task in tasks}
 
     async def before(self, task: SuiteTask, space: Workspace) -> dict[int, Snapshot]:
@@ -106,6 +111,9 @@ class Grading:
         success = False if answer.outcome.failed else all_pass(must_pass)
         scorecard = replace(scored.scorecard, success=success, review=review)
         return replace(scored, scorecard=scorecard)
+
+    def _charge(self, judge: str, usage: Usage, _ok: bool) -> None:
+        self.usage[judge] = self.usage.get(judge, Usage()) + usage
 
 
 def _code_graders(task: SuiteTask, folder: Path) -> list[Grader]:

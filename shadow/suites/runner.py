@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from judges import JudgesUnavailable, Model
 from shadow.config import Config
 from shadow.core.errors import UserError
 from shadow.evaluation.batch import for_each
+from shadow.evaluation.prober import Prober
 from shadow.formats.redaction.redactor import Redactor
 from shadow.suites import agents, provenance, runs, workspace
 from shadow.suites.agents import Agent
@@ -17,6 +18,7 @@ from shadow.suites.conversation import converse
 from shadow.suites.grading import Grading
 from shadow.suites.runs import Log, Run, Trial
 from shadow.suites.suite import Suite, SuiteTask
+from stats import Probing
 
 # A callback that gets the run so far: once before the first trial, and then after each.
 OnProgress = Callable[[Run], None]
@@ -63,7 +65,15 @@ class Runner:
             async with agents.connected(self._suite, self._config, self._server) as agent:
                 run_trial = partial(self._run_trial, agent, log, on_progress)
                 await for_each(log.run.missing, run_trial, self._suite.concurrency)
-            return log.run, unfinished.replace(unfinished.with_name(f"{log.run.header.id}.jsonl"))
+            run = replace(log.run, probes=await self._probe(log.run), judge_usage=self._grading.usage)
+            return run, unfinished.replace(unfinished.with_name(f"{run.header.id}.jsonl"))
+
+    async def _probe(self, run: Run) -> Probing | None:
+        """Probes the judges on the agent's answers, each of which a small suite uses several times."""
+        prober = Prober(self._grading.panel)
+        answers = {_judging_key(trial.task_id, trial.trial): trial.transcript for trial in run.trials}
+        await prober.exhaust(answers, self._suite.concurrency)
+        return await prober.result()
 
     async def _run_trial(
         self, agent: Agent, log: Log, on_progress: OnProgress, trial: tuple[str, int]
@@ -75,10 +85,14 @@ class Runner:
                 before = await self._grading.before(task, space)
                 answer = await converse(task, agent, self._user, space)
                 outcome = await self._grading.outcome(task, space, before)
-            transcript = await self._grading.score(task, answer, outcome, f"{number} {name}")
+            transcript = await self._grading.score(task, answer, outcome, _judging_key(name, number))
         success = transcript.scorecard.success
         log.add(Trial(name, number, None if success is None else int(success), transcript))
         on_progress(log.run)
+
+
+def _judging_key(task: str, trial: int) -> str:
+    return f"{trial} {task}"
 
 
 @contextmanager

@@ -6,18 +6,20 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 from typing import BinaryIO
 
 from pydantic import TypeAdapter, ValidationError
 
+from judges import Usage
 from sampler import make_private_folder, private_opener
 from shadow.core.errors import UserError
 from shadow.core.metrics import measure
 from shadow.storage.transcripts import Transcript
 from shadow.suites.suite import Kind, Purpose
+from stats import Probing
 
 FORMAT = 1
 
@@ -98,6 +100,9 @@ class Run:
 
     header: Header
     trials: Sequence[Trial]
+    # The file keeps neither of these, so they are those of the process that finished the run.
+    probes: Probing | None = None
+    judge_usage: Mapping[str, Usage] = field(default_factory=dict)
 
     def by_task(self) -> dict[str, list[Trial]]:
         """Groups the trials by task, in the suite's order."""

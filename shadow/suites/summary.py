@@ -7,6 +7,7 @@ from itertools import cycle, islice
 
 import numpy as np
 
+from judges import Usage
 from shadow.suites.runs import Header, Run, Trial
 from shadow.suites.suite import Kind, Purpose
 from stats import (
@@ -17,6 +18,7 @@ from stats import (
     PairedResult,
     Pairs,
     PassRates,
+    Probing,
     State,
     counted,
     is_quality,
@@ -64,6 +66,8 @@ class Summary(PassRates):
     results: Mapping[str, TaskResult]
     baseline: Against | None = None
     holds: tuple[Hold, ...] = ()
+    probes: Probing | None = None
+    judge_usage: Mapping[str, Usage] = field(default_factory=dict)
 
 
 def summarise(run: Run, baseline: Run | None, gate: GateSettings) -> Summary:
@@ -82,6 +86,8 @@ def summarise(run: Run, baseline: Run | None, gate: GateSettings) -> Summary:
         results=results,
         baseline=against,
         holds=holds,
+        probes=run.probes,
+        judge_usage=run.judge_usage,
     )
 
 
@@ -191,6 +197,8 @@ def _blocks(run: Run, against: Against | None) -> Iterator[str]:
 
 def _doubts(run: Run, against: Against | None) -> Iterator[Hold]:
     """Yields each reason why the run is inconclusive."""
+    if run.probes:
+        yield from run.probes.holds
     unknown = [trial for trial in run.trials if trial.passed is None]
     if unknown:
         yield Hold("unscored", f"A grader could not tell in {_where(unknown)}.")

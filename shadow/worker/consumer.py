@@ -108,7 +108,9 @@ class Worker:
         log.info("evaluating", candidates=[candidate.name for candidate in config.candidates])
 
     async def _use(self, config: Config) -> None:
-        pipeline = Pipeline(config, self._budget, self._salt, self._journal, self._seals, self._gateway)
+        pipeline = Pipeline(
+            config, self._budget, self._salt, self._journal, self._seals, self._store, self._gateway
+        )
         self._seals.reload(config)
         await self._connections.enter_async_context(pipeline.connected())
         self._pipeline, self._budget.settings, self._registered = pipeline, config.budget, {}

@@ -22,6 +22,7 @@ from shadow.conversations.tracker import Tracker
 from shadow.core.retry import SharedRetry
 from shadow.core.skips import Skip, SkipReason
 from shadow.evaluation.evaluator import Answers, Evaluator
+from shadow.evaluation.prober import Prober
 from shadow.evaluation.results import Evaluation
 from shadow.formats import request_options
 from shadow.formats.prices import Prices
@@ -31,6 +32,7 @@ from shadow.gate.comparisons import define_comparison
 from shadow.seal.seals import Seals
 from shadow.sources.samples import SampleReader
 from shadow.storage.comparisons import Comparison
+from shadow.storage.probes import StoredProbes
 from shadow.storage.refused_routes import Tried
 from shadow.storage.request_options import options_row
 from shadow.storage.transcripts import Transcript
@@ -38,7 +40,7 @@ from shadow.tools.gateway import Gateway
 from shadow.tools.recording import Recording
 from shadow.worker import telemetry
 from shadow.worker.budget import Budget
-from stats.store import EnvelopeRow, moment
+from stats.store import EnvelopeRow, Store, moment
 
 log = structlog.get_logger()
 
@@ -101,6 +103,7 @@ class Pipeline:
         salt: Salt,
         journal: Journal,
         seals: Seals,
+        store: Store,
         gateway: Gateway | None = None,
     ) -> None:
         replays, recordings = (gateway.replays, gateway.recording) if gateway else (None, no_recordings)
@@ -113,8 +116,12 @@ class Pipeline:
             Redactor(config.redaction, config.candidate_secrets),
         )
         self._samples = SampleReader(reader, prices, self._redactor, config, salt)
+        probes = StoredProbes(store, self.panel.fingerprint, self.panel.setup)
         self._evaluator = Evaluator(
-            self.panel, self._redactor, SharedRetry(JudgesUnavailable, _JUDGES_PAUSE).run
+            self.panel,
+            self._redactor,
+            SharedRetry(JudgesUnavailable, _JUDGES_PAUSE).run,
+            Prober(self.panel, probes, tries_again=True),
         )
         self._candidates = {
             settings.name: open_candidate(settings, reader, prices, replays, seals)

@@ -1,11 +1,11 @@
 """Writes down each pair's numbers as they come, so that an interrupted replay need not pay for them again.
 
-The file is JSON Lines: a header, then one row a line. It holds scores and redacted slice labels, and no
-question, answer or session key.
+The file is JSON Lines: a header, then one row or probe a line. It holds scores and redacted slice labels,
+and no question, answer or session key.
 """
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,6 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from sampler import make_private_folder, private_opener
 from shadow.core.errors import UserError
+from stats import Probe
 from stats.store import PairRow
 
 FORMAT = 1
@@ -25,7 +26,8 @@ class _Header:
     started_at: float = 0.0
 
 
-_HEADER, _ROW = TypeAdapter(_Header), TypeAdapter(PairRow)
+_HEADER = TypeAdapter(_Header)
+_ENTRY: TypeAdapter[PairRow | Probe] = TypeAdapter(PairRow | Probe)
 
 
 class ResumeLog:
@@ -34,15 +36,21 @@ class ResumeLog:
     def __init__(self, path: Path, *, fresh: bool) -> None:
         self.started_at = time.time()
         self.earlier: dict[str, PairRow] = {}
+        self.probes: tuple[Probe, ...] = ()
         self._path = path
         with self._explained():
-            self._is_begun = not fresh and self._read()
+            self._is_begun = not fresh and self._load()
 
     def append(self, rows: Iterable[PairRow]) -> None:
-        with self._explained():
-            if not self._is_begun:
-                self._begin()
-            self._add(rows)
+        self._write(replace(row, session="", thread="") for row in rows)
+
+    async def read(self) -> Sequence[Probe]:
+        """Returns the probes. With `add`, this makes the file the replay's ProbeLog."""
+        return self.probes
+
+    async def add(self, probe: Probe) -> None:
+        self._write([probe])
+        self.probes += (probe,)
 
     def finish(self) -> None:
         """Deletes the file, since the candidate behind a URL may have changed by the next replay."""
@@ -55,13 +63,16 @@ class ResumeLog:
             file.write(_HEADER.dump_json(_Header(FORMAT, self.started_at)))
         self._is_begun = True
 
-    def _add(self, rows: Iterable[PairRow]) -> None:
-        with open(self._path, "ab", opener=private_opener) as file:
-            for row in rows:
-                # The line break comes first, so that a line that a crash cut short spoils no other.
-                file.write(b"\n" + _ROW.dump_json(replace(row, session="", thread="")))
+    def _write(self, entries: Iterable[PairRow | Probe]) -> None:
+        with self._explained():
+            if not self._is_begun:
+                self._begin()
+            with open(self._path, "ab", opener=private_opener) as file:
+                for entry in entries:
+                    # The line break comes first, so that a line that a crash cut short spoils no other.
+                    file.write(b"\n" + _ENTRY.dump_json(entry))
 
-    def _read(self) -> bool:
+    def _load(self) -> bool:
         """Reads the rows of an earlier run, and returns whether it had any."""
         with suppress(FileNotFoundError, ValidationError), self._path.open("rb") as file:
             header = _HEADER.validate_json(file.readline())
@@ -70,9 +81,12 @@ class ResumeLog:
             self.started_at = header.started_at
             for line in file:
                 with suppress(ValidationError):
-                    row = _ROW.validate_json(line)
-                    self.earlier[row.sample] = row
-        return bool(self.earlier)
+                    entry = _ENTRY.validate_json(line)
+                    if isinstance(entry, Probe):
+                        self.probes += (entry,)
+                    else:
+                        self.earlier[entry.sample] = entry
+        return bool(self.earlier or self.probes)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

@@ -18,6 +18,7 @@ from shadow.config.candidates import CandidateSettings
 from shadow.conversations.offline import OfflineConversations
 from shadow.core.skips import Skip, SkipReason
 from shadow.evaluation.batch import CONCURRENCY, for_each, judges_explained
+from shadow.evaluation.prober import Prober, assess_probes
 from shadow.evaluation.results import Evaluation
 from shadow.formats.prices import Prices
 from shadow.formats.reader import Reader
@@ -80,8 +81,9 @@ class LogReplay:
         self.preview = preview(islice(self._readable_cases(), _PREVIEWED), config, settings)
 
         live = define_comparison(config, self._evaluator.panel, settings, "")
-        identity = _digest(live.id, _setup(config, settings, options))
+        identity = _digest(live.id, live.probed_setup or "", _setup(config, settings, options))
         self._resume = ResumeLog(config.data_dir / "replays" / f"{identity}.jsonl", fresh=options.fresh)
+        self._evaluator.prober = Prober(self._evaluator.panel, self._resume)
         self.comparison = replace(
             live,
             id=_digest(identity, repr(self._resume.started_at)),
@@ -209,7 +211,11 @@ class LogReplay:
             raise _Decided
 
     def _verdict(self) -> Verdict:
-        return verdict_so_far(self._finished, self._log, self.comparison, self.preview.shares, self._tried())
+        panel = self._evaluator.panel
+        probes = assess_probes(self._resume.probes, panel.dimensions) if panel.is_probed else None
+        return verdict_so_far(
+            self._finished, self._log, self.comparison, self.preview.shares, self._tried(), probes
+        )
 
     def _warnings(self, verdict: Verdict) -> Iterator[str]:
         if verdict.verdict is Decision.COLLECTING:

@@ -13,7 +13,7 @@ from shadow.sources.log_files.log import Log
 from shadow.storage.comparisons import Comparison
 from shadow.storage.log_index import Placed
 from shadow.storage.refused_routes import Tried
-from stats import Verdict, decide
+from stats import Probing, Verdict, decide
 from stats.store import PairRow, moment
 
 
@@ -23,6 +23,7 @@ def verdict_so_far(
     comparison: Comparison,
     shares: Mapping[str, Mapping[str, float]],
     refused: Sequence[Tried] = (),
+    probes: Probing | None = None,
 ) -> Verdict:
     """Decides on the start of the random order, which must have no gap.
 
@@ -47,6 +48,7 @@ def verdict_so_far(
         circumstances_of(rows, comparison.dimensions, comparison.zero_tolerance),
         production_slices=shares,
         control=comparison.control,
+        probes=probes,
     )
     circumstances = with_refusals(circumstances, refused)
     verdict = decide(pairs, settings, with_skips(circumstances, drawn + in_proportion))

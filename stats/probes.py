@@ -1,0 +1,189 @@
+"""Tests whether the judges catch planted defects, and holds a promotion until they have shown it.
+
+Each kind of defect has a bet that the judges catch more than a third of its probes. Probes are read in
+rounds, so that a judge that is mended can pass later. Round r needs r² times the evidence of the first, so
+that waiting does not get a blind judge through.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from stats.evidence import Bet
+from stats.reasons import counted, listed
+from stats.verdict import Caught, Hold, KindProbed, Probing
+
+# Probes serve every gate that uses the panel, so their error rate is not any one gate's.
+ALPHA = 0.05
+MARGIN = 1 / 3
+# A round is lost after this many probes that count, or this many in all.
+_MOST_COUNTED, _MOST_TAKEN = 60, 100
+# A round is given up after this many probes, if no more than this share of them were caught.
+_FEWEST_TO_GIVE_UP, _HOPELESS_SHARE = 10, 0.2
+# An undecided kind is in doubt after this many probes, unless most of them were caught.
+_FEWEST_TO_DOUBT = 3
+
+# A required kind must pass. An occasional one, which fits only some answers, must not be in doubt.
+Need = Literal["required", "occasional"]
+
+
+@dataclass(frozen=True, slots=True)
+class Probe:
+    """The result of one planted defect. It is stored, and holds no text and no sample's id."""
+
+    kind: str
+    # This is 1 for a catch, 0 for a miss, -1 if the original scored lower, and None if both scored badly.
+    catch: int | None
+    # Whether each judge that read both answers caught the defect.
+    judges: Mapping[str, bool] = field(default_factory=dict)
+    abstained: bool = False
+    # The round that it was taken for. One that was in flight when its round ended counts in no other.
+    round: int = 1
+    at: float = 0.0
+    # A digest of how the judges were reached.
+    setup: str = ""
+    format: int = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Round:
+    """A kind's latest round, which ends with the probe that wins it. Every earlier round was lost."""
+
+    number: int
+    probes: Sequence[Probe]
+    is_won: bool
+
+    @property
+    def fewest_to_win(self) -> int:
+        """How many more probes the round takes if each is caught, and so how many may be taken at once."""
+        if self.is_won:
+            return 0
+        catches = _catches(self.probes)
+        wins = _wins([*catches, *[1] * _MOST_COUNTED], self.number)
+        return max(int(wins.argmax()) + 1 - len(catches), 1)
+
+
+def latest_round(probes: Sequence[Probe]) -> Round:
+    """Reads one kind's probes, oldest first, up to the first round that is won or still open."""
+    number = 1
+    while True:
+        window = [probe for probe in probes if probe.round == number][:_MOST_TAKEN]
+        wins = _wins(_catches(window), number)
+        count = balance = 0
+        for taken, probe in enumerate(window, 1):
+            if probe.catch is not None:
+                count, balance = count + 1, balance + probe.catch
+                if wins[count - 1]:
+                    return Round(number, window[:taken], is_won=True)
+            is_hopeless = count >= _FEWEST_TO_GIVE_UP and balance <= _HOPELESS_SHARE * count
+            if is_hopeless or count == _MOST_COUNTED or taken == _MOST_TAKEN:
+                number += 1
+                break
+        else:
+            return Round(number, window, is_won=False)
+
+
+def assess(probes: Sequence[Probe], needs: Mapping[str, Need | None]) -> Probing:
+    """Sums up a panel's probes, oldest first. A kind whose need is None is one that the rubric cannot see."""
+    kinds, mended_at = {}, None
+    shown: list[Probe] = []
+    for kind in needs:
+        of_kind = [probe for probe in probes if probe.kind == kind]
+        latest = latest_round(of_kind)
+        if latest.is_won:
+            of_kind = list(latest.probes)
+            if latest.number > 1:
+                mended_at = max(mended_at or 0, of_kind[-1].at)
+        kinds[kind] = _summary(of_kind, latest)
+        shown += of_kind
+    holds = (*_on_missed(kinds), *_on_blind_judges(shown)) or tuple(_on_pending(kinds, needs))
+    return Probing(kinds, holds, mended_at)
+
+
+def _catches(probes: Sequence[Probe]) -> list[int]:
+    return [probe.catch for probe in probes if probe.catch is not None]
+
+
+def _wins(catches: Sequence[int], round_number: int) -> np.ndarray:
+    payoffs = (np.array(catches, dtype=float) - MARGIN) / (1 + MARGIN)
+    return Bet(payoffs).wins(ALPHA / round_number**2)
+
+
+def _summary(probes: Sequence[Probe], latest: Round) -> KindProbed:
+    catches = _catches(probes)
+    caught = catches.count(1)
+    has_lost = latest.number > 1 and len(catches) >= _FEWEST_TO_GIVE_UP
+    is_in_doubt = len(catches) >= _FEWEST_TO_DOUBT and 2 * caught <= len(catches)
+    state: Literal["passed", "missed", "undecided", "untested"]
+    if latest.is_won:
+        state = "passed"
+    elif has_lost or is_in_doubt:
+        state = "missed"
+    else:
+        state = "undecided" if probes else "untested"
+    return KindProbed(
+        state,
+        caught,
+        len(catches),
+        abstained=sum(probe.abstained for probe in probes),
+        already_bad=len(probes) - len(catches),
+        judges=_by_judge(probes),
+    )
+
+
+def _by_judge(probes: Sequence[Probe]) -> dict[str, Caught]:
+    results: dict[str, list[bool]] = {}
+    for probe in probes:
+        for judge, is_caught in probe.judges.items():
+            results.setdefault(judge, []).append(is_caught)
+    return {judge: Caught(sum(caught), len(caught)) for judge, caught in sorted(results.items())}
+
+
+def _on_missed(kinds: Mapping[str, KindProbed]) -> Iterator[Hold]:
+    missed = [_describe(name, kind) for name, kind in kinds.items() if kind.state == "missed"]
+    if missed:
+        yield Hold(
+            "probes_missed",
+            f"The judges let planted defects through: {listed(missed)}. Their scores may hide the same in "
+            "the candidate. Use a stronger judge or a clearer rubric, and test it with `shadow check`.",
+        )
+
+
+def _on_blind_judges(probes: Sequence[Probe]) -> Iterator[Hold]:
+    """Yields a hold for a blind judge whose scores stand alone, although the others carry the panel."""
+    if len(_by_judge(probes)) < 2:
+        return
+    for judge, alone in _by_judge([probe for probe in probes if len(probe.judges) == 1]).items():
+        if alone.probes >= _FEWEST_TO_GIVE_UP and alone.caught <= _HOPELESS_SHARE * alone.probes:
+            yield Hold(
+                "probes_missed",
+                f"Judge {judge} caught {alone.caught} of the {alone.probes} planted defects that it scored "
+                "alone. Remove it from the panel, or replace it.",
+            )
+
+
+def _on_pending(kinds: Mapping[str, KindProbed], needs: Mapping[str, Need | None]) -> Iterator[Hold]:
+    pending = [
+        _describe(name, kind)
+        for name, kind in kinds.items()
+        if needs[name] == "required" and kind.state != "passed"
+    ]
+    if pending:
+        fewest = latest_round([]).fewest_to_win
+        yield Hold(
+            "probes_pending",
+            "Too few answers have been probed to show that the judges catch planted defects: "
+            f"{listed(pending)}. That takes at least {counted(fewest, 'answer')} that the judges score above "
+            "2. More such answers lift this.",
+        )
+
+
+def _describe(name: str, kind: KindProbed) -> str:
+    facts = [f"{kind.caught} of {kind.probes} caught"]
+    if kind.abstained:
+        facts.append(f"{kind.abstained} unscored")
+    if kind.already_bad:
+        facts.append(f"{kind.already_bad} more scored 2 or less even without the defect")
+    return f"{name} ({', '.join(facts)})"
