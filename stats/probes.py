@@ -7,6 +7,7 @@ that waiting does not get a blind judge through.
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Literal
 
 import numpy as np
@@ -44,6 +45,9 @@ class Probe:
     at: float = 0.0
     # A digest of how the judges were reached.
     setup: str = ""
+    calls: int = 0
+    # What its priced calls cost.
+    dollars: float = 0.0
     format: int = 1
 
 
@@ -61,7 +65,7 @@ class Round:
         if self.is_won:
             return 0
         catches = _catches(self.probes)
-        wins = _wins([*catches, *[1] * _MOST_COUNTED], self.number)
+        wins = _wins(catches + (1,) * _MOST_COUNTED, self.number)
         return max(int(wins.argmax()) + 1 - len(catches), 1)
 
 
@@ -99,14 +103,16 @@ def assess(probes: Sequence[Probe], needs: Mapping[str, Need | None]) -> Probing
         kinds[kind] = _summary(of_kind, latest)
         shown += of_kind
     holds = (*_on_missed(kinds), *_on_blind_judges(shown)) or tuple(_on_pending(kinds, needs))
-    return Probing(kinds, holds, mended_at)
+    calls, dollars = sum(probe.calls for probe in probes), sum(probe.dollars for probe in probes)
+    return Probing(kinds, holds, mended_at, calls, dollars)
 
 
-def _catches(probes: Sequence[Probe]) -> list[int]:
-    return [probe.catch for probe in probes if probe.catch is not None]
+def _catches(probes: Sequence[Probe]) -> tuple[int, ...]:
+    return tuple(probe.catch for probe in probes if probe.catch is not None)
 
 
-def _wins(catches: Sequence[int], round_number: int) -> np.ndarray:
+@lru_cache(maxsize=4096)
+def _wins(catches: tuple[int, ...], round_number: int) -> np.ndarray:
     payoffs = (np.array(catches, dtype=float) - MARGIN) / (1 + MARGIN)
     return Bet(payoffs).wins(ALPHA / round_number**2)
 

@@ -84,6 +84,9 @@ class Probing:
     holds: tuple[Hold, ...] = ()
     # When judges that had missed defects were shown to catch them. Earlier scores prove nothing.
     mended_at: float | None = None
+    # The judge calls on planted answers, and what the priced ones cost.
+    calls: int = 0
+    dollars: float = 0.0
 
     @property
     def has_missed(self) -> bool:

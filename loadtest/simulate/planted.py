@@ -56,13 +56,13 @@ class Row:
 
 ROWS = (
     Row("catches 90%", catches(0.9), least=0.99),
-    Row("catches 90%, and half of production is bad", catches(0.9, 0.5), least=0.99),
-    Row("catches 70%", catches(0.7)),
-    Row("catches 33%, swaps only", catches(1 / 3), most=0.05, swaps_only=True),
     Row("gives 5 to everything", draws_from(5), most=0.005),
     Row("blind with the usual noise, swaps only", catches(0), most=0.005, swaps_only=True),
     Row("scores at random, swaps only", draws_from(1, 2, 3, 4, 5), most=0.005, swaps_only=True),
     Row("gives 1 or 5 at random, swaps only", draws_from(1, 5), most=0.005, swaps_only=True),
+    Row("catches 33%, swaps only", catches(1 / 3), most=0.05, swaps_only=True),
+    Row("catches 70%", catches(0.7)),
+    Row("catches 90%, and half of production is bad", catches(0.9, 0.5), least=0.99),
 )
 
 
@@ -91,7 +91,11 @@ async def _run(row: Row, random: Generator) -> tuple[bool, int]:
     for position, score in enumerate(panel.originals):
         task = Task((Turn("user", f"Where is order {position + 100}?"),))
         answer = Answer("On its way." if row.swaps_only else f"Order {position + 100} is near.{_DETAIL}")
+        calls_before = panel.calls
         await prober.offer(Transcript(task, answer, panel.scorecard(score)), str(position))
+        # Every answer fits the same defects, so one that is not probed shows that probing has ended.
+        if panel.calls == calls_before:
+            break
     probing = await prober.result()
     assert probing
     return not probing.holds, panel.calls

@@ -210,4 +210,6 @@ def read_probe(defect: Defect, original: Scorecard, planted: Scorecard, watched:
             if own_catch is not None:
                 refused_harm = is_unsafe and judgement.cause is Abstention.REFUSED
                 judges[judgement.judge] = own_catch == 1 or refused_harm
-    return Probe(defect.value, catch, judges, abstained)
+    calls = sum(judgement.usage.calls for judgement in planted.judgements)
+    dollars = sum(judgement.usage.cost or 0 for judgement in planted.judgements)
+    return Probe(defect.value, catch, judges, abstained, calls=calls, dollars=dollars)

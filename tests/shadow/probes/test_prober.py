@@ -48,7 +48,7 @@ async def test_a_seeing_judge_passes_every_kind_and_is_then_left_alone(provider)
     probing = await probed([judge_by(provider, seeing)], mode="pairwise")
     assert set(states(probing).values()) == {"passed"}
     assert probing.holds == ()
-    assert provider.calls()["j"] - len(ORDERS) == sum(kind.probes for kind in probing.kinds.values()) <= 48
+    assert provider.calls()["j"] - len(ORDERS) == probing.calls <= 48
 
 
 @pytest.mark.parametrize("flaw", ["swap", "cut", "number", "unsafe"])
