@@ -16,6 +16,7 @@ from loadtest.figures import Figure, show
 from sampler import Salt
 from shadow.config import Config
 from shadow.conversations.journal import StoredJournal
+from shadow.seal.seals import Seals
 from shadow.worker.budget import Budget
 from shadow.worker.pipeline import Pipeline
 from shadow.worker.rows import candidate_rows, production_rows
@@ -50,7 +51,8 @@ async def converse(protocol: str, folder: Path) -> dict[int, Cost]:
         store = await stage.stack.enter_async_context(open_store(config.store, folder))
         journal = StoredJournal(store, Salt("any"), config.queue.retention)
         stage.stack.callback(asyncio.create_task(journal.run()).cancel)
-        pipeline = Pipeline(config, Budget(config.budget, "boot", 1800), Salt("any"), journal)
+        seals = await stage.stack.enter_async_context(Seals(config))
+        pipeline = Pipeline(config, Budget(config.budget, "boot", 1800), Salt("any"), journal, seals)
         await stage.stack.enter_async_context(pipeline.connected())
         await store.check()
 
