@@ -14,11 +14,15 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from judges.calibration.agreements import Item, agreement
 from judges.calibration.fitting import fit
 from judges.calibration.labels import Gold
 from judges.calibration.pairwise import Contest, choice_agreement, fit_choices
 from judges.scorecard import Choice, Judgement, Scorecard
+from loadtest import people_agreement
+from loadtest.simulate.people import MOST_ERRORS, error_rates, mean_labels
 
 CRITERIA = ("relevance", "coherence", "empathy", "surprise", "engagement", "complexity")
 # Kendall's tau times 100, from Chhun, Suchanek and Clavel, TACL 2024.
@@ -93,6 +97,38 @@ def hanna(folder: Path, splits: int) -> Iterator[Figure]:
     yield Figure("Spearman, fitted", fitted, "> best judge", fitted > best)
 
 
+def people(folder: Path, runs: int) -> Iterator[Figure]:
+    """Measures the gate on people's labels: its errors on the margin, and its labels near no change."""
+    random = np.random.default_rng(0)
+    pairs, stories = _read(folder / "llmbar/pairs.jsonl"), _read(folder / "hanna/scores.jsonl")
+    stories = [story for story in stories if story["system"] != "Human"]
+    on_the_margin = {
+        "HANNA": people_agreement.hanna(stories, (0.2, 0.4), None, random),
+        "GPT-4": people_agreement.llmbar(pairs, "GPT-4/Vanilla", 0.4, random),
+        "ChatGPT": people_agreement.llmbar(pairs, "ChatGPT/Vanilla", 0.4, random),
+        "GPT-4, longer": people_agreement.llmbar_longer(pairs, "GPT-4/Vanilla", random),
+    }
+    for name, case in on_the_margin.items():
+        rates = error_rates(case, runs)
+        yield Figure(f"{name}: promoted by judges", rates.judges_alone)
+        errors = {
+            "promoted by labels": rates.labels_alone,
+            "promoted": rates.promoted,
+            "blocked": rates.blocked,
+        }
+        for error, rate in errors.items():
+            yield Figure(f"{name}: {error}", rate, f"<= {MOST_ERRORS}", rate <= MOST_ERRORS)
+    for name, case, target in (
+        ("HANNA", people_agreement.hanna(stories, (-0.1, 0.1), 0.3, random), None),
+        ("GPT-4", people_agreement.llmbar(pairs, "GPT-4/Vanilla", 0.5, random), 150),
+        ("ChatGPT", people_agreement.llmbar(pairs, "ChatGPT/Vanilla", 0.5, random), None),
+    ):
+        alone, hedged = mean_labels(case, runs)
+        most = target or 1.05 * alone
+        yield Figure(f"{name}: labels alone", alone)
+        yield Figure(f"{name}: labels", hedged, f"<= {most:.0f}", hedged <= most)
+
+
 def _contest(pair: Any, judges: Collection[str]) -> Contest:
     choices = (
         Choice(judge, SIDE[picks["ab"]], SIDE[picks["ba"]])
@@ -113,11 +149,20 @@ def main() -> int:
     )
     parser.add_argument("folder", type=Path)
     parser.add_argument("--splits", type=int, default=200)
+    parser.add_argument("--runs", type=int, default=2000)
+    parser.add_argument("--only", action="append", choices=("llmbar", "hanna", "people"))
     arguments = parser.parse_args()
+    held_out = f"held out over {arguments.splits} half splits"
+    benchmarks = {
+        "llmbar": (held_out, llmbar(arguments.folder / "llmbar", arguments.splits)),
+        "hanna": (held_out, hanna(arguments.folder / "hanna", arguments.splits)),
+        "people": (f"over {arguments.runs} runs", people(arguments.folder, arguments.runs)),
+    }
     missed = False
-    for benchmark in (llmbar, hanna):
-        print(f"{benchmark.__name__}, held out over {arguments.splits} half splits")
-        for figure in benchmark(arguments.folder / benchmark.__name__, arguments.splits):
+    for name in arguments.only or benchmarks:
+        method, figures = benchmarks[name]
+        print(f"{name}, {method}")
+        for figure in figures:
             print(f"  {figure.name:42}{figure.value:<8.3g}{figure.target}{'' if figure.met else '  MISSED'}")
             missed |= not figure.met
     return int(missed)

@@ -2,29 +2,44 @@ from . import baseline, pareto, planner, probes, reasons
 from .baseline import ELSEWHERE
 from .control import CONTROL_PREFIX
 from .conversations import Linker, Thread
+from .drawing import GROUP_SIZE, draw_groups
 from .drift import Alarm, Watch, advance, expected_delay, pin
 from .gate import approvable, decide, history
-from .observations import MARKERS, Floats, Pairs
+from .observations import MARKERS, Draws, Floats, Pairs
 from .paired import PairedResult, paired_test
 from .pass_at_k import PassRates, pass_rates
 from .planner import Plan
 from .probes import Probe
 from .reasons import counted, duration, moment
 from .scales import SCALES, is_quality, scale_of
-from .settings import DEFAULT_MARGINS, DriftSettings, GateSettings
+from .settings import DEFAULT_MARGINS, DriftSettings, GateSettings, PeopleSettings
 from .units import closed_units
-from .verdict import Approval, Circumstances, Decision, Finding, Hold, Metric, Point, Probing, State, Verdict
+from .verdict import (
+    Approval,
+    Circumstances,
+    Decision,
+    Finding,
+    Hold,
+    Metric,
+    People,
+    Point,
+    Probing,
+    State,
+    Verdict,
+)
 
 __all__ = [
     "CONTROL_PREFIX",
     "DEFAULT_MARGINS",
     "ELSEWHERE",
+    "GROUP_SIZE",
     "MARKERS",
     "SCALES",
     "Alarm",
     "Approval",
     "Circumstances",
     "Decision",
+    "Draws",
     "DriftSettings",
     "Finding",
     "Floats",
@@ -35,6 +50,8 @@ __all__ = [
     "PairedResult",
     "Pairs",
     "PassRates",
+    "People",
+    "PeopleSettings",
     "Plan",
     "Point",
     "Probe",
@@ -49,6 +66,7 @@ __all__ = [
     "closed_units",
     "counted",
     "decide",
+    "draw_groups",
     "duration",
     "expected_delay",
     "history",

@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import brentq
+from scipy.special import ndtri
 
 from stats.observations import Flags, Floats
 from stats.verdict import Finding
@@ -19,9 +20,12 @@ from stats.verdict import Finding
 # The fraction of their wealth that each gambler stakes. It is a column, to broadcast over units.
 FRACTIONS = np.array([[0.03], [0.06], [0.12], [0.25], [0.4], [0.6], [0.8], [0.95]])
 # A ruined gambler's wealth is multiplied by this instead of zero, so that its logarithm is finite.
-_RUIN = 1e-300
+RUIN = 1e-300
 # A relative loss has no upper limit, so the search for its upper bound stops here.
 _LARGEST_RATIO = 1e6
+# Evenly spaced quantiles of the standard normal distribution, which stand in for differences not yet seen.
+NORMAL_QUANTILES = ndtri((np.arange(200) + 0.5) / 200)
+NORMAL_QUANTILES /= NORMAL_QUANTILES.std()
 
 
 def log_growth(payoffs: Floats) -> Floats:
@@ -31,7 +35,7 @@ def log_growth(payoffs: Floats) -> Floats:
     """
     growth: Floats = FRACTIONS * payoffs
     growth += 1
-    np.log(np.maximum(growth, _RUIN, out=growth), out=growth)
+    np.log(np.maximum(growth, RUIN, out=growth), out=growth)
     return growth
 
 

@@ -5,15 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from stats import holds, reasons
+from stats import holds, people, reasons
 from stats.control import against_control
 from stats.decay import find_decay
+from stats.drawing import GROUP_SIZE
 from stats.measures import flagged, reports
 from stats.observations import Pairs
 from stats.sequential import SequentialTest
 from stats.settings import GateSettings
 from stats.slices import SliceTest, compare_slices, figures, find_groups, metric_of, slice_tests
-from stats.verdict import Circumstances, Decision, Hold, Metric, Point, Span, State, Verdict
+from stats.verdict import Circumstances, Decision, Hold, Metric, People, Point, Span, State, Verdict
 
 # The metrics whose blocks a person may approve past.
 APPROVABLE = ("correctness", "completeness", "quality", "efficiency", "success", "cost", "latency")
@@ -25,7 +26,7 @@ def approvable(block: str) -> bool:
 
     A team's custom metric is never approvable, because it may well be about safety.
     """
-    return metric_of(block) in APPROVABLE
+    return _blocked_metric(block) in APPROVABLE
 
 
 def decide(
@@ -49,7 +50,14 @@ def decide(
     groups = find_groups(without_cycle, circumstances.production_slices)
     tests_of_slices = list(slice_tests(without_cycle, groups))
 
-    blocks = _blocks(test, metrics, tests_of_slices, circumstances)
+    by_people = None
+    if circumstances.draws is not None:
+        by_people = people.assess(circumstances.draws, settings, test.block_alpha)
+
+    blocks = {
+        **people.in_state(by_people, State.BLOCKED),
+        **_blocks(test, metrics, tests_of_slices, circumstances),
+    }
     unconfirmed = _unconfirmed_blocks(blocks, pairs, settings, circumstances)
     excused = [name for name in blocks if circumstances.missed_reads and name not in circumstances.latched]
     for name in {*unconfirmed, *excused}:
@@ -65,6 +73,9 @@ def decide(
 
     for name in metrics.keys() & {*unconfirmed, *excused}:
         metrics[name] = replace(metrics[name], state=State.UNDECIDED)
+
+    if by_people:
+        by_people = people.with_blocks(by_people, blocks, approvals)
 
     stored, taken = _count_samples(pairs, circumstances)
     unapproved_blocks = [name for name in blocks if name not in approvals]
@@ -87,19 +98,22 @@ def decide(
             *holds.on_unknowns(test, circumstances, metrics),
             *_decay_holds(test, circumstances, metrics, approvals),
             *holds.on_metrics(metrics),
+            *people.holds(by_people, settings),
             *holds.on_repeats(test, circumstances, metrics),
             *holds.on_slices(groups if len(without_cycle.units) else [], unapproved_slices),
             *holds.on_rivals(test, circumstances),
         ]
         if not found_holds:
             decision = Decision.PROMOTE
-        elif test.out_of_budget:
+        elif test.out_of_budget and not _awaits_only_labels(found_holds, test, circumstances):
             decision = Decision.INCONCLUSIVE
             found_holds.insert(0, holds.budget_spent(settings.unit_budget))
         else:
             decision = Decision.COLLECTING
-        explanations = [hold.message for hold in found_holds] or _reasons_to_promote(metrics)
+        explanations = [hold.message for hold in found_holds] or _reasons_to_promote(metrics, by_people)
 
+    blocked_by_people = any(name.startswith(people.PEOPLE_PREFIX) for name in unapproved_blocks)
+    rests_on_people = by_people is not None and (blocked_by_people or not unapproved_blocks)
     slices = compare_slices(without_cycle, groups)
     return Verdict(
         verdict=decision,
@@ -124,6 +138,8 @@ def decide(
         blocks=blocks,
         approvals=tuple(approvals.values()),
         probes=circumstances.probes,
+        rests_on="people" if rests_on_people else "judges",
+        people=by_people,
     )
 
 
@@ -139,6 +155,19 @@ def history(
         return []
     counts = np.ceil(np.arange(1, points + 1) * len(test.units) / points).astype(int)
     return test.points(metric, np.unique(counts).tolist())
+
+
+def _blocked_metric(block: str) -> str:
+    """Returns the metric that a block is on, whether overall, in a slice or by people's labels."""
+    return metric_of(block).removeprefix(people.PEOPLE_PREFIX)
+
+
+def _awaits_only_labels(found: Sequence[Hold], test: SequentialTest, circumstances: Circumstances) -> bool:
+    """Returns whether labels are all that is missing, and the units have more pairs to draw for them."""
+    draws = circumstances.draws
+    if draws is None or any(hold.code != "labels" for hold in found):
+        return False
+    return len(draws.pairs) + draws.void < len(test.units) // GROUP_SIZE
 
 
 def _count_lost_pairs(pairs: Pairs) -> int:
@@ -203,8 +232,11 @@ def _unconfirmed_blocks(
     beside_control = against_control(pairs) if new_blocks else None
     if beside_control is None:
         return []
-    confirmed = set(map(metric_of, decide(beside_control, settings, circumstances).blocks))
-    return [name for name in new_blocks if metric_of(name) not in confirmed]
+    # People do not label the control's answers, so only the judges can confirm their block.
+    confirmed = set(
+        map(metric_of, decide(beside_control, settings, replace(circumstances, draws=None)).blocks)
+    )
+    return [name for name in new_blocks if _blocked_metric(name) not in confirmed]
 
 
 def _decay_holds(
@@ -223,10 +255,11 @@ def _decay_holds(
     return [holds.on_decay(decay) for decay in find_decay(pairs, test.settings, [*approved, *not_passed])]
 
 
-def _reasons_to_promote(metrics: Mapping[str, Metric]) -> list[str]:
-    return [
+def _reasons_to_promote(metrics: Mapping[str, Metric], by_people: People | None) -> list[str]:
+    passed = [
         reasons.standing(name, metric) for name, metric in metrics.items() if metric.state is State.PASSED
     ]
+    return [*people.in_state(by_people, State.PASSED).values(), *passed]
 
 
 def _cautions(test: SequentialTest, circumstances: Circumstances) -> Iterator[str]:

@@ -150,7 +150,7 @@ def on_unmeasured(test: SequentialTest, circumstances: Circumstances) -> Iterato
     # Where the seal spoiled every pair, that is the whole cause.
     if not len(test.units) or (circumstances.refused and not _answered(test).any()):
         return
-    if not any(map(is_quality, test.margins)):
+    if not any(map(is_quality, test.margins)) and not test.settings.people.margins:
         yield Hold(
             "no_quality",
             "No gated measure of quality was seen on both sides. "

@@ -134,8 +134,7 @@ class _Reader:
         self._production_failed = flagged(pairs.production, "error", units.rows)
         self._candidate_failed = flagged(pairs.candidate, "error", units.rows)
         self._lost = flagged(pairs.candidate, "lost", units.rows)
-        by_request = settings.weighting == "requests" and _has_session_keys(pairs)
-        self._full_weight = settings.session_cap if by_request else 1
+        self._full_weight = full_weight(pairs, settings)
 
     def measure(self, name: str) -> Measure | None:
         """Returns the metric's measure, or None if no pair has a value on both sides."""
@@ -282,6 +281,12 @@ class _Reader:
         )
         past_cap = widest_view.counted & (np.fmax(widest_view.production, widest_view.candidate) > cap)
         return Measure(measure.source, views, int(past_cap.sum()), min_units)
+
+
+def full_weight(pairs: Pairs, settings: GateSettings) -> int:
+    """Returns how many pairs give a unit its full weight."""
+    by_request = settings.weighting == "requests" and _has_session_keys(pairs)
+    return settings.session_cap if by_request else 1
 
 
 def _has_session_keys(pairs: Pairs) -> bool:

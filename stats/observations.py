@@ -35,6 +35,8 @@ class Pairs:
     slices: Mapping[str, Labels] = field(default_factory=dict)
     # The session labels with repeats of a request kept apart. None unless `sessions` merges some repeats.
     repeats_apart: Labels | None = None
+    # The samples' ids, where the pairs were read from the store in one run.
+    ids: Labels | None = None
 
     def __len__(self) -> int:
         return len(self.captured_at)
@@ -48,6 +50,7 @@ class Pairs:
             {metric: values[chosen] for metric, values in self.candidate.items()},
             {name: labels[chosen] for name, labels in self.slices.items()},
             None if self.repeats_apart is None else self.repeats_apart[chosen],
+            None if self.ids is None else self.ids[chosen],
         )
 
     def followed_by(self, later: "Pairs") -> "Pairs":
@@ -77,3 +80,23 @@ class Pairs:
             join(self.slices, later.slices, np.array("", dtype=object)),
             repeats_apart,
         )
+
+
+@dataclass(frozen=True, slots=True)
+class Draws:
+    """People's scores of the pairs that were drawn for them, in the order drawn, up to the first awaited."""
+
+    # Each side's scores and `error`. A score is NaN where the answer was lost or the pair abandoned.
+    pairs: Pairs
+    # For each dimension, the judges' differences in each draw's group, with the drawn pair first. A
+    # difference is the candidate's score minus production's, or 0 where either is missing.
+    judged: Mapping[str, Floats]
+    # Whether a draw's scores were never assumed. Only those teach the hedge, so that a late label changes
+    # no later stake, and can only take the place of the worst case.
+    timely: Flags
+    # The pairs that people labelled, those of them behind an awaited draw, and those that were corrected.
+    labels: int = 0
+    unread: int = 0
+    corrected: int = 0
+    # The draws that are left out, because their text went before anyone saw it.
+    void: int = 0

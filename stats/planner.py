@@ -6,21 +6,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
-from scipy.special import ndtri
 
 from stats import power
-from stats.evidence import Contrast
+from stats.drawing import GROUP_SIZE
+from stats.evidence import NORMAL_QUANTILES, Contrast
 from stats.measures import CAP_MULTIPLE, measure_all
 from stats.observations import Pairs
+from stats.people import typical_labels
 from stats.scales import scale_of
 from stats.settings import GateSettings
 from stats.units import closed_units
 
 LEAST_PILOT_UNITS = 30
 USUAL_EFFECT_SIZE = 0.2
-# Evenly spaced quantiles of the standard normal distribution stand in for a pilot's differences.
-_NORMAL = ndtri((np.arange(200) + 0.5) / 200)
-_NORMAL /= _NORMAL.std()
+_SCORE_SD = 0.9
 
 
 class PlanError(ValueError):
@@ -70,6 +69,8 @@ class Plan:
     slowest_metric: str | None
     # The pairs that are enough both to detect the drop and to promote.
     pairs_needed: int
+    # With [gate.people], the labels that typically promote such a candidate if the judges save none.
+    labels_needed: int | None = None
     sampling_rate: float | None = None
     pairs_per_day: float | None = None
     days_to_verdict: float | None = None
@@ -127,9 +128,12 @@ def plan(question: Question, settings: GateSettings, pilot: Pairs | None = None)
             to_pass[name] = power.sequential(payoffs, settings.alpha, question.power)
     slowest = max(to_pass, key=lambda name: to_pass[name] or math.inf, default=None)
     to_promote = to_pass[slowest] if slowest else None
-    units = max(to_notice, to_promote or 0)
+    labels = _labels_to_promote(noise, question, settings)
+    units = max(to_notice, to_promote or 0, GROUP_SIZE * (labels or 0))
 
     notes = []
+    if settings.people.margins and labels is None:
+        notes.append("A margin in gate.people is too tight to promote an equal candidate. Widen it.")
     if slowest and to_promote is None:
         notes.append(f"The margin on {slowest} is too tight ever to promote an equal candidate. Widen it.")
     if units > settings.unit_budget:
@@ -151,9 +155,27 @@ def plan(question: Question, settings: GateSettings, pilot: Pairs | None = None)
         to_promote=to_promote,
         slowest_metric=slowest,
         pairs_needed=math.ceil(units * noise.pairs_per_unit),
+        labels_needed=labels,
         notes=tuple(notes),
     )
     return _priced(_scheduled(sizes, question, noise, settings), question, noise)
+
+
+def _labels_to_promote(noise: _Noise, question: Question, settings: GateSettings) -> int | None:
+    """Returns the labels that pass every margin of people's, or None if there is none or one is too tight.
+
+    People are taken to be as noisy as a pilot's judges, but never less so than is assumed without a pilot.
+    Judges that give every answer the same score say nothing of how people differ.
+    """
+    assumed_sd = (question.sd or _SCORE_SD) * math.sqrt(2 * (1 - question.correlation))
+    if scale_of(question.metric).kind != "score":
+        assumed_sd = _SCORE_SD
+    counts = []
+    for name, margin in settings.people.margins.items():
+        judges_sd = float(noise.contrasts[name].losses.std()) if name in noise.contrasts else 0
+        counts.append(typical_labels(margin, settings.alpha, max(assumed_sd, judges_sd)))
+    most = max(counts, default=math.inf)
+    return int(most) if math.isfinite(most) else None
 
 
 def _scheduled(sizes: Plan, question: Question, noise: _Noise, settings: GateSettings) -> Plan:
@@ -226,13 +248,14 @@ def _smallest_drop(contrast: Contrast, units: float, sizes: Plan) -> float | Non
 
 def _assumed_noise(question: Question, settings: GateSettings) -> _Noise:
     """Assumes normal differences in the planned metric, and no differences at all in the others."""
-    sd = question.sd or (0.9 if scale_of(question.metric).kind == "score" else 0.45)
+    sd = question.sd or (_SCORE_SD if scale_of(question.metric).kind == "score" else 0.45)
     contrasts = {}
     for name in {**settings.gated, question.metric: 0}:
         scale = scale_of(name)
         spread = sd * math.sqrt(2 * (1 - question.correlation)) if name == question.metric else 0
         bound = CAP_MULTIPLE if scale.kind == "amount" else scale.width
-        contrasts[name] = Contrast(spread * _NORMAL, np.ones(len(_NORMAL)), bound, scale.kind == "amount")
+        losses = spread * NORMAL_QUANTILES
+        contrasts[name] = Contrast(losses, np.ones(len(losses)), bound, scale.kind == "amount")
     return _Noise(contrasts, sd)
 
 

@@ -61,7 +61,8 @@ class SequentialTest:
         """
         has_slices = any(any(labels) for labels in self.pairs.slices.values())
         share = 1 - SLICES_SHARE if has_slices else 1
-        return share * self.settings.alpha / max(len(self.margins), 1)
+        metric_count = len(self.margins) + len(self.settings.people.margins)
+        return share * self.settings.alpha / max(metric_count, 1)
 
     def passes(self, name: str) -> Flags:
         """Returns, after each unit, whether the metric is shown to be within its margin."""

@@ -48,6 +48,27 @@ class _Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
+class PeopleSettings(_Section):
+    """The [gate.people] section: the dimensions that people's labels must pass."""
+
+    margins: dict[str, float] = Field(default_factory=dict)
+    # How long the gate waits for the label of a pair that someone has opened.
+    deadline: Seconds = 86_400.0
+
+    @field_validator("margins")
+    @classmethod
+    def _check_margins(cls, margins: dict[str, float]) -> dict[str, float]:
+        for metric, margin in margins.items():
+            scale = scale_of(metric)
+            if scale.kind != "score":
+                raise ValueError(f"people do not score {metric}. Name a dimension, such as correctness")
+            if not 0 < margin < scale.width:
+                raise ValueError(
+                    f"the margin of {metric} is {margin:g}. Give one over 0 and under {scale.width:g}"
+                )
+        return margins
+
+
 class GateSettings(_Section):
     """The [gate] section: the margins, the error rate, and how pairs are grouped into units and slices."""
 
@@ -69,6 +90,7 @@ class GateSettings(_Section):
     promote_dominated: bool = True
     slices: dict[str, str] = Field(default_factory=dict)
     long_context: int = Field(8000, ge=1)
+    people: PeopleSettings = PeopleSettings()
 
     @field_validator("margins")
     @classmethod
@@ -124,6 +146,8 @@ class GateSettings(_Section):
         unit_settings = {"session_idle", "session_max_age", "weighting", "session_cap"}
         test_settings = {"alpha", "cycle", "cost_cap", "latency_cap"}
         departures = self.model_dump(include=unit_settings | test_settings, exclude_defaults=True)
+        if self.people.margins:
+            departures["people"] = self.people.margins
         canonical = json.dumps([self.gated, departures], sort_keys=True)
         return hashlib.sha256(canonical.encode()).hexdigest()[:16]
 

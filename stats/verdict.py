@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal
 from stats.scales import Direction, Kind
 
 if TYPE_CHECKING:
-    from stats.observations import Pairs
+    from stats.observations import Draws, Pairs
 
 
 class Decision(StrEnum):
@@ -146,6 +146,8 @@ class Circumstances:
     dominated_by: tuple[str, ...] = ()
     # Whether the pairs' order means nothing, as in a file that may be sorted. All are then read, in one look.
     unordered: bool = False
+    # People's labels, or None where no pairs can be drawn for them.
+    draws: "Draws | None" = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -184,6 +186,33 @@ class Metric:
     estimated: int = 0
     pairs_needed: int | None = None
     seconds_needed: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class PeopleMetric:
+    """One dimension as people scored it, on the scale of `Metric`. With no score yet it has no difference."""
+
+    margin: float
+    state: State
+    difference: float | None
+    interval: tuple[float, float]
+
+
+@dataclass(frozen=True, slots=True)
+class People:
+    """What people's labels of the drawn pairs show."""
+
+    metrics: Mapping[str, PeopleMetric]
+    # The draws that were read. Identical answers, and pairs in which both sides failed, need no label.
+    draws: int
+    # The pairs that people labelled, those of them behind an awaited draw, and those that were corrected.
+    labels: int
+    unread: int
+    corrected: int
+    # Draws that were lost or abandoned. They count as worst for a promotion and best for a block.
+    missing: int
+    # An estimate, which is 0 once people have decided, and None if the candidate is too near a margin.
+    labels_needed: int | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -244,6 +273,9 @@ class Verdict:
     approvals: tuple[Approval, ...] = ()
     # This is None where the judges are not probed.
     probes: Probing | None = None
+    # Whose scores the error rate is about. A block that people's labels do not show rests on the judges.
+    rests_on: Literal["judges", "people"] = "judges"
+    people: People | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.random import Generator
 
-from loadtest.simulate import holes, pages, planted, verdicts
+from loadtest.simulate import holes, pages, people, planted, verdicts
 from loadtest.simulate.models import pairs, safety, scores
 from stats.drift import LEAST_UNITS_BETWEEN_PAGES, Watch, expected_delay
 from stats.paired import paired_test
@@ -79,6 +80,33 @@ def speed(runs: int, random: Generator) -> Iterator[Figure]:
     for name, drop, target in (("block a drop of 0.5", 0.5, 290), ("promote an identical candidate", 0, 550)):
         median = np.median(list(verdicts.pairs_to_decide(drop, runs, random)))
         yield Figure(name, f"{median:.0f}", f"at most {target}", median <= target)
+
+
+def people_errors(runs: int, random: Generator) -> Iterator[Figure]:
+    """False promotes / false blocks on people's labels, by judge, with the truth on the margin"""
+    cases = people.good, people.useless, people.likes_length, people.safety, people.abandons_bad_pairs
+    for case in cases:
+        rates = people.error_rates(partial(case, random, 0.1 if case is people.safety else 0.3), runs)
+        naive = f"judges alone: {rates.judges_alone:.1%}; labels alone: {rates.labels_alone:.1%}"
+        value = f"{rates.promoted:.1%} / {rates.blocked:.1%}"
+        yield Figure(_title(case), value, f"{people.MOST_ERRORS:.1%} each", rates.met, naive)
+
+
+def people_labels(runs: int, random: Generator) -> Iterator[Figure]:
+    """Mean labels to pass, by judge"""
+    for case, drop, target in (
+        (people.good, 0, 72),
+        (people.good, 0.15, 215),
+        (people.useless, 0, None),
+        (people.useless, 0.15, None),
+        (people.likes_length, 0, 73),
+        (people.likes_length, 0.15, 235),
+        (people.safety, 0, 240),
+    ):
+        alone, hedged = people.mean_labels(partial(case, random, drop), runs)
+        most = target or 1.05 * alone
+        name, naive = f"{_title(case)}, a drop of {drop}", f"labels alone: {alone:.0f}"
+        yield Figure(name, f"{hedged:.0f}", f"at most {most:.0f}", hedged <= most, naive)
 
 
 def planner(runs: int, random: Generator) -> Iterator[Figure]:
@@ -164,6 +192,8 @@ _SECTIONS = (
     conversations,
     slices,
     speed,
+    people_errors,
+    people_labels,
     planner,
     false_pages,
     delay,

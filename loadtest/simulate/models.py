@@ -33,8 +33,18 @@ def scores(
     shared, own = random.standard_normal((2, count))
     if owners is not None:
         shared, own = ([shared, own] + random.standard_normal((2, owners[-1] + 1))[:, owners]) / np.sqrt(2)
-    candidate = 0.6 * shared + 0.8 * own - np.interp(drop, _DROPS, _SHIFTS)
-    return 1.0 + sum(shared > cut for cut in _CUTS), 1.0 + sum(candidate > cut for cut in _CUTS)
+    candidate = 0.6 * shared + 0.8 * own - shift_for(drop)
+    return cut(shared), cut(candidate)
+
+
+def shift_for(drop: float | Floats) -> Floats:
+    """How far a standard normal latent must fall to lower the mean score by `drop`."""
+    return np.asarray(np.interp(drop, _DROPS, _SHIFTS))
+
+
+def cut(latent: Floats) -> Floats:
+    """The scores of these latents."""
+    return np.asarray(1.0 + sum(latent > threshold for threshold in _CUTS))
 
 
 def flags(random: Generator, count: int, production: float, candidate: float) -> Sides:

@@ -114,6 +114,8 @@ def _rows(plan: "Plan", days: float) -> Iterator[tuple[str, str]]:
     yield "Sequential, any number of looks", f"{plan.sequential:,} units"
     if plan.to_promote:
         yield "To promote an equal candidate", f"{plan.to_promote:,} units (slowest: {plan.slowest_metric})"
+    if plan.labels_needed:
+        yield "Labels from people", f"about {plan.labels_needed:,} pairs, or fewer with good judges"
     yield "Plan for", f"{plan.pairs_needed:,} pairs"
     if plan.sampling_rate and plan.days_to_verdict:
         yield "Sampling rate", f"{plan.sampling_rate * 100:.3g}% ({plan.pairs_per_day:,.0f} pairs a day)"

@@ -120,6 +120,11 @@ class Config(BaseSettings):
         from judges import Panel
 
         try:
-            return Panel(self.judges, self.panel, self.graders, **options)
+            panel = Panel(self.judges, self.panel, self.graders, **options)
         except ValueError as error:
             raise UserError(str(error)) from None
+        for name in self.gate.people.margins:
+            if name not in panel.rubric.names:
+                known = ", ".join(panel.rubric.names)
+                raise UserError(f"gate.people.margins: the rubric has no {name}. It has {known}.")
+        return panel

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
 from shadow.core.skips import SkipReason, with_skips
+from shadow.gate.draws import as_draws, read_drawn
 from shadow.gate.losses import Unreported, never_arrived
 from shadow.gate.probes import stored_probing
 from shadow.storage.comparisons import RECORD, Comparison, GateEvent
@@ -18,6 +19,7 @@ from shadow.storage.counts import (
     count_production_slices,
     count_untied_calls,
 )
+from shadow.storage.draws import DrawLog
 from shadow.storage.pairs import start_of_newest
 from shadow.storage.series import SeriesReader
 from shadow.storage.step_tally import StepTally, tally_steps
@@ -120,6 +122,9 @@ async def gather(
         control=comparison.control,
         probes=probing,
     )
+    if comparison.gate.people.margins and not comparison.log:
+        drawn = await read_drawn(DrawLog(store, comparison.id, since))
+        circumstances = replace(circumstances, draws=as_draws(drawn, comparison.gate.people, time.time()))
     in_force = [entry for entry in record if entry.at >= moment(restarted_at).timestamp()]
     circumstances = _with_record(with_skips(circumstances, missing), in_force)
     is_rebuilt = any(count.rebuilt for count in counts)

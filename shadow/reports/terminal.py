@@ -88,6 +88,17 @@ def _metrics(verdict: Verdict) -> Table:
             "" if metric.limit is None else scale.show_change(metric.limit),
             _coloured(metric.state) if metric.gated else "",
         )
+    for name, labelled in verdict.people.metrics.items() if verdict.people else ():
+        show = scale_of(name).show_change
+        table.add_row(
+            Text(f"{name} (people)"),
+            "",
+            "",
+            "" if labelled.difference is None else show(labelled.difference),
+            " to ".join(map(show, labelled.interval)),
+            show(-labelled.margin),
+            _coloured(labelled.state),
+        )
     return table
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from shadow.gate.report import SCRIPTED_WARNING
-from stats import Decision, Hold, Probing, State, Verdict, scale_of
+from stats import Decision, Hold, Probing, State, Verdict, counted, scale_of
 
 _UNDECIDED = "undecided"
 _ON_MISSING_SCORES = ("one_sided", "unscored")
@@ -59,8 +59,10 @@ class VerdictView:
         """Lists the same for an overview, with the metrics that passed or are undecided in one sentence."""
         verdict = self.verdict
         if verdict.verdict is Decision.PROMOTE and not verdict.approvals:
+            # Where people gate, a page says so above their figures.
+            basis = "" if verdict.people else self.basis
             chance = f"The chance of a false promote is at most {self.error_rate}."
-            return [Reason(f"Every gated metric is within its margin. {chance}")]
+            return [Reason(f"Every gated metric is within its margin. {chance} {basis}".strip())]
         reasons = [reason for reason in self.reasons if reason.hold != _UNDECIDED]
         undecided = [name for name, metric in verdict.metrics.items() if metric.state is State.UNDECIDED]
         if undecided and verdict.verdict is not Decision.BLOCK:
@@ -76,6 +78,18 @@ class VerdictView:
     @property
     def error_rate(self) -> str:
         return f"{self.verdict.error_rate * 100:g}%"
+
+    @property
+    def basis(self) -> str:
+        """Says whose scores the verdict rests on. It is empty if neither judges nor people gate it."""
+        verdict, people = self.verdict, self.verdict.people
+        if people is None:
+            is_judged = any(metric.gated and metric.kind == "score" for metric in verdict.metrics.values())
+            return "This verdict rests on judges, not on people." if is_judged else ""
+        if verdict.rests_on == "judges":
+            return "This block rests on judges or measurements, not on people."
+        corrections = f", {people.corrected:,} corrected" if people.corrected else ""
+        return f"This verdict rests on people: {counted(people.labels, 'labelled pair')}{corrections}."
 
     @property
     def small_print(self) -> Iterator[str]:
@@ -95,4 +109,6 @@ class VerdictView:
             if listed:
                 yield f"{label}: {listed}."
         yield from probe_notes(verdict.probes)
+        if self.basis:
+            yield self.basis
         yield f"A false promote and a false block each have a chance of at most {self.error_rate}."

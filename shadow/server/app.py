@@ -15,6 +15,7 @@ from shadow.server.api import (
     judges,
     labels,
     overview,
+    pair_review,
     pairs,
     replays,
     review,
@@ -24,6 +25,7 @@ from shadow.server.api import (
 )
 from shadow.server.backend import BACKEND, Backend
 from shadow.server.dashboard import pages, signin
+from shadow.server.dashboard import review as review_pages
 from shadow.server.denial import Denied
 from shadow.server.endpoints import json_response
 from shadow.server.guard import GUARD, Access, Guard, requires
@@ -41,6 +43,7 @@ _API = (
     alerts,
     incidents,
     review,
+    pair_review,
     labels,
     judges,
     suites,
@@ -69,7 +72,7 @@ def build_app(backend: Backend, guard: Guard) -> web.Application:
     app = web.Application(middlewares=[_explain_errors, guard.middleware], client_max_size=_MAX_BODY)
     app[BACKEND], app[GUARD] = backend, guard
     app.on_response_prepare.append(_add_headers)
-    app.add_routes([*probes.routes, *flagger.routes, *pages.routes, *signin.routes])
+    app.add_routes([*probes.routes, *flagger.routes, *pages.routes, *review_pages.routes, *signin.routes])
     app.add_routes(
         [web.get("/api/v1/openapi.json", _serve_openapi), *(endpoint.route() for endpoint in ENDPOINTS)]
     )
@@ -104,4 +107,4 @@ async def _explain_errors(request: web.Request, handler: Handler) -> web.StreamR
         status, message = 503, "The store is not answering. The server's log has the cause."
     if request.path.startswith("/api/") or "text/html" not in request.headers.get("Accept", ""):
         return json_response({"error": message}, status)
-    return signin.ask(request) if status == 401 else pages.problem(request, status, message)
+    return await signin.ask(request) if status == 401 else pages.problem(request, status, message)

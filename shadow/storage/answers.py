@@ -36,5 +36,10 @@ async def answers_of_samples(store: Store, samples: Sequence[str], since: dateti
     return await store.fetch(AnswerKey, sql("transcript_keys"), samples=list(samples), since=since)
 
 
+async def known_sides(store: Store, samples: Sequence[str]) -> list[AnswerKey]:
+    """Lists every side that answered these samples, whether or not its text is still kept."""
+    return await store.fetch(AnswerKey, sql("known_sides"), samples=list(samples))
+
+
 async def answers_captured_at(store: Store, at: datetime) -> list[AnswerKey]:
     return await store.fetch(AnswerKey, sql("transcripts_at"), at=at)

@@ -1,5 +1,6 @@
 """People's labels of stored answers. An item is named "SAMPLE:production" or "SAMPLE:COMPARISON"."""
 
+import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from itertools import islice
 from judges import Answer, Confidence, Judgement, Scorecard, Task
 from judges.calibration import Label
 from shadow.storage import transcripts
+from shadow.storage.events import Journal
 from shadow.storage.queries import sql
 from stats.store import FeedbackRow, JudgementRow, LabelRow, Store
 
@@ -24,6 +26,26 @@ class LabelledAnswer:
     answer: Answer | None
     scorecard: Scorecard
     labels: tuple[Label, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class _Skip:
+    sample: str
+    side: str
+    at: float
+
+
+# Each labeller's skips, under their name.
+_SKIPS = Journal("review_skip", _Skip)
+
+
+async def write_skip(store: Store, labeller: str, sample: str, side: str) -> None:
+    await _SKIPS.append(store, labeller, _Skip(sample, side, time.time()))
+
+
+async def read_skips(store: Store, labeller: str, since: float) -> set[tuple[str, str]]:
+    """Reads the (sample, side) of each answer that a labeller has skipped since a time."""
+    return {(skip.sample, skip.side) for skip in await _SKIPS.about(store, labeller) if skip.at >= since}
 
 
 async def write_labels(store: Store, labels: Sequence[Label]) -> None:

@@ -37,8 +37,8 @@ class SeriesReader:
         return await asyncio.to_thread(self._as_pairs, await self.store.columns(sql(query), **parameters))
 
     def _as_pairs(self, columns: Sequence[Sequence[Any]]) -> Pairs:
-        # The last six columns are the keys and values of three maps. A result with no rows has no columns.
-        captured_at, sessions, threads, *maps = columns or [()] * 9
+        # Six columns are the keys and values of three maps. A result with no rows has no columns.
+        captured_at, sessions, threads, *maps = columns[:9] or [()] * 9
         slices, production, candidate = zip(maps[::2], maps[1::2], strict=True)
         pairs = Pairs(
             captured_at=np.array(captured_at, dtype=np.float64),
@@ -46,6 +46,8 @@ class SeriesReader:
             production=self._metrics(*production),
             candidate=self._metrics(*candidate),
             slices=_by_key(*slices, blank="", dtype=object),
+            # Only a comparison's pairs come with their ids.
+            ids=np.array(columns[9], dtype=object) if columns[9:] else None,
         )
         return self.linker.linked(pairs, np.array(threads, dtype=object))
 

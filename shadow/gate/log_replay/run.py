@@ -206,7 +206,7 @@ class LogReplay:
             self._finished_units += 1
             if self._finished_units == self._next_look:
                 self._next_look += max(_UNITS_BETWEEN_LOOKS, int(_GROWTH_BETWEEN_LOOKS * self._next_look))
-                self._is_decided = self._verdict().verdict is not Decision.COLLECTING
+                self._is_decided = _is_final(self._verdict())
         if self._is_decided:
             raise _Decided
 
@@ -218,7 +218,7 @@ class LogReplay:
         )
 
     def _warnings(self, verdict: Verdict) -> Iterator[str]:
-        if verdict.verdict is Decision.COLLECTING:
+        if not _is_final(verdict):
             if self.planned < self._log.samples:
                 yield f"--limit ended the replay after {self.planned:,} of {self._log.samples:,} samples."
             else:
@@ -238,3 +238,9 @@ def _setup(config: Config, settings: CandidateSettings, options: Options) -> str
 
 def _digest(*texts: str) -> str:
     return hashlib.sha256(repr(texts).encode()).hexdigest()[:16]
+
+
+def _is_final(verdict: Verdict) -> bool:
+    """Returns whether more pairs would change nothing. They never bring people's labels."""
+    only_labels_are_missing = [hold.code for hold in verdict.holds] == ["no_labels"]
+    return verdict.verdict is not Decision.COLLECTING or only_labels_are_missing

@@ -19,7 +19,6 @@ from shadow.server.api import (
     judges,
     overview,
     pairs,
-    review,
     suites,
     trends,
     verdicts,
@@ -75,7 +74,7 @@ async def read_form(shape: type[InputT], request: web.Request, **more: object) -
 
     An empty field counts as not given. Raises InvalidInput.
     """
-    fields = {**request.query, **await _posted(request), **request.match_info}
+    fields = {**request.query, **await posted(request), **request.match_info}
     return parse(shape, {name: value for name, value in fields.items() if value != ""} | more)
 
 
@@ -87,7 +86,8 @@ def see(location: str, by: str | None = None) -> web.Response:
     return response
 
 
-async def _posted(request: web.Request) -> dict[str, object]:
+async def posted(request: web.Request) -> dict[str, object]:
+    """Return the fields of the posted form. Raises InvalidInput."""
     try:
         return dict(await request.post())
     except ValueError:
@@ -115,27 +115,6 @@ async def download_task(request: web.Request) -> web.StreamResponse:
     return web.Response(
         text=download.text, content_type="application/yaml", headers={"Content-Disposition": disposition}
     )
-
-
-@routes.get("/review")
-async def next_to_review(request: web.Request) -> web.StreamResponse:
-    """Show the next answer to label, or first ask for the person's name."""
-    if not request.query.get("by", "").strip():
-        return show(request, "reviewer.html")
-    given = await read_form(review.Asking, request)
-    return show(
-        request, "review.html", view=await review.read_review(request.app[BACKEND], given), given=given
-    )
-
-
-@routes.post("/review")
-async def label(request: web.Request) -> web.StreamResponse:
-    """Store a person's scores, and redirect to the next answer."""
-    form = await _posted(request)
-    scores = {name.removeprefix("score."): form[name] for name in form if name.startswith("score.")}
-    given = await read_form(review.Scored, request, scores=scores)
-    await review.add_review(request.app[BACKEND], given)
-    return see(link("review", by=given.by, last=given.ticket), given.by)
 
 
 @routes.post("/comparisons/{id}/approve")

@@ -5,9 +5,11 @@ import time
 
 from aiohttp import web
 
+from shadow.core.errors import InvalidInput
 from shadow.core.inputs import Input
 from shadow.server.backend import BACKEND
-from shadow.server.dashboard.pages import read_form, see, show
+from shadow.server.dashboard.pages import posted, read_form, see, show
+from shadow.server.dashboard.review import LABEL_FORMS
 from shadow.server.denial import Denied
 from shadow.server.guard import GUARD, Access, requires
 from shadow.server.passes import COOKIE, PASS_SECONDS
@@ -24,10 +26,26 @@ class _Credentials(Input):
     next: str = "/"
 
 
-def ask(request: web.Request) -> web.Response:
-    """Show the sign-in form in place of the requested page. Signing in leads back to that page."""
-    can_return = request.method == "GET" and request.path != "/signin"
-    return show(request, "signin.html", 401, next=request.raw_path if can_return else "/", refused=False)
+async def ask(request: web.Request) -> web.Response:
+    """Show the sign-in form in place of the requested page. Signing in leads back to that page.
+
+    A label that was being posted travels in the form, and is saved once the person has signed in.
+    """
+    label = await _label_for(request.path, request)
+    can_return = (request.method == "GET" and request.path != "/signin") or label
+    destination = request.raw_path if can_return else "/"
+    return show(request, "signin.html", 401, next=destination, label=label, refused=False)
+
+
+async def _label_for(path: str, request: web.Request) -> dict[str, str]:
+    """Return the posted fields other than the sign-in's own, if they are a label on its way to `path`."""
+    if path not in LABEL_FORMS:
+        return {}
+    try:
+        form = await posted(request)
+    except (InvalidInput, web.HTTPRequestEntityTooLarge):
+        return {}
+    return {name: str(value) for name, value in form.items() if name not in _Credentials.model_fields}
 
 
 @routes.post("/signin")
@@ -35,13 +53,16 @@ def ask(request: web.Request) -> web.Response:
 async def sign_in(request: web.Request) -> web.StreamResponse:
     """Check the main token, set the pass cookie, and redirect to the page that was requested."""
     guard, given = request.app[GUARD], await read_form(_Credentials, request)
+    label = await _label_for(given.next, request)
     try:
         guard.check_token(request, given.token, Access.FULL, by_hand=True)
     except Denied as denial:
-        if denial.status == 429:
-            return show(request, "signin.html", 429, next=given.next, refused=str(denial))
-        return show(request, "signin.html", 401, next=given.next, refused="That is not the main token.")
+        status, refused = (429, str(denial)) if denial.status == 429 else (401, "That is not the main token.")
+        return show(request, "signin.html", status, next=given.next, label=label, refused=refused)
     response = see(given.next if _LOCAL_PATH.fullmatch(given.next) else "/")
+    if label:
+        # After 307 Temporary Redirect, a browser posts the same form again.
+        response.set_status(307)
     if guard.passes:
         secure = request.app[BACKEND].config.server.url.startswith("https:")
         # SameSite is Lax so that a link in an alert opens its incident without another sign-in.

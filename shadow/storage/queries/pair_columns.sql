@@ -15,7 +15,8 @@ SELECT
     thread,
     toLowCardinality(toJSONString(mapKeys(slices))), toJSONString(mapValues(slices)),
     toLowCardinality(toJSONString(mapKeys(before))), toJSONString(mapValues(before)),
-    toLowCardinality(toJSONString(mapKeys(after))), toJSONString(mapValues(after))
+    toLowCardinality(toJSONString(mapKeys(after))), toJSONString(mapValues(after)),
+    sample
 FROM (
     SELECT
         captured_at, sample, session, thread, slices,
