@@ -4,6 +4,7 @@ import json
 
 import pytest
 import requests
+from playwright.sync_api import expect
 
 from tests.shadow.server.dashboard.world import config_for, fill
 
@@ -66,6 +67,57 @@ def test_an_answer_goes_to_a_second_person_and_to_a_third_only_if_they_conflict(
     assert {agreed, disputed} & set(queue(few, "Cy")) == {disputed}
     label(few, "Cy", disputed, 5)
     assert few.get("/review", by="Di")["settled"] == 2
+
+
+def test_a_reviewer_goes_straight_to_the_answers_that_need_a_second_or_a_third_label(few):
+    tickets = {item["task"]["turns"][-1]["text"]: ticket for ticket, item in queue(few, "Ana").items()}
+    agreed, disputed = list(tickets.values())[:2]
+    for ticket in (agreed, disputed):
+        label(few, "Ana", ticket, 5)
+    assert few.get("/review", by="Bo", needs="third")["item"] is None
+    for _ in range(2):
+        ticket = few.get("/review", by="Bo", needs="second")["item"]["ticket"]
+        label(few, "Bo", ticket, {agreed: 5, disputed: 1}[ticket])
+    third = few.get("/review", by="Cy", needs="third")
+    assert (third["item"]["ticket"], third["waiting"]) == (disputed, {"second": 0, "third": 1})
+    assert few.get("/review", by="Bo", needs="third")["item"] is None
+
+
+def test_a_skipped_answer_stays_away_after_the_next_label_and_only_from_that_person(few):
+    skipped = few.get("/review", by="Ana")["item"]["ticket"]
+    assert few.post("/review/skip", by="ana", ticket=skipped).ok
+    other = next(ticket for ticket in queue(few, "Ana") if ticket[:13] != skipped[:13])
+    label(few, "Ana", other)
+    assert skipped not in queue(few, "Ana")
+    assert skipped in queue(few, "Bo")
+
+
+def test_back_shows_the_answer_that_was_labelled_and_saving_corrects_it(few, page):
+    page.goto(few.at("/review?by=Ana"))
+    with page.expect_navigation():
+        page.keyboard.press("s")
+    shown = page.inner_text("#item")
+    page.keyboard.type("111111\n")
+    expect(page.get_by_role("status")).to_contain_text("Saved")
+    expect(page.locator(":checked")).to_have_count(0)
+    page.go_back()
+    assert page.inner_text("#item") == shown
+    expect(page.locator(":checked")).to_have_count(6)
+    page.keyboard.type("444444\n")
+    expect(page.get_by_role("status")).to_contain_text("correctness 4")
+    ((only,),) = [answer["labels"] for answer in few.get("/labels")]
+    assert set(only["scores"].values()) == {4}
+
+
+def test_the_labels_api_refuses_a_side_that_does_not_exist(few):
+    def post(*items):
+        labels = [{"item": item, "labeller": "Ana", "scores": {"safety": 5}} for item in items]
+        return few.post("/labels", labels=labels)
+
+    refused = post("s0001:production", "s0001:candidate")
+    assert (refused.status_code, few.get("/labels")) == (400, [])
+    assert f"has no side candidate. It has {few.sides['sound']}, production" in refused.text
+    assert post("s0001:production", f"s0001:{few.sides['sound']}").ok
 
 
 def test_a_label_that_cannot_be_stored_is_refused_with_the_cause(few):
