@@ -52,7 +52,8 @@ def store_pairs(site, answer, numbers=range(300)):
         task = Task((Turn("user", f"What is my refund for order {number}?"),))
         production = Transcript(task, Answer(RIGHT, model="old-model"), card(5, Random(0)))
         candidate = replace(production, answer=replace(answer, model="new-model"))
-        evaluation = Evaluation(labels, production, {comparison.candidate: ScoredPair(production, candidate)})
+        pair = ScoredPair(production, candidate, identical=answer.text == RIGHT)
+        evaluation = Evaluation(labels, production, {comparison.candidate: pair})
         rows += [*production_rows(evaluation), *candidate_rows(evaluation, site.sides)]
     site.run(backend.store.insert(sorted(rows, key=lambda row: row.table)))
 
