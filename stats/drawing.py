@@ -33,10 +33,10 @@ def draw_groups(
     is left out if it has a pair whose id is `used`, or began before `oldest`. With a cycle, the units are
     those of whole cycles, so that every label stands for the whole day.
     """
-    assert pairs.ids is not None
     test = SequentialTest.of(pairs, settings, Circumstances(watermark=watermark))
     if not test.looks.any():
         return np.empty((0, GROUP_SIZE), dtype=np.intp)
+    assert pairs.ids is not None
     units = _finished(test.units, pairs, settings)
     ids = pairs.ids[units.rows]
     sizes = np.bincount(units.owners, minlength=len(units))
