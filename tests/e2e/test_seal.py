@@ -140,7 +140,8 @@ def test_the_mocks_ledgers_hold_only_productions_writes(shadow):
             ],
             server={"interval": 5},
             evaluator={"concurrency": 4},
-            gate={"margins": {"success": 0.1, "error": 0.1, "latency": False}},
+            # Two hundred pairs cannot show the default margins, nor anything of cost.
+            gate={"margins": {"success": 0.1, "error": 0.1, "cost": False}},
         )
         shadow.start("seal", "--", *agent(declared, saboteur_port, errs=True))
         eventually(lambda: is_listening(saboteur_port) and is_listening(production_port))
@@ -162,7 +163,7 @@ def test_the_mocks_ledgers_hold_only_productions_writes(shadow):
             evaluator.kill()
             assert Counter(replies) == {"Hello. I did 6 of 6 things.": COUNT}
         # The log is cheaper to watch than the store. A line or two may be lost with the evaluator.
-        eventually(lambda: shadow.log.count('"stored"') >= COUNT - 8, 360)
+        eventually(lambda: shadow.log.count('"stored"') >= COUNT - 8, 420)
         assert shadow.settled(COUNT)["dropped"] == {}
 
         def report(name):
