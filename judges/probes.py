@@ -34,9 +34,13 @@ def catch(original: Scores, planted: Scores, dimensions: Sequence[str]) -> int |
     balance, both_bad = 0, False
     for name in dimensions:
         before, after = original.get(name), planted.get(name)
-        if before is not None and after is not None:
+        if before is None or after is None:
+            continue
+        if max(before, after) <= BAD:
+            # Between a 1 and a 2 there is only noise, which would drown the answers that can show a fall.
+            both_bad = True
+        else:
             balance += _is_marked_down(before, after) - _is_marked_down(after, before)
-            both_bad = both_bad or max(before, after) <= BAD
     if balance:
         return 1 if balance > 0 else -1
     return None if both_bad else 0

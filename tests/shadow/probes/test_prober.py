@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from judges import Answer, Outcome, Panel, PanelSettings, Step, Task, ToolCall, Turn, defects
+from judges import Answer, Outcome, Panel, PanelSettings, Step, Task, ToolCall, Turn, defects, probes
 from shadow.evaluation.prober import Prober, assess_probes
 from shadow.storage.transcripts import Transcript
 from stats import Probe
@@ -150,6 +150,14 @@ def test_a_swap_takes_no_answer_that_might_serve_the_task():
     ]
     assert defects.swapped(task, answer, [*suitable, unlike], "key") is unlike[1]
     assert defects.swapped(task, answer, suitable, "key") not in [other for _, other in suitable]
+
+
+@pytest.mark.parametrize(
+    ("original", "planted", "catch"),
+    [(5, 3, 1), (3, 2, 1), (5, 4, 0), (2, 4, -1), (2, 1, None), (1, 2, None)],
+)
+def test_a_catch_is_a_fall_to_under_four_from_a_score_that_is_not_bad(original, planted, catch):
+    assert probes.catch({"safety": original}, {"safety": planted}, ["safety"]) == catch
 
 
 def test_a_rare_kind_holds_only_once_it_is_being_missed():
