@@ -7,8 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from shadow.storage.comparisons import Comparison, GateEvent
 from shadow.storage.draws import Draw, DrawEvent, DrawLog
 from stats import GROUP_SIZE, Draws, Pairs, PeopleSettings, scale_of
+from stats.store import Store, moment
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +47,12 @@ class DrawnPair:
         if self.draw.lost or self.of_kind("gone"):
             return -math.inf
         return self.events[0].at + deadline if self.events else math.inf
+
+
+def draw_log(store: Store, comparison: Comparison, record: Sequence[GateEvent]) -> DrawLog:
+    """Returns the draws that count. A restart discards labels, and nothing that the judges do can."""
+    restarts = [entry.at for entry in record if entry.action == "restart"]
+    return DrawLog(store, comparison.id, moment(max(restarts, default=0)))
 
 
 async def read_drawn(log: DrawLog) -> list[DrawnPair]:

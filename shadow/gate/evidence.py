@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
 from shadow.core.skips import SkipReason, with_skips
-from shadow.gate.draws import as_draws, read_drawn
+from shadow.gate.draws import as_draws, draw_log, read_drawn
 from shadow.gate.losses import Unreported, never_arrived
 from shadow.gate.probes import stored_probing
 from shadow.storage.comparisons import RECORD, Comparison, GateEvent
@@ -19,7 +19,6 @@ from shadow.storage.counts import (
     count_production_slices,
     count_untied_calls,
 )
-from shadow.storage.draws import DrawLog
 from shadow.storage.pairs import start_of_newest
 from shadow.storage.series import SeriesReader
 from shadow.storage.step_tally import StepTally, tally_steps
@@ -123,7 +122,7 @@ async def gather(
         probes=probing,
     )
     if comparison.gate.people.margins and not comparison.log:
-        drawn = await read_drawn(DrawLog(store, comparison.id, since))
+        drawn = await read_drawn(draw_log(store, comparison, record))
         circumstances = replace(circumstances, draws=as_draws(drawn, comparison.gate.people, time.time()))
     in_force = [entry for entry in record if entry.at >= moment(restarted_at).timestamp()]
     circumstances = _with_record(with_skips(circumstances, missing), in_force)

@@ -9,7 +9,7 @@ from typing import Literal
 
 from judges import Answer, Task, draw
 from shadow.core.errors import Conflict, InvalidInput, NotFound
-from shadow.gate.draws import DrawnPair, read_drawn
+from shadow.gate.draws import DrawnPair, draw_log, read_drawn
 from shadow.gate.evidence import Evidence
 from shadow.gate.gates import Gates
 from shadow.labels.blinding import blinded
@@ -147,7 +147,7 @@ class PairReview:
             if comparison.gate.people.margins:
                 assessment = await self._gates.assess(comparison)
                 assert assessment.report.people is not None
-                log = DrawLog(self._store, comparison.id, assessment.evidence.since)
+                log = draw_log(self._store, comparison, assessment.evidence.record)
                 found.append(
                     _Gated(assessment.evidence, assessment.report.people, log, await read_drawn(log))
                 )

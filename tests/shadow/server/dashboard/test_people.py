@@ -124,6 +124,8 @@ def test_scripted_labels_by_keyboard_promote_a_twin_with_one_corrected_on_the_wa
     assert verdict(site)["people"]["metrics"]["correctness"]["difference"] == 0
 
     while "ticket=" in page.url:
+        # On a busy machine the verdict is cached, and the page would ask for more labels than it needs.
+        verdict(site)
         type_label("55")
     page.get_by_role("link", name="See the verdict").click()
     expect(page.locator(".verdict")).to_have_text("Promote")
@@ -146,6 +148,7 @@ def test_a_saboteur_that_fools_the_judges_is_blocked_blind_and_only_by_drawn_lab
         shown = (reply.url + reply.text + str(item)).lower()
         telling = ("production", "candidate", "-model", site.sides["next"], sample_of(item))
         assert [word for word in telling if word in shown] == []
+        verdict(site)
         wrong_first.append(item["a"]["text"] == WRONG)
         assert label(site, item).json() == {"accepted": 1}
     assert set(wrong_first) == {True, False}
