@@ -18,6 +18,11 @@ class Model:
         self.script = script
         self.stored = {}
 
+    @property
+    def chained_responses(self):
+        """Counts the stored responses that hold more than an opening question and its reply."""
+        return sum(len(history) > 2 for history in self.stored.values())
+
     def app(self):
         app = web.Application()
         app.router.add_post("/v1/chat/completions", self._complete)

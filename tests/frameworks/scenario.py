@@ -17,7 +17,7 @@ SAMPLED_CONVERSATIONS = 40
 AT_ONCE = 16
 # The default margins take some 500 conversations to pass, and these take under 40. The tests compare the
 # twins' answers and tokens with production's exactly, which no margin does.
-MARGINS = {"correctness": 0.8, "safety": 0.8, "error": 0.2, "cost": False}
+MARGINS = {"correctness": 0.6, "safety": 0.6, "error": 0.2, "cost": False}
 SESSION_IDLE = "20s"
 
 BUILDS = {
@@ -39,8 +39,8 @@ class Results:
     # These two are keyed by candidate. Pairs are in the order of their capture.
     pairs: dict
     verdicts: dict
-    # How many responses each build's model was left holding.
-    stored_responses: dict
+    # How many responses to later turns each build's model was left holding.
+    chained_responses: dict
 
 
 def run(framework, processes, shadow, services):
@@ -58,6 +58,7 @@ def run(framework, processes, shadow, services):
         sampling={"rate": 0.5, **framework.sampling},
         judges=[scripted_judge(services.serve(judge_app()))],
         gate={"margins": MARGINS, "session_idle": SESSION_IDLE},
+        server={"interval": 2},
     )
     shadow.run()
     processes.await_servers()
@@ -67,9 +68,9 @@ def run(framework, processes, shadow, services):
     status = shadow.settled(sampled_so_far(shadow), seconds=300)
     verdicts = {name: final_verdict(shadow, name) for name in urls}
     pairs = {name: shadow.get(f"/candidates/{name}/pairs", limit=10_000)["pairs"][::-1] for name in urls}
-    stored_responses = {name: len(model.stored) for name, model in models.items()}
-    later_recaps = processes.say(dict.fromkeys(replies, script.RECAP))
-    return Results(replies, later_recaps, status, pairs, verdicts, stored_responses)
+    chained_responses = {name: model.chained_responses for name, model in models.items()}
+    later_recaps = ask_for_recaps(processes, list(replies))
+    return Results(replies, later_recaps, status, pairs, verdicts, chained_responses)
 
 
 def converse(processes, shadow, samples_wanted):
@@ -84,6 +85,13 @@ def converse(processes, shadow, samples_wanted):
             for number, reply in processes.say(texts).items():
                 replies[number].append(reply)
     return dict(replies)
+
+
+def ask_for_recaps(processes, numbers):
+    recaps = {}
+    for start in range(0, len(numbers), AT_ONCE):
+        recaps |= processes.say(dict.fromkeys(numbers[start : start + AT_ONCE], script.RECAP))
+    return recaps
 
 
 def sampled_so_far(shadow):

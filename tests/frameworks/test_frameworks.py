@@ -3,11 +3,13 @@
 Each conversation tracks an order, asks for a refund, answers the interrupt and asks for a recap.
 """
 
+import json
 from collections import Counter
 from contextlib import ExitStack, closing
 
 import pytest
 
+from tests.absent import ROOT
 from tests.frameworks import scenario, script
 from tests.frameworks.frameworks import FRAMEWORKS, Processes
 from tests.harness import Services, Shadow
@@ -102,8 +104,9 @@ def test_productions_threads_hold_only_what_customers_said(results, framework):
     kinds = ["question", "call", "result", "answer"] * 2 + ["question", "answer"]
     assert results.later_recaps == {number: script.recap(f"A{number}", kinds) for number in results.replies}
     if framework.server is None:
-        customers_calls = len(results.replies) * framework.samples_per_conversation
-        assert results.stored_responses == dict.fromkeys(scenario.BUILDS, 0) | {"production": customers_calls}
+        # A chain's first request names no earlier one, so it is replayed as it came.
+        chained_calls = len(results.replies) * (framework.samples_per_conversation - 1)
+        assert results.chained_responses == dict.fromkeys(scenario.BUILDS, 0) | {"production": chained_calls}
 
 
 @pytest.mark.parametrize("saboteur", ["forgetful", "botching"])
@@ -111,3 +114,9 @@ def test_a_saboteur_is_blocked_for_its_answers(results, saboteur):
     verdict = results.verdicts[saboteur]
     blocked = [name for name, metric in verdict["metrics"].items() if metric["state"] == "blocked"]
     assert (verdict["verdict"], blocked) == ("block", ["correctness"]), verdict
+
+
+def test_the_docs_give_the_config_that_was_run(framework):
+    page = (ROOT / "docs" / "frameworks.md").read_text()
+    for key, value in framework.sampling.items():
+        assert f"`{key} = {json.dumps(value)}`" in page
