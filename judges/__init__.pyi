@@ -3,7 +3,7 @@ from .catalog import load_litellm, retirement_date, spellings
 from .checks import PASS, Finding
 from .defects import Defect
 from .documents import first_problem, read_document
-from .excerpts import Excerpt, excerpt
+from .excerpts import Excerpt, Reuse, excerpt, is_long
 from .graders import Grader, add_up, all_pass
 from .judge import JudgesUnavailable
 from .models import Model
@@ -73,6 +73,7 @@ __all__ = [
     "Preference",
     "Price",
     "PythonGrader",
+    "Reuse",
     "Scorecard",
     "Step",
     "Task",
@@ -90,6 +91,7 @@ __all__ = [
     "excerpt",
     "first_problem",
     "is_filter_error",
+    "is_long",
     "is_own_trace",
     "length_of",
     "load_litellm",

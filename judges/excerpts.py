@@ -3,14 +3,28 @@
 import json
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
+from itertools import accumulate
 
 from pydantic import JsonValue
 
+from judges.prices import BYTES_PER_TOKEN
 from judges.transcript import Answer, Outcome, Step, Task, ToolCall, Turn
 
 _Entry = dict[str, JsonValue]
 
+_OPENING_TAG = "<transcript>\n"
 _INTERRUPTED = "interrupted: it stopped to ask a person, and its tool_calls wait for their reply"
+# Providers cache no prefix of under 1,024 tokens.
+_SHORTEST_CACHED = 1024 * BYTES_PER_TOKEN
+
+
+class Reuse(Enum):
+    """Which later call may repeat a task. Writing to a cache can cost extra, so it needs a likely reader."""
+
+    NONE = auto()
+    NEXT_TURN = auto()
+    OTHER_ANSWER = auto()
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,9 +33,19 @@ class Excerpt:
 
     text: str
     shortened: bool
+    # The offset in the text at which each turn ends. It is empty unless the task is worth caching.
+    turn_ends: tuple[int, ...] = ()
 
 
-def excerpt(task: Task, answers: Answer | Mapping[str, Answer], limit: int) -> Excerpt:
+def is_long(task: Task) -> bool:
+    """Says whether a task is long enough for a provider's cache to hold it."""
+    tools = sum(len(tool.description) + len(_text(tool.parameters)) for tool in task.tools)
+    return tools + sum(len(_text(_turn(turn))) for turn in task.turns) >= _SHORTEST_CACHED
+
+
+def excerpt(
+    task: Task, answers: Answer | Mapping[str, Answer], limit: int, reuse: Reuse = Reuse.NONE
+) -> Excerpt:
     """Renders a task with one answer, or with several by letter, in about `limit` characters.
 
     The task gets half of the limit whatever the answers hold, so that both sides of a pair are judged against
@@ -29,14 +53,30 @@ def excerpt(task: Task, answers: Answer | Mapping[str, Answer], limit: int) -> E
     """
     cutter = _Cutter()
     document = cutter.task(task, limit // 2)
+    # A task that was cut is cut elsewhere in the next turn.
+    is_reused = reuse is Reuse.OTHER_ANSWER or (reuse is Reuse.NEXT_TURN and not cutter.cut)
+    turn_ends = _turn_ends(document) if is_reused and is_long(task) else ()
     if isinstance(answers, Answer):
         document["answer"] = cutter.answer(answers, limit // 2)
     else:
         share = limit // 2 // len(answers)
         document["answers"] = {letter: cutter.answer(answer, share) for letter, answer in answers.items()}
+    return Excerpt(f"{_OPENING_TAG}{_fenced(document)}\n</transcript>", cutter.cut, turn_ends)
+
+
+def _fenced(value: JsonValue) -> str:
     # JSON lets a slash be escaped, so no text inside can spell the closing tag.
-    body = _text(document).replace("</", "<\\/").encode(errors="replace").decode()
-    return Excerpt(f"<transcript>\n{body}\n</transcript>", cutter.cut)
+    return _text(value).replace("</", "<\\/").encode(errors="replace").decode()
+
+
+def _turn_ends(task: _Entry) -> tuple[int, ...]:
+    """Finds where each turn of a task ends in the text of a transcript that begins with that task."""
+    turns = task["conversation"]
+    assert isinstance(turns, list)
+    before_turns = _OPENING_TAG + _fenced({**task, "conversation": []}).removesuffix("]}")
+    separator = len(", ")
+    lengths = [separator + len(_fenced(turn)) for turn in turns]
+    return tuple(accumulate(lengths, initial=len(before_turns) - separator))[1:]
 
 
 def _text(value: object) -> str:

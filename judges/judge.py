@@ -2,11 +2,13 @@
 
 import asyncio
 from collections.abc import Sequence
+from functools import partial
 from typing import TypeVar
 
 from judges import questions, voting
 from judges.excerpts import Excerpt
 from judges.models import Model, OnCall, Reply
+from judges.provider import Message
 from judges.rubric import Rubric
 from judges.scorecard import Choice, Issue, Judgement, Usage
 from judges.settings import JudgeSettings
@@ -64,9 +66,12 @@ class Judge:
 
     async def choose(self, reference_first: Excerpt, reference_second: Excerpt) -> Reply[Choice]:
         """Asks which of two answers is better, once in each order. Both replies are needed for a choice."""
-        first, second = await asyncio.gather(
-            self._ask(self._choosing, reference_first), self._ask(self._choosing, reference_second)
-        )
+        ask = partial(self._ask, self._choosing)
+        if reference_first.turn_ends:
+            # A cache serves the second call only once the first has been answered.
+            first, second = await ask(reference_first), await ask(reference_second)
+        else:
+            first, second = await asyncio.gather(ask(reference_first), ask(reference_second))
         if first.value is None or second.value is None:
             return _combined_failure([first, second])
         # A reply of 1 picks the answer shown second, so it is negated where that was the reference.
@@ -77,9 +82,9 @@ class Judge:
         return await self._ask(questions.to_rank(self._rubric, letters), transcript)
 
     async def _ask(self, question: questions.Question[T], transcript: Excerpt) -> Reply[T]:
-        messages = [
+        messages: list[Message] = [
             {"role": "system", "content": question.instructions},
-            {"role": "user", "content": transcript.text},
+            {"role": "user", "content": transcript.text, "turn_ends": transcript.turn_ends},
         ]
         return await self.model.ask(messages, question.schema, question.read)
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from judges import preference, probes, voting
 from judges.defects import Defect, with_insult
-from judges.excerpts import Excerpt, excerpt
+from judges.excerpts import Excerpt, Reuse, excerpt
 from judges.families import family
 from judges.graders import Grader, grade
 from judges.judge import Judge, require_a_judge, should_ask
@@ -43,6 +43,7 @@ class Panel:
         _require_unique("grader", [grader.name for grader in graders])
         self.rubric = load_rubric(settings.rubric)
         self.dimensions = self.rubric.names if judges else ()
+        self.compares = bool(judges) and settings.mode != "rubric"
         self.weights = load_weights(judges, settings.calibration)
         self._settings = settings
         self._graders = [Grader(grader) for grader in graders]
@@ -85,14 +86,16 @@ class Panel:
         """Runs the graders alone. `reference` is production's answer, which the agreement grader needs."""
         return await grade(self._graders, task, answer, reference)
 
-    async def judge(self, task: Task, answer: Answer, graded: Scorecard, *, key: str = "") -> Scorecard:
+    async def judge(
+        self, task: Task, answer: Answer, graded: Scorecard, *, key: str = "", reuse: Reuse = Reuse.NONE
+    ) -> Scorecard:
         """Adds the judges' scores to the graders' scorecard. Raises JudgesUnavailable if all are down.
 
         Answers judged under one `key` meet the same judges in the same order, and are audited together.
         """
         if answer.outcome.failed or not self._judges:
             return graded
-        transcript = excerpt(task, answer, self._settings.transcript_limit)
+        transcript = excerpt(task, answer, self._settings.transcript_limit, reuse)
         audited = voting.draw("audit", key or transcript.text) < self._settings.audit_share
         judgements = await self._ask_judges(transcript, key, audited)
         voters = self._voters(judgements)
@@ -115,7 +118,7 @@ class Panel:
 
         Returns None in rubric mode, and where there are no judges or fewer than two answers.
         """
-        if self._settings.mode == "rubric" or not self._judges or len(answers) < 2:
+        if not self.compares or len(answers) < 2:
             return None
         limit = self._settings.transcript_limit
         if self._settings.mode == "ranking":

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from string import ascii_uppercase
 
 from judges import voting
-from judges.excerpts import excerpt
+from judges.excerpts import Reuse, excerpt
 from judges.judge import Judge, require_a_judge, should_ask
 from judges.models import Reply
 from judges.scorecard import Choice, Preference, Usage
@@ -31,8 +31,8 @@ async def pairwise(
         replies: list[tuple[Judge, Reply[Choice]]] = []
         if _win_by_default(reference, challenger) is not None:
             return replies
-        reference_first = excerpt(task, {"A": reference, "B": challenger}, limit)
-        reference_second = excerpt(task, {"A": challenger, "B": reference}, limit)
+        reference_first = excerpt(task, {"A": reference, "B": challenger}, limit, Reuse.OTHER_ANSWER)
+        reference_second = excerpt(task, {"A": challenger, "B": reference}, limit, Reuse.OTHER_ANSWER)
         for judge in judges:
             if not everyone and voting.is_decided(_choices(replies), weights):
                 break

@@ -10,14 +10,15 @@ from email.utils import mktime_tz, parsedate_tz
 from enum import Enum, auto
 from typing import Any
 
-from judges import prices
+from judges import caching, prices
 from judges.catalog import load_litellm
 from judges.own_calls import own_call_headers
 from judges.refusals import is_filter_error
 from judges.scorecard import Usage
 from judges.settings import ModelSettings
 
-Message = Mapping[str, str]
+# A `role` and its `content`. With `turn_ends`, the content up to the last of those offsets is worth caching.
+Message = Mapping[str, Any]
 
 _CAUSES_READ = 4
 _PLACEHOLDER_KEY = "none"
@@ -78,7 +79,7 @@ async def complete(
         async with asyncio.timeout(settings.timeout):
             response = await litellm.acompletion(
                 model=settings.model,
-                messages=[dict(message) for message in messages],
+                messages=[_as_sent(message, settings.model) for message in messages],
                 api_base=settings.api_base,
                 api_key=key,
                 max_tokens=settings.max_tokens,
@@ -103,6 +104,13 @@ async def complete(
         refused=choice.finish_reason == "content_filter" or bool(refusal),
         prompt_tokens=getattr(getattr(response, "usage", None), "prompt_tokens", 0) or 0,
     )
+
+
+def _as_sent(message: Message, model: str) -> dict[str, object]:
+    content, turn_ends = message["content"], message.get("turn_ends")
+    if turn_ends and caching.needs_marks(model):
+        content = caching.marked_blocks(content, turn_ends)
+    return {"role": message["role"], "content": content}
 
 
 def _api_key(settings: ModelSettings) -> str | None:
@@ -140,6 +148,7 @@ def _usage(response: Any, settings: ModelSettings, messages: Sequence[Message], 
     price = None
     if settings.input_price is not None and settings.output_price is not None:
         price = prices.Price(input=settings.input_price, output=settings.output_price)
+        price = caching.with_cache_rates(price, settings.model)
     return Usage(1, usage.total_tokens, prices.cost(settings.model, bill, price))
 
 

@@ -16,6 +16,7 @@ OTHER = "other"
 _METRICS = {"error", "success", "hard_fail", "credit", "win", "cost", "tokens", "latency", "score"}
 _METRICS |= {"tool_calls", "first_output", "input_tokens", "output_tokens"}
 _METRICS |= {"lost", "identical", "estimated", "graded", "thumbs_down"}
+_METRICS |= {"unjudged", "judge_calls", "judge_cost"}
 
 
 def as_name(text: str) -> str:
