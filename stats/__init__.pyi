@@ -6,6 +6,7 @@ from .drawing import GROUP_SIZE, draw_groups
 from .drift import Alarm, Watch, advance, expected_delay, pin
 from .gate import approvable, decide, history
 from .observations import MARKERS, Draws, Floats, Pairs
+from .pace import Pace, drawn_pace, pace_for
 from .paired import PairedResult, paired_test
 from .pass_at_k import PassRates, pass_rates
 from .planner import Plan
@@ -24,6 +25,7 @@ from .verdict import (
     People,
     Point,
     Probing,
+    Spent,
     State,
     Verdict,
 )
@@ -47,6 +49,7 @@ __all__ = [
     "Hold",
     "Linker",
     "Metric",
+    "Pace",
     "PairedResult",
     "Pairs",
     "PassRates",
@@ -56,6 +59,7 @@ __all__ = [
     "Point",
     "Probe",
     "Probing",
+    "Spent",
     "State",
     "Thread",
     "Verdict",
@@ -67,11 +71,13 @@ __all__ = [
     "counted",
     "decide",
     "draw_groups",
+    "drawn_pace",
     "duration",
     "expected_delay",
     "history",
     "is_quality",
     "moment",
+    "pace_for",
     "paired_test",
     "pareto",
     "pass_rates",

@@ -140,6 +140,7 @@ def decide(
         probes=circumstances.probes,
         rests_on="people" if rests_on_people else "judges",
         people=by_people,
+        spent=circumstances.spent and circumstances.spent.with_probes(circumstances.probes),
     )
 
 
@@ -186,13 +187,13 @@ def _with_every_loss(pairs: Pairs, circumstances: Circumstances) -> Pairs:
 
 
 def _count_samples(pairs: Pairs, circumstances: Circumstances) -> tuple[int, int]:
-    """Counts the pairs that have both answers, and the samples taken for a pair, lost ones included."""
+    """Counts the pairs that have both answers, and the samples taken, lost and thinned ones included."""
     losses = _count_lost_pairs(pairs)
     stored = circumstances.stored
     if stored is None:
         stored = len(pairs) - losses
     losses = max(losses, sum(circumstances.candidate_losses.values()))
-    return stored, stored + losses + sum(circumstances.lost.values())
+    return stored, stored + losses + circumstances.thinned + sum(circumstances.lost.values())
 
 
 def _blocks(

@@ -181,7 +181,7 @@ class _Reader:
         """Flags the pairs that count toward a metric, whether or not their values are known."""
         kind = scale_of(name).kind
         if kind == "score":
-            return np.ones(len(self._rows), dtype=bool)
+            return ~flagged(self._pairs.candidate, "unjudged", self._rows)
         if kind == "amount":
             return np.asarray(~np.isnan(production))
         counted = ~np.isnan(production) | ~np.isnan(candidate) | self._lost

@@ -11,7 +11,7 @@ Flags = NDArray[np.bool_]
 Labels = NDArray[np.object_]
 
 # Flags that are stored among a side's metrics, but describe the pair. They are never tested or shown.
-MARKERS = frozenset({"lost", "identical", "estimated", "graded"})
+MARKERS = frozenset({"lost", "identical", "estimated", "graded", "unjudged"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,10 +22,11 @@ class Pairs:
     (0 or 1); `credit` and the candidate's `win` (0 to 1); `cost`, `tokens` and `latency` (0 or more).
     With no candidate, `candidate` is empty.
 
-    Four more flags are not metrics. The candidate's `lost` is 1 where it was asked and no answer could be
+    More flags are not metrics. The candidate's `lost` is 1 where it was asked and no answer could be
     had, and its `identical` is 1 where it gave exactly production's answer. Either side's `estimated` is 1
     where its tokens, and so its cost, were counted from the text. Its `graded` is 1 where every grader ran
     without failing, so that a missing grade means that the grader does not apply to the answer.
+    The candidate's `unjudged` is 1 where a random draw left the pair out of the judges' scores.
     """
 
     captured_at: Floats

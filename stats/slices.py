@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stats.measures import Measure
+from stats.measures import Measure, flagged
 from stats.observations import Flags, Floats
 from stats.scales import is_quality
 from stats.sequential import SLICES_SHARE, SequentialTest
@@ -113,7 +113,11 @@ class SliceTest:
         beyond_margin = running_total(contrast.losses - self.margin * contrast.bases) > 1e-9
         suspect = beyond_margin & (counted >= MINOR_UNITS) & (share >= MINOR_SHARE)
         # A grader that seldom applies in the slice is not waited for.
-        common_in_production = (self.group.production_share >= MAJOR_SHARE) & (2 * counted >= units_so_far)
+        eligible = units_so_far
+        if view.scale.kind == "score":
+            is_judged = ~flagged(self.overall.pairs.candidate, "unjudged", view.units.rows)
+            eligible = running_total(view.units.sizes(is_judged) > 0).astype(np.intp)
+        common_in_production = (self.group.production_share >= MAJOR_SHARE) & (2 * counted >= eligible)
         return np.asarray((share >= MAJOR_SHARE) | suspect | common_in_production)
 
     def _units_so_far(self) -> Indices:

@@ -1,8 +1,9 @@
 """Defines the gate's inputs other than the pairs, and the verdict that it returns. Times are Unix seconds."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from enum import StrEnum
+from operator import add
 from typing import TYPE_CHECKING, Literal
 
 from stats.scales import Direction, Kind
@@ -52,6 +53,25 @@ class Hold:
 
     code: str
     message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Spent:
+    """What a verdict's evidence has cost. The dollars leave out the calls that have no price."""
+
+    judge_calls: int = 0
+    judge_dollars: float = 0.0
+    candidate_calls: int = 0
+    candidate_dollars: float = 0.0
+    unpriced_calls: int = 0
+
+    def __add__(self, other: "Spent") -> "Spent":
+        return Spent(*map(add, astuple(self), astuple(other)))
+
+    def with_probes(self, probes: "Probing | None") -> "Spent":
+        if probes is None:
+            return self
+        return self + Spent(probes.calls, probes.dollars, unpriced_calls=0 if probes.dollars else probes.calls)
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,6 +132,8 @@ class Circumstances:
     uncompared: Mapping[str, int] = field(default_factory=dict)
     # Those of `skips` that are later turns of conversations whose beginning is not known.
     unfollowed: Mapping[str, int] = field(default_factory=dict)
+    # Those of `skips` that were left out at random because a verdict was in.
+    thinned: int = 0
     # Samples that Shadow lost, whatever the candidate would have done.
     lost: Mapping[str, int] = field(default_factory=dict)
     # Samples that the candidate has not answered. They keep their place among the pairs, marked `lost`.
@@ -148,6 +170,7 @@ class Circumstances:
     unordered: bool = False
     # People's labels, or None where no pairs can be drawn for them.
     draws: "Draws | None" = None
+    spent: Spent | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -276,6 +299,8 @@ class Verdict:
     # Whose scores the error rate is about. A block that people's labels do not show rests on the judges.
     rests_on: Literal["judges", "people"] = "judges"
     people: People | None = None
+    # The judges' calls include the probes.
+    spent: Spent | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -19,7 +19,7 @@ DESCRIPTIVE = frozenset(
     {"score", "input_tokens", "output_tokens", "first_output", "tool_calls", "characters"}
     | {"steps_live", "steps_reused", "steps_rerun", "steps_diverged", "steps_stand_ins", "request_rebuilt"}
     | {"steps_refused"}
-    | {"steps_reported"}
+    | {"steps_reported", "judge_calls", "judge_cost"}
 )
 
 # The name of the metric that records negative feedback from users.

@@ -12,6 +12,7 @@ class SkipReason(StrEnum):
     """The reasons that arise after the queue. The proxy's own are `Drop`. Both are stored by their values."""
 
     BUDGET = auto()
+    THINNED = auto()
     CALLER_REJECTED = auto()
     PRODUCTION_UNAVAILABLE = auto()
     AGENT_RUN = auto()
@@ -91,7 +92,7 @@ _TRANSIENT = frozenset(
 _FREE: frozenset[str] = frozenset(
     {Drop.CEILING, Drop.CLIENT_LEFT, Drop.REQUEST_INCOMPLETE}
     | {SkipReason.BUDGET, SkipReason.CALLER_REJECTED, SkipReason.PRODUCTION_UNAVAILABLE, SkipReason.AGENT_RUN}
-    | {SkipReason.CACHE_HIT, SkipReason.OTHER_CALL, SkipReason.REPEAT}
+    | {SkipReason.CACHE_HIT, SkipReason.OTHER_CALL, SkipReason.REPEAT, SkipReason.THINNED}
     # The gate sees to it that other conversations' later turns stand in for these.
     | {SkipReason.CONVERSATION_BEGAN_EARLIER}
 )
@@ -139,5 +140,6 @@ def with_skips(circumstances: Circumstances, counts: Mapping[str, int]) -> Circu
         unfollowed={reason: count for reason, count in counts.items() if count and reason == began_earlier},
         lost=caused_by(Cause.SHADOW),
         candidate_losses=caused_by(Cause.CANDIDATE),
+        thinned=counts.get(SkipReason.THINNED, 0),
         refused=counts.get(SkipReason.CANDIDATE_UNDECLARED_HOST, 0),
     )

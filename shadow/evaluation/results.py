@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from judges import Usage
 from shadow.candidates.case import Labels
 from shadow.core.metrics import measure
 from shadow.core.skips import Cause, Skip, SkipReason, cause_of
@@ -25,6 +26,8 @@ class ScoredPair:
     rebuilt: bool = False
     # What production's own model and prompt answered to that request.
     control: Transcript | None = None
+    # What the judges took to compare the sample's answers with each other.
+    comparing: Usage = field(default_factory=Usage)
 
     def row(self, comparison: str, labels: Labels) -> PairRow:
         """The pair's numbers, as the store keeps them and the gate reads them."""
@@ -50,6 +53,11 @@ class ScoredPair:
         if self.control:
             candidate_metrics |= _control_metrics(self.control, candidate)
             hard_fails = tuple(name for name in hard_fails if name not in self.control.scorecard.hard_fails)
+        judging = self._judging()
+        if judging.calls:
+            candidate_metrics["judge_calls"] = float(judging.calls)
+            if judging.cost is not None:
+                candidate_metrics["judge_cost"] = judging.cost
         if self.win is not None:
             candidate_metrics["win"] = self.win
         return replace(
@@ -63,6 +71,12 @@ class ScoredPair:
             unscored=unscored or "",
         )
 
+    def _judging(self) -> Usage:
+        usage = self.comparing
+        for side in filter(None, (self.production, self.candidate, self.control)):
+            usage = sum((judgement.usage for judgement in side.scorecard.judgements), usage)
+        return usage
+
 
 @dataclass(frozen=True, slots=True)
 class Evaluation:
@@ -72,14 +86,29 @@ class Evaluation:
     production: Transcript | None = None
     pairs: Mapping[str, ScoredPair] = field(default_factory=dict)
     skips: Mapping[str, Skip] = field(default_factory=dict)
+    # The candidates whose answers were left unjudged, by a draw made before they were asked.
+    unjudged: frozenset[str] = frozenset()
 
     def pair_row(self, candidate: str, comparison: str = "") -> PairRow:
+        if candidate not in self.unjudged:
+            return self._pair_row(candidate, comparison)
+        # Production's scores go too, so that no page sets a judged answer against one that was only graded.
+        production = self.production and _without_scores(self.production)
+        pairs = {name: replace(pair, production=production) for name, pair in self.pairs.items()}
+        row = replace(self, production=production, pairs=pairs)._pair_row(candidate, comparison)
+        return replace(row, candidate_metrics={**row.candidate_metrics, "unjudged": 1.0})
+
+    def _pair_row(self, candidate: str, comparison: str) -> PairRow:
         if candidate in self.pairs:
             return self.pairs[candidate].row(comparison, self.labels)
         reason = self.skips[candidate].reason
         # The candidate's losses keep their place among the pairs, with production's numbers.
         production = self.production if cause_of(reason) is Cause.CANDIDATE else None
         return replace(_row_with_production(comparison, self.labels, production), skipped=reason)
+
+
+def _without_scores(side: Transcript) -> Transcript:
+    return replace(side, scorecard=replace(side.scorecard, scores={}, judgements=(), review=()))
 
 
 def _row_with_production(comparison: str, labels: Labels, production: Transcript | None) -> PairRow:

@@ -13,6 +13,7 @@ from shadow.core.skips import Cause, cause_of, with_skips
 from shadow.gate.refusals import with_refusals
 from shadow.gate.report import SCRIPTED_WARNING, Numbers
 from shadow.storage.refused_routes import Tried
+from shadow.storage.spend import spent_on
 from stats import Circumstances, GateSettings, Linker, Pairs, Probing, Verdict, decide
 from stats.store import PairRow
 
@@ -40,12 +41,14 @@ def batch_verdict(
 def circumstances_of(
     rows: Sequence[PairRow], dimensions: Sequence[str], zero_tolerance: Collection[str]
 ) -> Circumstances:
-    """Counts the rows' abstentions, and their trips of graders that tolerate none."""
+    """Counts the rows' abstentions, their trips of graders that tolerate none, and their cost."""
     trips: Counter[str] = Counter()
     for row in rows:
         trips.update(grader for grader in row.hard_fails if grader in zero_tolerance)
     abstentions = Counter(row.unscored for row in rows if row.unscored)
-    return Circumstances(dimensions=dimensions, abstentions=abstentions, zero_tolerance=trips)
+    return Circumstances(
+        dimensions=dimensions, abstentions=abstentions, zero_tolerance=trips, spent=spent_on(rows)
+    )
 
 
 def has_place(row: PairRow) -> bool:
@@ -58,7 +61,9 @@ def as_pairs(rows: Sequence[PairRow], settings: GateSettings, dimensions: Sequen
     kept = list(filter(has_place, rows))
     kept.sort(key=lambda row: row.captured_at)
     production = _columns([row.production_metrics for row in kept], np.nan, float)
-    candidate_metrics = [{"lost": 1.0} if row.skipped else row.candidate_metrics for row in kept]
+    candidate_metrics = [
+        {**row.candidate_metrics, "lost": 1.0} if row.skipped else row.candidate_metrics for row in kept
+    ]
     candidate = _columns(candidate_metrics, np.nan, float)
     tested = {name for name in (*production, *candidate) if is_tested(name, [*dimensions, *settings.gated])}
     pairs = Pairs(

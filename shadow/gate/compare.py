@@ -20,12 +20,13 @@ from shadow.formats.redaction.redactor import Redactor
 from shadow.gate.batch import batch_verdict, with_warnings
 from shadow.sources.eval_results.pairing import read_results
 from shadow.sources.pair_file import Recorded, as_rows, read_pairs
+from shadow.storage.spend import spent_on_judges
 from stats import DEFAULT_MARGINS, MARKERS, SCALES, GateSettings, Probing, Verdict, is_quality, scale_of
 from stats.store import PairRow
 
 _CANDIDATE = "candidate"
 # Scoring adds these metrics, and the rubric's dimensions, to a file's own numbers.
-_FROM_SCORING = ("success", "hard_fail", "credit", "win", "identical", "graded")
+_FROM_SCORING = ("success", "hard_fail", "credit", "win", "identical", "graded", "judge_calls", "judge_cost")
 
 
 def compare_file(
@@ -59,6 +60,8 @@ def compare_file(
     verdict = batch_verdict(
         rows, _with_some_quality(gate, rows), dimensions, config.zero_tolerance, probes=probes
     )
+    # The candidate's answers were in the file, and cost nothing here.
+    verdict = replace(verdict, spent=spent_on_judges(rows).with_probes(probes))
     scripted = has_text and config.has_scripted_judge
     return with_warnings(verdict, [*warnings, *more_warnings], scripted=scripted)
 

@@ -21,6 +21,7 @@ from shadow.storage.counts import (
 )
 from shadow.storage.pairs import start_of_newest
 from shadow.storage.series import SeriesReader
+from shadow.storage.spend import comparison_spend
 from shadow.storage.step_tally import StepTally, tally_steps
 from stats import Approval, Circumstances, Linker, Pairs, closed_units
 from stats.store import Store, moment
@@ -92,6 +93,8 @@ async def gather(
     )
     trips = await count_hard_fails(store, comparison.id, since) if comparison.zero_tolerance else Counter()
     stored = next((row for row in counts if not row.reason), None)
+    # A thinned sample shows that traffic still comes, and had the same chance as any other to give a pair.
+    arrivals = [row.last.timestamp() for row in counts if row.reason in ("", SkipReason.THINNED)]
     missing = Counter({row.reason: row.count for row in counts if row.reason})
     untied, until = 0, datetime.now(UTC)
     if counts:
@@ -109,7 +112,7 @@ async def gather(
     circumstances = Circumstances(
         watermark=horizon,
         now=None if finished else time.time(),
-        last_pair_at=stored.last.timestamp() if stored else None,
+        last_pair_at=max(arrivals) if stored else None,
         stored=stored.count if stored else 0,
         dimensions=comparison.dimensions,
         abstentions=dict(abstentions),
@@ -120,6 +123,7 @@ async def gather(
         },
         control=comparison.control,
         probes=probing,
+        spent=None if comparison.suite else await comparison_spend(store, comparison.id, since),
     )
     if comparison.gate.people.margins and not comparison.log:
         drawn = await read_drawn(draw_log(store, comparison, record))

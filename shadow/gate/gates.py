@@ -16,7 +16,8 @@ from shadow.gate.refusals import unsettled_routes, with_refusals
 from shadow.gate.report import REBUILT_WARNING, SCRIPTED_WARNING, Report
 from shadow.gate.versions import Versions
 from shadow.storage.comparisons import RECORD, Comparison, GateEvent, stored_comparisons
-from stats import Decision, Hold, Verdict, approvable, decide, reasons
+from shadow.storage.paces import PACES, PaceSet
+from stats import Decision, Hold, Pace, Verdict, approvable, decide, pace_for, reasons
 from stats.store import Store, moment
 
 # A verdict that was slow to work out is served from memory for ten times as long, and a minute at most.
@@ -205,8 +206,16 @@ class Gates:
                     GateEvent("block", time.time(), verdict.blocks[metric], metric),
                 )
             assessment = Assessment(evidence, _report(evidence, verdict), time.monotonic() - began)
+            if not finished:
+                await self._set_pace(comparison, pace_for(assessment.report))
             self._assessments[comparison.id] = assessment
             return assessment
+
+    async def _set_pace(self, comparison: Comparison, pace: Pace) -> None:
+        """Tells the evaluators, through the store, how much of the traffic a comparison still needs."""
+        last = await PACES.last(self._store, comparison.id) or PaceSet(Pace.JUDGED)
+        if last.pace is not pace:
+            await PACES.append(self._store, comparison.id, PaceSet(pace))
 
 
 def _report(evidence: Evidence, verdict: Verdict) -> Report:

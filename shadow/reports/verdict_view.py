@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from shadow.gate.report import SCRIPTED_WARNING
-from stats import Decision, Hold, Probing, State, Verdict, counted, scale_of
+from stats import Decision, Hold, Probing, Spent, State, Verdict, counted, scale_of
 
 _UNDECIDED = "undecided"
 _ON_MISSING_SCORES = ("one_sided", "unscored")
@@ -111,4 +111,21 @@ class VerdictView:
         yield from probe_notes(verdict.probes)
         if self.basis:
             yield self.basis
+        if verdict.spent and (verdict.spent.judge_calls or verdict.spent.candidate_calls):
+            yield _describe_spending(verdict.spent)
         yield f"A false promote and a false block each have a chance of at most {self.error_rate}."
+
+
+def _describe_spending(spent: Spent) -> str:
+    parts = []
+    for role, calls, dollars in (
+        ("judge", spent.judge_calls, spent.judge_dollars),
+        ("candidate", spent.candidate_calls, spent.candidate_dollars),
+    ):
+        if calls:
+            price = f" (${dollars:,.{2 if dollars >= 0.1 else 4}f})" if dollars else ""
+            parts.append(counted(calls, f"{role} call") + price)
+    unpriced = (
+        f" No price is known for {counted(spent.unpriced_calls, 'call')}." if spent.unpriced_calls else ""
+    )
+    return f"Spent: {' and '.join(parts)}.{unpriced}"

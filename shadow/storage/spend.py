@@ -1,12 +1,13 @@
 """What judges and candidates have consumed, and how much of the day's budget that is."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from shadow.config.limits import BudgetSettings
 from shadow.storage.queries import sql
-from stats.store import Store
+from stats import CONTROL_PREFIX, Spent
+from stats.store import PairRow, Store
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,3 +58,29 @@ async def spend_since(store: Store, since: datetime, *, except_boot: str = "") -
     `except_boot` is the boot id of an evaluator to leave out.
     """
     return await store.fetch(Spend, sql("spend_since"), since=since, except_boot=except_boot)
+
+
+async def comparison_spend(store: Store, comparison: str, since: datetime) -> Spent:
+    """Adds up what a comparison's stored pairs cost. `spent_on` does the same for rows in memory."""
+    (spent,) = await store.fetch(Spent, sql("comparison_spend"), comparison=comparison, since=since)
+    return spent
+
+
+def spent_on(rows: Sequence[PairRow]) -> Spent:
+    """Adds up what some pairs cost. A control's calls count as the candidate's."""
+    answered = [row.candidate_metrics for row in rows if not row.skipped]
+    calls, dollars, unpriced = 0, 0.0, 0
+    for metrics in answered:
+        calls += 1 + (f"{CONTROL_PREFIX}error" in metrics)
+        dollars += metrics.get("cost", 0) + metrics.get(f"{CONTROL_PREFIX}cost", 0)
+        unpriced += "cost" not in metrics and not metrics.get("error")
+    on_candidate = Spent(candidate_calls=calls, candidate_dollars=dollars, unpriced_calls=unpriced)
+    return spent_on_judges(rows) + on_candidate
+
+
+def spent_on_judges(rows: Sequence[PairRow]) -> Spent:
+    """Adds up what judging some pairs cost."""
+    judged = [row.candidate_metrics for row in rows if "judge_calls" in row.candidate_metrics]
+    calls = sum(int(metrics["judge_calls"]) for metrics in judged)
+    unpriced = sum(int(metrics["judge_calls"]) for metrics in judged if "judge_cost" not in metrics)
+    return Spent(calls, sum(metrics.get("judge_cost", 0.0) for metrics in judged), unpriced_calls=unpriced)

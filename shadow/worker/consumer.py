@@ -31,6 +31,8 @@ from shadow.worker.result_writer import ResultWriter
 from shadow.worker.retries import Retries
 from shadow.worker.rows import candidate_rows, production_rows, sample_row
 from shadow.worker.session_order import SessionOrder
+from shadow.worker.thinning import Thinning
+from stats import Pace
 from stats.store import SampleRow, Store, StoreError, moment
 
 log = structlog.get_logger()
@@ -70,6 +72,7 @@ class Worker:
                     tasks.create_task(self._send_heartbeats(self._gateway.queue))
                 await self._start()
                 tasks.create_task(self._journal.run())
+                tasks.create_task(self._thinning.run())
                 tasks.create_task(
                     store_refused_routes(lambda: self._pipeline.tried(), self._writer, self._boot_id)
                 )
@@ -95,6 +98,8 @@ class Worker:
         config = self._config
         self._salt = await wait_for_salt(config.queue, config.data_dir)
         self._journal = StoredJournal(self._store, self._salt, config.queue.retention)
+        self._thinning = Thinning(self._store, self._salt)
+        await self._thinning.read()
         queue = await self._connections.enter_async_context(open_retry_queue(config.queue, config.data_dir))
         self._retries = Retries(
             queue, self._store, self._writer, self._budget, self._gateway, lambda: self._pipeline
@@ -184,10 +189,15 @@ class Worker:
                     await pipeline.pass_over(sample)
                     raise
                 case = await pipeline.read(sample, recording)
-                answers = await pipeline.ask(case)
+                paces = await self._thinning.paces(
+                    sample, pipeline.comparison_ids(sample), pipeline.config.gate
+                )
+                thinned = [name for name, pace in paces.items() if pace is Pace.THINNED]
+                unjudged = [name for name, pace in paces.items() if pace is Pace.UNJUDGED]
+                answers = await pipeline.ask(case, thinned=thinned)
             self._warn_once(pipeline, (case.production.model if case.production else None) or case.task.model)
             async with _until_too_old(sample, pipeline.config):
-                evaluation = await pipeline.score(case, answers)
+                evaluation = await pipeline.score(case, answers, unjudged=unjudged)
         telemetry.STAGES.labels("judged").inc()
         return evaluation, case.request or sample.request
 

@@ -190,23 +190,31 @@ class Pipeline:
             with suppress(Skip):
                 await self.read(sample, ())
 
-    async def ask(self, case: Case, again: Collection[str] = ()) -> Answers:
-        """Asks every candidate that may be called, or only those that are to be asked `again`."""
+    async def ask(self, case: Case, again: Collection[str] = (), thinned: Collection[str] = ()) -> Answers:
+        """Asks every candidate that may be called, or only those that are to be asked `again`.
+
+        The `thinned` are not asked.
+        """
         candidates = {
             name: _LiveCandidate(
                 self._candidates[name], self._conversations[name], self._budget, is_first_try=not again
             )
             for name in again or self._cleared()
+            if name not in thinned
         }
         answers = await self._evaluator.ask(case, candidates)
         if any(isinstance(answer, Answer) for answer in answers.values()):
             telemetry.STAGES.labels("replayed").inc()
-        return answers
+        return {**answers, **{name: Skip(SkipReason.THINNED) for name in self._cleared() if name in thinned}}
 
     async def score(
-        self, case: Case, answers: Answers, scored_production: Transcript | None = None
+        self,
+        case: Case,
+        answers: Answers,
+        scored_production: Transcript | None = None,
+        unjudged: Collection[str] = (),
     ) -> Evaluation:
-        """Waits for as long as all judges are down."""
+        """Waits for as long as all judges are down. Production is always judged, for drift detection."""
         redaction = self._redaction(case.id)
         return await self._evaluator.score(
             case,
@@ -214,6 +222,7 @@ class Pipeline:
             redaction=redaction,
             scored_production=scored_production,
             ask_control=self._ask_control,
+            unjudged=unjudged,
         )
 
     async def _ask_control(self, case: Case, candidate: str) -> Answer | None:

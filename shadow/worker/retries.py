@@ -12,12 +12,14 @@ from shadow.core.retry import retry_forever
 from shadow.core.skips import Skip, SkipReason
 from shadow.evaluation.results import Evaluation
 from shadow.storage import transcripts
+from shadow.storage.paces import pace_taken
 from shadow.storage.transcripts import Transcript
 from shadow.tools.gateway import Gateway
 from shadow.worker.budget import Budget
 from shadow.worker.pipeline import Pipeline
 from shadow.worker.result_writer import ResultWriter
 from shadow.worker.rows import candidate_rows, sample_row
+from stats import Pace
 from stats.store import PRODUCTION, Store, StoreError, moment
 
 log = structlog.get_logger()
@@ -98,7 +100,16 @@ class Retries:
                 await self.schedule(sample, {retry.comparison: Skip(SkipReason.CANDIDATE_THROTTLED)})
                 return None
             case = await pipeline.read(sample, recording)
-            return await pipeline.score(case, await pipeline.ask(case, again=[name]), production)
+            # A loss that could leave the judged pairs, or join them, by being retried would bias them.
+            unjudged = [name] if await self._first_pace(retry) is Pace.UNJUDGED else []
+            return await pipeline.score(case, await pipeline.ask(case, again=[name]), production, unjudged)
+
+    async def _first_pace(self, retry: Retry) -> Pace | None:
+        sample = retry.sample
+        since, until = moment(sample.captured_at - 1), moment(sample.captured_at + 1)
+        return await retry_forever(
+            StoreError, lambda: pace_taken(self._store, retry.comparison, since, until, sample=sample.id)
+        )
 
     async def _production_if_unanswered(self, retry: Retry) -> Transcript | None:
         """Returns None if another delivery got the answer, or if the sample has since been forgotten."""

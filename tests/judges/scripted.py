@@ -51,7 +51,7 @@ class Request:
     @property
     def prompt(self):
         content = self.body["messages"][-1]["content"]
-        return content if isinstance(content, str) else content[0]["text"]
+        return content if isinstance(content, str) else "".join(block["text"] for block in content)
 
     @property
     def transcript(self):

@@ -36,7 +36,7 @@ from shadow.storage.comparisons import Comparison
 from shadow.storage.log_index import Placed
 from shadow.storage.refused_routes import Tried
 from shadow.tools import offline
-from stats import Decision, Verdict, counted
+from stats import Decision, Pace, Verdict, counted, pace_for
 from stats.store import PairRow, moment
 
 _PREVIEWED = 500
@@ -100,6 +100,7 @@ class LogReplay:
         self._finished: list[tuple[Placed, PairRow]] = []
         self._finished_units, self._next_look = 0, _UNITS_BETWEEN_LOOKS
         self._is_decided = self._is_keeping = False
+        self._pace = Pace.JUDGED
 
     async def run(self, on_sample: Callable[[], None] = lambda: None) -> Replayed:
         """Replays until the gate promotes or blocks, or the samples run out."""
@@ -121,9 +122,10 @@ class LogReplay:
 
             async def replay_unit(unit: Sequence[Placed]) -> None:
                 conversations = OfflineConversations(config, candidate, own_ids)
+                is_judged = self._is_judged(unit)
                 for placed in unit:
                     if placed.id not in self._rows:
-                        self._record(placed, await self._evaluate(placed, conversations))
+                        self._record(placed, await self._evaluate(placed, conversations, is_judged))
                         on_sample()
                 self._advance()
                 if len(self._to_keep) >= _KEPT_TOGETHER and not self._is_keeping:
@@ -151,14 +153,32 @@ class LogReplay:
             with suppress(Skip):
                 yield self._log.case(placed)
 
-    async def _evaluate(self, placed: Placed, conversations: OfflineConversations) -> Evaluation:
+    def _is_judged(self, unit: Sequence[Placed]) -> bool:
+        """Says whether a unit that is about to begin needs the judges. A resumed one goes on as it began.
+
+        The order is random, so the candidate cannot get worse along it, and no trickle has to watch for that.
+        """
+        begun = [self._rows[placed.id] for placed in unit if placed.id in self._rows]
+        if begun:
+            return not any("unjudged" in row.candidate_metrics for row in begun)
+        return self._pace is not Pace.UNJUDGED
+
+    async def _evaluate(
+        self, placed: Placed, conversations: OfflineConversations, is_judged: bool
+    ) -> Evaluation:
         name = self._settings.name
         try:
             case = await conversations.follow(self._log.case(placed), self._log.earlier_cases(placed))
         except Skip as skip:
             return Evaluation(Labels(placed.id), skips={name: skip})
         answers = await self._evaluator.ask(case, {name: conversations})
-        return await self._evaluator.score(case, answers, ask_control=self._controls.ask)
+        return await self._evaluator.score(
+            case,
+            answers,
+            ask_control=self._controls.ask,
+            unjudged=() if is_judged else [name],
+            judge_production=is_judged,
+        )
 
     def _record(self, placed: Placed, evaluation: Evaluation) -> None:
         row = replace(
@@ -206,7 +226,8 @@ class LogReplay:
             self._finished_units += 1
             if self._finished_units == self._next_look:
                 self._next_look += max(_UNITS_BETWEEN_LOOKS, int(_GROWTH_BETWEEN_LOOKS * self._next_look))
-                self._is_decided = _is_final(self._verdict())
+                verdict = self._verdict()
+                self._is_decided, self._pace = _is_final(verdict), pace_for(verdict)
         if self._is_decided:
             raise _Decided
 

@@ -21,7 +21,7 @@ FROM (
     SELECT
         captured_at, sample, session, thread, slices,
         mapUpdate(labelled.production, CAST(production_metrics, 'Map(String, Nullable(Float64))')) AS before,
-        mapUpdate(labelled.candidate, CAST(if(skipped = '', candidate_metrics, map('lost', 1)), 'Map(String, Nullable(Float64))')) AS after
+        mapUpdate(labelled.candidate, CAST(if(skipped = '', candidate_metrics, if(has(mapKeys(candidate_metrics), 'unjudged'), map('lost', 1, 'unjudged', 1), map('lost', 1))), 'Map(String, Nullable(Float64))')) AS after
     FROM (
         SELECT captured_at, sample, session, thread, slices, skipped, production_metrics, candidate_metrics
         FROM pairs FINAL

@@ -4,7 +4,7 @@ WITH never_sent AS (
     SELECT label.1 AS slice, label.2 AS value
     FROM pairs FINAL
     ARRAY JOIN arrayZip(mapKeys(slices), mapValues(slices)) AS label
-    WHERE comparison = {comparison:String} AND captured_at >= {since:DateTime64(3, 'UTC')}
+    WHERE comparison = {comparison:String} AND captured_at >= {since:DateTime64(3, 'UTC')} AND skipped != 'thinned'
     GROUP BY slice, value
     HAVING countIf(skipped NOT IN {never_replayed:Array(String)}) = 0
 )
