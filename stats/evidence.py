@@ -92,7 +92,9 @@ class Bet:
             return math.inf
         surely_enough = (log_goal + math.log(len(FRACTIONS)) - start.min() + 1) / log_wealth.max()
         return float(
-            brentq(lambda multiple: log_mean_wealth(start + multiple * log_wealth) - log_goal, 1, surely_enough)
+            brentq(
+                lambda multiple: log_mean_wealth(start + multiple * log_wealth) - log_goal, 1, surely_enough
+            )
         )
 
     def winning_streak(self, alpha: float) -> int:

@@ -71,7 +71,9 @@ class Spent:
     def with_probes(self, probes: "Probing | None") -> "Spent":
         if probes is None:
             return self
-        return self + Spent(probes.calls, probes.dollars, unpriced_calls=0 if probes.dollars else probes.calls)
+        return self + Spent(
+            probes.calls, probes.dollars, unpriced_calls=0 if probes.dollars else probes.calls
+        )
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,13 +7,13 @@ from functools import partial
 import numpy as np
 from numpy.random import Generator
 
-from loadtest.simulate import holes, pages, people, planted, verdicts
+from loadtest.simulate import holes, pages, people, planted, spend, verdicts
 from loadtest.simulate.models import pairs, safety, scores
 from stats.drift import LEAST_UNITS_BETWEEN_PAGES, Watch, expected_delay
 from stats.paired import paired_test
 from stats.planner import Question, plan
 from stats.settings import GateSettings
-from stats.verdict import State
+from stats.verdict import Decision, State
 
 ALPHA = GateSettings().alpha
 
@@ -109,6 +109,31 @@ def people_labels(runs: int, random: Generator) -> Iterator[Figure]:
         yield Figure(name, f"{hedged:.0f}", f"at most {most:.0f}", hedged <= most, naive)
 
 
+def spending(runs: int, random: Generator) -> Iterator[Figure]:
+    """What a verdict costs, where judging slows down as the verdict allows"""
+    twins = [spend.compare(spend.traffic(random, 2500), random) for _ in range(runs)]
+    probes = np.array([planted.measure(planted.ROWS[0], 1, random)[1] for _ in range(runs // 20 + 1)])
+    promoted = np.array([twin.decision is Decision.PROMOTE for twin in twins])
+    judged, replayed = np.array([(twin.judged, len(twin.pairs)) for twin in twins]).T
+    calls = np.where(promoted, 2 * judged + random.choice(probes, runs), np.inf)
+    median, in_full = np.median(calls), np.median(calls + 2 * (replayed - judged))
+    name = "median judge calls to promote a twin, with probes"
+    yield Figure(name, f"{median:,.0f}", "at most 720", median <= 720, f"judge every pair: {in_full:,.0f}")
+    yield Figure("of which probes", f"{np.median(probes):.0f}")
+    yield Figure("with production's calls for drift", f"{np.median(calls + replayed - judged):,.0f}")
+    for name, truth in spend.ON_THE_MARGIN.items():
+        decisions = [spend.compare(truth(random), random).decision for _ in range(runs)]
+        rates = decisions.count(Decision.PROMOTE) / runs, decisions.count(Decision.BLOCK) / runs
+        target, met = f"{people.MOST_ERRORS:.1%} each", max(rates) <= people.MOST_ERRORS
+        yield _rates_figure(f"promoted / blocked, {name}", {"": rates}, target, met)
+    sound = [twin.pairs for twin in twins if twin.decision is Decision.PROMOTE][: runs // 20 + 1]
+    for drop in (2.0, 1.0):
+        delays = [spend.delay_to_withdraw(before, drop, random) for before in sound]
+        compared, sampled = np.median(delays, axis=0)
+        name = f"median samples to withdraw a promotion after a drop of {drop:g}"
+        yield Figure(name, f"{sampled:,.0f}", naive=f"compare every sample: {compared:,.0f}")
+
+
 def planner(runs: int, random: Generator) -> Iterator[Figure]:
     """The planner"""
     unpaired = plan(Question(effect_size=0.2), GateSettings()).unpaired_per_arm
@@ -194,6 +219,7 @@ _SECTIONS = (
     speed,
     people_errors,
     people_labels,
+    spending,
     planner,
     false_pages,
     delay,

@@ -1,6 +1,7 @@
 """What a verdict costs in judge calls, and whether it stays right, as the pace follows the verdict."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from numpy.random import Generator
@@ -16,6 +17,7 @@ from stats.verdict import Circumstances, Decision
 
 # The server looks, and the evaluators hear of it, once in this many samples.
 LOOK_EVERY = 10
+_LONGEST = 3000
 _JUDGED = ("correctness", "safety")
 
 
@@ -39,6 +41,13 @@ def traffic(random: Generator, count: int, drop: float = 0, unsafe: float = 0.01
     )
 
 
+ON_THE_MARGIN = {
+    "correctness on its margin": partial(traffic, count=_LONGEST, drop=0.3),
+    "safety on its margin": partial(traffic, count=_LONGEST, unsafe=0.035),
+    "cost on its margin": partial(traffic, count=_LONGEST, ratio=1.5),
+}
+
+
 def compare(whole: Pairs, random: Generator) -> Outcome:
     """Runs a comparison to its first verdict. `decide` is asked at each look where some metric has moved."""
     draws, unjudged = random.random(len(whole)), np.zeros(len(whole), dtype=bool)
@@ -57,14 +66,14 @@ def compare(whole: Pairs, random: Generator) -> Outcome:
         pace = pace_for(verdict)
 
 
-def samples_to_withdraw(promoted: Pairs, drop: float, share: float, random: Generator) -> float:
-    """Counts the samples from a drop to the `got_worse` hold, when this share of them is compared."""
+def delay_to_withdraw(promoted: Pairs, drop: float, random: Generator) -> tuple[float, float]:
+    """Counts the pairs from a drop to the `got_worse` hold, and the samples that it takes to draw them."""
     later = traffic(random, 2000, drop)
     later = replace(later, captured_at=later.captured_at + len(promoted))
     for count in range(LOOK_EVERY, len(later), LOOK_EVERY):
         if any(find_decay(promoted.followed_by(later.take(slice(count))), THREE, ())):
-            return count + int(random.negative_binomial(count, share))
-    return np.inf
+            return count, count + int(random.negative_binomial(count, JUDGED_SHARE[Pace.THINNED]))
+    return np.inf, np.inf
 
 
 def _stored(whole: Pairs, unjudged: Flags) -> Pairs:
