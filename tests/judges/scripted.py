@@ -84,7 +84,9 @@ class Provider:
             reply = await reply if inspect.isawaitable(reply) else reply
         if isinstance(reply, web.Response):
             return reply
-        return web.json_response((_anthropic if http.path.endswith("/messages") else _openai)(request, reply))
+        return web.json_response(
+            (anthropic_reply if http.path.endswith("/messages") else _openai)(request, reply)
+        )
 
 
 def _openai(request, text):
@@ -99,7 +101,7 @@ def _openai(request, text):
     }
 
 
-def _anthropic(request, text):
+def anthropic_reply(request, text):
     content, stop = {"type": "text", "text": text}, "end_turn"
     if tools := request.body.get("tools"):
         content = {"type": "tool_use", "id": "toolu_1", "name": tools[0]["name"], "input": json.loads(text)}
