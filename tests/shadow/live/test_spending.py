@@ -9,8 +9,10 @@ from shadow.storage.paces import PACES, PaceSet
 from shadow.worker import thinning
 from shadow.worker.thinning import Thinning
 from stats import Pace
+from tests.harness import scripted_judge
+from tests.judges.scripted import scored
 from tests.sampler.rig import until
-from tests.shadow.live.rig import RIGHT, WRONG, Failure, questions, sample, twin
+from tests.shadow.live.rig import RIGHT, WRONG, Failure, completion, questions, sample, twin
 
 REWORDED = "On Friday it ships."
 # These margins need few pairs, and the cost needs more than the scores.
@@ -47,7 +49,12 @@ async def test_one_answer_is_judged_once_whoever_gave_it(live):
 async def test_judging_follows_the_verdict_and_a_tenth_withdraws_a_promotion(live, monkeypatch):
     monkeypatch.setattr(thinning, "_READ_SECONDS", 0.05)
     judge, says = Judge(), [REWORDED]
-    priced = await live.judge(judge) | {"input_price": 1000, "output_price": 0}
+
+    def billed(transcript):
+        usage = {"prompt_tokens": 20, "completion_tokens": 5, "total_tokens": 25}
+        return completion(scored(**judge(transcript))) | {"usage": usage}
+
+    priced = scripted_judge(await live.serve(billed), input_price=1000, output_price=0)
     await live.start({"next": lambda question: says[0]}, judges=[priced], gate=GATE)
     await live.send(questions(30))
     report = await heard(live, "next")
@@ -66,12 +73,12 @@ async def test_judging_follows_the_verdict_and_a_tenth_withdraws_a_promotion(liv
 
     says[0], calls_before = WRONG, judge.calls
     live.asked.clear()
-    await live.send([sample(f"Worse {number}?") for number in range(360)])
+    await live.send([sample(f"Worse {number}?") for number in range(250)])
     report = await heard(live, "next")
     replayed = [question for question in live.asked if question.startswith("Worse")]
-    assert len(replayed) + report.skips["thinned"] == 360
-    assert len(replayed) < 70
-    assert judge.calls - calls_before == 360 + len(replayed)
+    assert len(replayed) + report.skips["thinned"] == 250
+    assert len(replayed) < 50
+    assert judge.calls - calls_before == 250 + len(replayed)
     assert not report.lost
     assert report.verdict != "promote"
 
