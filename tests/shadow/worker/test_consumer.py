@@ -111,10 +111,10 @@ async def rig(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("names", [(), ("a",), ("a", "b", "c")])
-async def test_production_is_judged_once_however_many_candidates(rig, names):
+async def test_each_distinct_answer_is_judged_once_however_many_candidates(rig, names):
     async with rig.evaluating(names):
         assert await rig.finish(sample()) == (1, {})
-    assert (len(rig.replays), len(rig.prompts)) == (len(names), 1 + len(names))
+    assert (len(rig.replays), len(rig.prompts)) == (len(names), 1 + bool(names))
 
 
 async def test_a_redelivered_sample_is_neither_replayed_nor_counted_again(rig):
