@@ -70,7 +70,8 @@ async def test_a_candidate_that_breaks_after_its_budget_is_spent_loses_its_promo
     await live.send(questions(1350))
     assert await live.outcomes() == {"twin": "promote", "saboteur": "promote"}
     broken = True
-    await live.send([sample(f"Later {number}") for number in range(40)])
+    # After a verdict, a tenth of these is replayed.
+    await live.send([sample(f"Later {number}") for number in range(500)])
     assert await live.outcomes() == {"twin": "promote", "saboteur": {"got_worse", "budget_spent"}}
 
 
