@@ -123,7 +123,7 @@ async def test_a_token_is_demanded_once_it_is_set(tmp_path, monkeypatch):
         (b'{"counts": {"dropped": {"mystery": 1}}}', {}, 400),
         (b'{"counts": {"seen": -1}}', {}, 400),
         (b" " * 100_001, {}, 413),
-        (gzip.compress(b" " * 1_000_000), {"Content-Encoding": "gzip"}, 413),
+        (gzip.compress(b" " * 1_000_000, mtime=0), {"Content-Encoding": "gzip"}, 413),
         (b"{}\n" * 10_001, {}, 413),
     ],
     ids=range(11),

@@ -74,7 +74,7 @@ def test_however_it_was_saved_a_file_gives_the_same_samples(tmp_path, monkeypatc
         (b"id,input\n1,hello\n", "line 1: it is not JSON"),
         (b'{"level": "info"}', "not an exchange"),
         ("{}".encode("utf-16"), "Save it as UTF-8"),
-        (gzip.compress(b"{}\n" * 100)[:-9], "cut short"),
+        (gzip.compress(b"{}\n" * 100, mtime=0)[:-9], "cut short"),
         (json.dumps(list(map(exchange, calls(3))))[:-20].encode(), "item 3 is not JSON"),
         (json.dumps(batch(calls(1))[0]).encode(), "Give the input file, the output file"),
     ],

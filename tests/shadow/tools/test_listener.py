@@ -209,7 +209,7 @@ NEVER_FORWARDED = [
     ("POST /search", [JSON], '{"_method": "DELETE"}'),
     ("POST /search", [JSON], '{"q": 1, "q": 2}'),
     ("POST /search", [JSON], "[" * 5000 + "]" * 5000),
-    ("POST /search", [JSON, "Content-Encoding: gzip"], gzip.compress(b'{"_method": "PUT"}')),
+    ("POST /search", [JSON, "Content-Encoding: gzip"], gzip.compress(b'{"_method": "PUT"}', mtime=0)),
     (
         "POST /search",
         ["Content-Type: multipart/form-data; boundary=b"],
