@@ -43,8 +43,9 @@ def define_comparison(
 
 def _reach(config: Config, candidate: CandidateSettings) -> str:
     """Describes what a sealed candidate may call, so that declaring a host leaves spoiled pairs behind."""
-    has_gateway = candidate.command or candidate.gateway_listen or candidate.allow
-    if not (has_gateway or needs_seal(candidate)):
+    has_gateway = candidate.command or candidate.gateway_listen or needs_seal(candidate)
+    has_reach = candidate.allow or candidate.stand_ins or config.tools
+    if not (has_gateway and has_reach):
         return ""
     tools = sorted((tool.url, tool.record_listen, tool.replay_listen) for tool in config.tools)
     reach = [sorted(candidate.allow), candidate.stand_ins, candidate.allow_hosted_tools, tools]
