@@ -27,6 +27,8 @@ TURNS = 500
 # A cost that grows with the square of the length gives 4. A linear one gives 2, or a little more, since the
 # first hundred turns are judged with a shorter history than the rest.
 AT_MOST = 2.6
+# An evaluator writes many samples' results at once, since a write costs much the same whatever it holds.
+TURNS_PER_WRITE = 25
 
 
 @dataclass(frozen=True)
@@ -51,11 +53,15 @@ async def converse(protocol: str, folder: Path) -> dict[int, Cost]:
         await store.check()
 
         costs, blocks_before, began = {}, _blocks(), time.process_time()
+        rows = []
         for count, sample in enumerate(samples, 1):
             case = await stage.follow(sample)
             evaluation = await evaluator.score(case, {"twin": await ask(case)})
             assert evaluation.pairs["twin"].identical
-            await store.insert([*production_rows(evaluation), *candidate_rows(evaluation, {"twin": "twin"})])
+            rows += [*production_rows(evaluation), *candidate_rows(evaluation, {"twin": "twin"})]
+            if count % TURNS_PER_WRITE == 0:
+                await store.insert(sorted(rows, key=lambda row: row.table))
+                rows.clear()
             if count in (TURNS // 2, TURNS):
                 ((stored,),) = await store.columns("SELECT sum(length(entry)) FROM conversations")
                 costs[count] = Cost(

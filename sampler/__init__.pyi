@@ -4,7 +4,8 @@ from .credentials import Scrubber
 from .headers import HOP_BY_HOP
 from .hosts import expects_client_host
 from .intake import Intake
-from .messages import Drop, Ending, Headers, Heartbeat, RecordedCall, Request, Response, Retry, Sample
+from .messages import Drop, Ending, Headers, Heartbeat, Notice, RecordedCall, Request, Response, Retry, Sample
+from .notices import SESSION_STATE, conversation_key
 from .private import make_private_folder, private_opener
 from .salt import Salt, load_salt, wait_for_salt
 from .sampling import Ceiling, Policy, digest
@@ -27,6 +28,7 @@ from .unsampled import route_of
 __all__ = [
     "HOP_BY_HOP",
     "MIB",
+    "SESSION_STATE",
     "Ceiling",
     "Cleaner",
     "Drop",
@@ -36,6 +38,7 @@ __all__ = [
     "Intake",
     "JsonPath",
     "Listen",
+    "Notice",
     "Policy",
     "ProductionSettings",
     "ProxySettings",
@@ -54,6 +57,7 @@ __all__ = [
     "Url",
     "codec",
     "compression",
+    "conversation_key",
     "digest",
     "expects_client_host",
     "load_salt",

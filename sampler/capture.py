@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import orjson
@@ -9,9 +10,11 @@ import orjson
 from sampler import codec
 from sampler.codec import Packed, Wire
 from sampler.decision import Decision
-from sampler.headers import RawHeaders
+from sampler.headers import RawHeaders, content_encoding
+from sampler.key_scan import KeyScan
 from sampler.messages import Drop, Ending, Sample
 from sampler.routes import Body, Route
+from sampler.sampling import digest
 
 if TYPE_CHECKING:
     from sampler.observer import Sampler
@@ -53,6 +56,10 @@ class Capture:
         self.decision = Decision(sampler.selector, self._on_decision)
         # The route and the key in the request's head, for as long as the body is still to be read.
         self._unread: tuple[Route, str | None] | None = None
+        # Called once the decision has had the request's body.
+        self.on_request_read: Callable[[], None] | None = None
+        # Set if the capture was dropped before its body had named its conversation.
+        self._scan: KeyScan | None = None
         self._is_closed = False
         self._request: _Body = b""
         self._response: _Body = b""
@@ -79,13 +86,17 @@ class Capture:
         """Give the decision the request's whole body, unless it has had that."""
         if self._unread:
             (route, named_key), self._unread = self._unread, None
-            turn = self._sampler.policy.turn_in(route, named_key, body, _encoding(self._headers))
+            turn = self._sampler.policy.turn_in(route, named_key, body, content_encoding(self._headers))
             if turn is None and route.body is Body.ONLY_ADK:
                 self._sampler.unsampled.count(self._method, self._target)
             self.decision.read_request(turn)
+            on_read, self.on_request_read = self.on_request_read, None
+            if on_read:
+                on_read()
 
     def request_data(self, data: bytes, *, last: bool) -> None:
         if not self._reserve(len(data)):
+            self._scan_for_key(data, last=last)
             return
         self._request = _appended(self._request, data) if self._request else data
         self._request_complete = last
@@ -137,13 +148,32 @@ class Capture:
         """Discard the capture, and count the reason if the request counts as a sample."""
         # The rest of the conversation is still followed, so that its turns are counted too.
         self._is_closed = False
+        if self._unread and not self._unread[1] and reason in (Drop.TOO_LARGE, Drop.CAPTURE_FULL):
+            self._scan = KeyScan(self._sampler.policy.settings.session_path)
+            self._scan.feed(self._request)
         self.read_request(self._request)
         self._read_response()
         self.decision.give_up()
         if self._is_open:
             if self.decision.is_taken:
                 self._sampler.counters.count(reason)
+                if self.decision.session and self._may_have_run(reason):
+                    self._sampler.report_gap(self.decision.session, self.captured_at)
             self._release()
+
+    def _scan_for_key(self, data: bytes, *, last: bool) -> None:
+        """Report the gap that a dropped request leaves, once its whole body has gone by."""
+        if not self._scan:
+            return
+        self._scan.feed(data)
+        key = self._scan.key() if last else None
+        if key and self._sampler.policy.takes(session := digest(key)):
+            self._sampler.report_gap(session, self.captured_at)
+
+    def _may_have_run(self, reason: Drop) -> bool:
+        """Return whether production may have added this dropped turn to its conversation."""
+        is_cut_short = reason in (Drop.CLIENT_LEFT, Drop.REQUEST_INCOMPLETE) and not self._request_complete
+        return not (is_cut_short or 400 <= self._status < 500)
 
     def _pack(self) -> Packed:
         """Return what `codec.pack` would make of this sample.
@@ -182,16 +212,18 @@ class Capture:
             "agent_run": False,
             "repeats_within": 0.0,
             "first_turn": self.decision.is_first_turn,
+            "watched_since": self._sampler.policy.since,
         }
         head = orjson.dumps(fields)
         size = len(head) + len(request) + len(response)
         wire = Wire(self._target, self._headers, self._status, self._response_headers)
         pieces = (head, request, response)
         awaits_salt = bool(session and not salt)
-        return Packed(Sample, session or self.id, self.captured_at, pieces, size, wire, awaits_salt)
+        key = session or self.id
+        return Packed(Sample, key, self.captured_at, pieces, size, wire, awaits_salt, bool(session))
 
     def _issued(self) -> str | None:
-        encoding = _encoding(self._response_headers)
+        encoding = content_encoding(self._response_headers)
         return self._sampler.policy.issued_in(self.decision.turn, self._response, encoding)
 
     def _read_response(self) -> None:
@@ -231,12 +263,6 @@ class Capture:
         del self._sampler.open[self]
         self._sampler.undecided.pop(self, None)
         self._request = self._response = b""
-
-
-def _encoding(headers: RawHeaders) -> str:
-    return b",".join(value for name, value in headers if name.lower() == b"content-encoding").decode(
-        "latin-1"
-    )
 
 
 def _appended(body: _Body, data: bytes) -> bytearray:

@@ -18,7 +18,7 @@ import orjson
 from pydantic import TypeAdapter, ValidationError
 
 from sampler.headers import RawHeaders
-from sampler.messages import Heartbeat, Message, RecordedCall, Retry, Sample
+from sampler.messages import Heartbeat, Message, Notice, RecordedCall, Retry, Sample
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -28,7 +28,7 @@ else:
 VERSION = 1
 MAX_DECODED_SIZE = 160 * 2**20
 _EXPIRED = 0
-_KINDS: dict[int, type[Message]] = {1: Sample, 2: Heartbeat, 3: RecordedCall, 4: Retry}
+_KINDS: dict[int, type[Message]] = {1: Sample, 2: Heartbeat, 3: RecordedCall, 4: Retry, 5: Notice}
 _PREFIXES = {kind: bytes([VERSION, number]) for number, kind in _KINDS.items()}
 # About this many bytes are compressed in two milliseconds, which is as long as the event loop should wait.
 _MAX_INLINE_SIZE = 512 * 1024
@@ -85,6 +85,8 @@ class Packed:
     wire: Wire | None = field(default=None, compare=False, repr=False)
     # Whether the message names its session by a digest that has not been salted yet.
     awaits_salt: bool = False
+    # Whether the message is a turn of a conversation, and `key` is its session.
+    is_turn: bool = False
 
 
 @dataclass(slots=True)
@@ -95,12 +97,23 @@ class Encoded:
     captured_at: float
     data: bytes
     size: int
+    kind: type[Message] = Sample
+    is_turn: bool = False
 
 
 def pack(message: Sample | RecordedCall, wire: Wire | None = None) -> Packed:
     """Serialise a message without compressing it."""
     pieces = _pieces(message)
-    return Packed(type(message), message.key, message.captured_at, pieces, sum(map(len, pieces)), wire)
+    size = sum(map(len, pieces))
+    is_turn = isinstance(message, Sample) and message.session is not None
+    return Packed(type(message), message.key, message.captured_at, pieces, size, wire, is_turn=is_turn)
+
+
+def pack_gap(session: str, captured_at: float, *, salted: bool) -> Packed:
+    """Serialise the notice that a turn of this session was dropped."""
+    packed = pack(Notice.gap(session, captured_at, salted=salted))
+    packed.awaits_salt = not salted
+    return packed
 
 
 def unpack(packed: Packed) -> Message:
@@ -142,7 +155,9 @@ async def encode_all(messages: Sequence[Packed]) -> list[Encoded]:
         else:
             data = _frame(message.kind, message.pieces)
             bytes_since_yield += message.size
-        encoded.append(Encoded(message.key, message.captured_at, data, len(data)))
+        encoded.append(
+            Encoded(message.key, message.captured_at, data, len(data), message.kind, message.is_turn)
+        )
         if bytes_since_yield > _MAX_INLINE_SIZE:
             bytes_since_yield = 0
             await asyncio.sleep(0)

@@ -8,16 +8,15 @@ from sampler.links import REFUSED, Links, Unlinked, Waiter
 from sampler.messages import Drop
 from sampler.queue import LinkFeed
 from sampler.sampling import Ceiling, Policy, digest
+from sampler.settings import SamplingSettings
 from sampler.turns import ALONE, Issues, Turn
 
 
 class Selector:
-    """What the decisions of one process share. Set `policy` before the first.
+    """What the decisions of one process share. Call `configure` before the first.
 
     If it `ties_tools`, an exchange can be a sample only if that was known before it was forwarded.
     """
-
-    policy: Policy
 
     def __init__(
         self, counters: Counters, ceiling: Ceiling, feed: LinkFeed | None, *, ties_tools: bool = False
@@ -25,6 +24,11 @@ class Selector:
         self._counters, self._ceiling = counters, ceiling
         self.links = Links(feed, on_lost=self.count_lost)
         self.ties_tools = ties_tools
+        self.policy = Policy(SamplingSettings(rate=0))
+
+    def configure(self, sampling: SamplingSettings) -> Policy:
+        self.policy = Policy(sampling, self.policy)
+        return self.policy
 
     def admit(self, session: str | None, *, has_begun: bool = False) -> bool:
         """Count a request that the sampling rate picked, and return whether the ceiling has room for it."""

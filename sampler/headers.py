@@ -56,3 +56,8 @@ def chunk(data: bytes, *, last: bool) -> bytes:
     """Frame data in the chunked transfer coding, followed by the closing chunk if it is the `last`."""
     framed = b"%x\r\n%b\r\n" % (len(data), data) if data else b""
     return framed + b"0\r\n\r\n" if last else framed
+
+
+def content_encoding(headers: RawHeaders) -> str:
+    encodings = (value for name, value in headers if name.lower() == b"content-encoding")
+    return b",".join(encodings).decode("latin-1")

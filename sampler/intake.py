@@ -13,7 +13,7 @@ from sampler.messages import Drop, Sample
 from sampler.outbox import Outbox
 from sampler.queue import LinkFeed, Queue
 from sampler.salt import Salt
-from sampler.sampling import Ceiling, Policy, digest
+from sampler.sampling import Ceiling, digest
 from sampler.sanitizer import Sanitizer, without_header_credentials
 from sampler.settings import ProductionSettings, ProxySettings, SamplingSettings
 
@@ -64,7 +64,7 @@ class Intake:
     ) -> None:
         """Apply new settings from the next sample on."""
         self._limits = proxy
-        self._policy = self._selector.policy = Policy(sampling)
+        self._policy = self._selector.configure(sampling)
         self._sanitizer.configure(sampling.secret_names)
         self._outbox.max_size = proxy.buffer_size
         self._outbox.heartbeat_interval = proxy.heartbeat or self._queue.heartbeat_interval
@@ -143,9 +143,10 @@ class Intake:
     def _queue_sample(self, sample: Sample) -> None:
         version = sample.production_version or self._version
         sample = replace(sample, captured_at=self._next_time(), production_version=version)
-        packed = self._pack(sample)
+        packed = self._pack(replace(sample, watched_since=self._policy.since))
         if packed.size > self._limits.max_sample_size:
             self._counters.count(Drop.TOO_LARGE)
+            self._outbox.report_gap(packed)
             return
         self._announce(version)
         self._outbox.put(packed)

@@ -66,7 +66,7 @@ class Links:
         self._sessions: OrderedDict[str, str] = OrderedDict()
         self._unsent: deque[Link] = deque(maxlen=_MAX_UNSENT)
         self._has_unsent = asyncio.Event()
-        self._forgotten, self._passed_over = _Fingerprints(), _Fingerprints()
+        self._forgotten, self._passed_over = Fingerprints(), Fingerprints()
         # The waiters, oldest first. The dict serves as an ordered set.
         self._waiting: OrderedDict[Waiter, None] = OrderedDict()
         self._waiting_for: dict[str, set[Waiter]] = {}
@@ -214,7 +214,7 @@ class Links:
         await asyncio.sleep(1)
 
 
-class _Fingerprints:
+class Fingerprints:
     """A set of digests in a fixed amount of memory, in which a new one may displace an old one."""
 
     def __init__(self) -> None:

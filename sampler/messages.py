@@ -1,5 +1,6 @@
 """The messages that travel on the queue. Times are seconds since the epoch, and durations are seconds."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -82,6 +83,8 @@ class Sample:
     repeats_within: float = 0.0
     # Whether this is known to begin its conversation, because production's response issued the session key.
     first_turn: bool = False
+    # Since when its process has sampled as it does now. An older conversation may have turns that it missed.
+    watched_since: float = 0.0
 
     @property
     def begins_chain(self) -> bool:
@@ -92,6 +95,23 @@ class Sample:
     def key(self) -> str:
         """The partition key. Messages with the same key stay in order on the queue."""
         return self.session or self.id
+
+
+@dataclass(frozen=True, slots=True)
+class Notice(Sample):
+    """An exchange that created or changed a sampled conversation. It is never counted, scored or replayed.
+
+    One without a method is a gap: it stands for an exchange that was dropped.
+    """
+
+    @classmethod
+    def gap(cls, session: str, captured_at: float, *, salted: bool) -> "Notice":
+        request, response = Request("", "", (), b""), Response(0, (), b"", 0)
+        return cls(os.urandom(16).hex(), captured_at, "", request, response, session, salted=salted)
+
+    @property
+    def is_gap(self) -> bool:
+        return not self.request.method
 
 
 @dataclass(frozen=True, slots=True)

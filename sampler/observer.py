@@ -8,14 +8,16 @@ from urllib.parse import urlsplit
 
 from aiohttp import web
 
+from sampler import codec
 from sampler.capture import Capture
 from sampler.codec import Packed
 from sampler.counters import Counters
 from sampler.decision import Selector
 from sampler.headers import RawHeaders
 from sampler.messages import Drop
+from sampler.notices import StateTap, sets_state
 from sampler.routes import Body
-from sampler.sampling import Policy, digest
+from sampler.sampling import digest
 from sampler.sanitizer import Sanitizer
 from sampler.settings import ProductionSettings, ProxySettings, SamplingSettings
 from sampler.unsampled import UnsampledRoutes
@@ -62,12 +64,14 @@ class Sampler:
         self.max_sample_size, self.capture_size = int(limits.max_sample_size), int(limits.capture_size)
         self._max_sample_age = limits.max_sample_age
         self._batch_size = min(_BATCH_SIZE, self.capture_size // 8)
-        self.policy = self.selector.policy = Policy(sampling)
+        self.policy = self.selector.configure(sampling)
         self.unsampled = UnsampledRoutes()
         self._keeps_host = production.gets_client_host
         self._prefix = urlsplit(production.url or "").path.rstrip("/").encode()
 
-    def watch(self, request: web.BaseRequest, target: bytes, headers: RawHeaders) -> Capture | None:
+    def watch(
+        self, request: web.BaseRequest, target: bytes, headers: RawHeaders
+    ) -> Capture | StateTap | None:
         """Count a request, and return a capture for it if it is or may become a sample."""
         self.counters.count("seen")
         policy, settings, method = self.policy, self.policy.settings, request.method
@@ -76,7 +80,7 @@ class Sampler:
             route = policy.routes.sampled(method, self._prefix + target)
         if not route:
             self.unsampled.count(method, target)
-            return None
+            return self._watch_state(request, target, headers)
         header_key = request.headers.get(settings.session_header) if settings.session_header else None
         named_key = header_key or route.named_key
         key = named_key or route.key
@@ -100,6 +104,21 @@ class Sampler:
         else:
             capture.await_body(route, named_key)
         return capture
+
+    def _watch_state(self, request: web.BaseRequest, target: bytes, headers: RawHeaders) -> StateTap | None:
+        policy, method = self.policy, request.method
+        if (
+            not sets_state(policy, method, target)
+            or not policy.settings.rate
+            or "X-Shadow" in request.headers
+        ):
+            return None
+        name = policy.settings.session_header
+        return StateTap(self, method, target, headers, request.headers.get(name) if name else None)
+
+    def report_gap(self, session: str, captured_at: float) -> None:
+        """Tell evaluators that an exchange of this session was dropped."""
+        self.deliver(codec.pack_gap(session, captured_at, salted=False))
 
     def _passes_over(self, named_key: str) -> bool:
         """Return whether a session is known to be unsampled, whatever its request's body says."""

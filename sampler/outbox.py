@@ -14,7 +14,7 @@ import structlog
 from sampler import codec
 from sampler.codec import Encoded, Packed
 from sampler.counters import Counters
-from sampler.messages import Drop, Heartbeat
+from sampler.messages import Drop, Heartbeat, Notice
 from sampler.queue import Queue, QueueUnavailable
 from sampler.settings import MIB
 
@@ -26,6 +26,8 @@ _LINGER_SECONDS = 0.2
 _BATCH_SIZE = 4 * MIB
 # A buffered sample takes this many bytes of memory in addition to its data.
 _OVERHEAD = 256
+# This many dropped turns are remembered until there is room to report them.
+_MAX_GAPS = 10_000
 
 
 @dataclass
@@ -54,20 +56,48 @@ class Outbox:
         self._packed: list[Packed] = []
         self._encoded: deque[Encoded] = deque()
         self._size = 0
+        # Each dropped turn's session and capture time, and whether the session is salted.
+        self._gaps: deque[tuple[str, float, bool]] = deque(maxlen=_MAX_GAPS)
         self._encoder: asyncio.Task[None] | None = None
         self._next_heartbeat = 0.0
         self._closing = asyncio.Event()
 
     def put(self, sample: Packed) -> None:
         """Buffer a sample, or count it as dropped if the buffer is full. Never blocks."""
-        size = sample.size + _OVERHEAD
-        if self._size + size > self.max_size:
-            self.counters.count(Drop.BUFFER_FULL)
+        if not self._has_room(sample):
+            if sample.kind is not Notice:
+                self.counters.count(Drop.BUFFER_FULL)
+            self.report_gap(sample)
             return
+        self._append(sample)
+
+    def report_gap(self, dropped: Packed | Encoded) -> None:
+        """Have evaluators told of a dropped turn, ahead of the next message for which there is room."""
+        if dropped.is_turn:
+            is_salted = isinstance(dropped, Encoded) or not dropped.awaits_salt
+            self._gaps.append((dropped.key, dropped.captured_at, is_salted))
+
+    def _has_room(self, message: Packed) -> bool:
+        """Return whether a message fits, after buffering the gaps that must go before it."""
+        size = message.size + _OVERHEAD
+        if self._gaps and self._size + size <= self.max_size:
+            self._buffer_gaps()
+        return not self._gaps and self._size + size <= self.max_size
+
+    def _buffer_gaps(self) -> None:
+        while self._gaps:
+            session, captured_at, is_salted = self._gaps[0]
+            notice = codec.pack_gap(session, captured_at, salted=is_salted)
+            if self._size + notice.size + _OVERHEAD > self.max_size:
+                return
+            self._gaps.popleft()
+            self._append(notice)
+
+    def _append(self, message: Packed) -> None:
         if not self._encoder or self._encoder.done():
             self._encoder = asyncio.create_task(self._encode())
-        self._packed.append(sample)
-        self._size += size
+        self._packed.append(message)
+        self._size += message.size + _OVERHEAD
 
     def publish_gauges(self) -> None:
         self.counters.set("buffer_bytes", self._size)
@@ -84,13 +114,13 @@ class Outbox:
         self._sender.cancel()
         if self._encoder:
             self._encoder.cancel()
-        lost = len(self._packed) + len(self._encoded)
+        lost = len(self._waiting_samples())
         if lost:
             log.warning("samples lost at shutdown: the queue did not take them", count=lost)
             self.counters.count(Drop.SHUTDOWN, lost)
-            self._packed.clear()
-            self._encoded.clear()
-            self._size = 0
+        self._packed.clear()
+        self._encoded.clear()
+        self._size = 0
         with suppress(QueueUnavailable, TimeoutError):
             async with asyncio.timeout_at(deadline):
                 await self.queue.send([self._heartbeat(final=True)])
@@ -109,6 +139,8 @@ class Outbox:
         """Send batches and heartbeats, through any outage, until the outbox is closing and empty."""
         while self._size or not self._closing.is_set():
             try:
+                if not self._closing.is_set():
+                    self._buffer_gaps()
                 sent_bytes = await self._send_batch() if self._encoded else 0
                 if time.monotonic() >= self._next_heartbeat:
                     await self.queue.send([self._heartbeat()])
@@ -144,15 +176,23 @@ class Outbox:
         for _ in batch:
             self._encoded.popleft()
         self._size -= total
-        self.counters.count("queued", len(batch) - len(refused))
-        for reason in refused:
+        samples = sum(message.kind is not Notice for message in batch)
+        self.counters.count("queued", max(samples - len(refused), 0))
+        for reason in refused[:samples]:
             self.counters.count(reason)
+        if refused:
+            # The queue does not say which it refused. Evaluators ignore a gap whose turn they have.
+            for message in batch:
+                self.report_gap(message)
         return total
+
+    def _waiting_samples(self) -> list[Packed | Encoded]:
+        waiting: list[Packed | Encoded] = [*self._packed, *self._encoded]
+        return [message for message in waiting if message.kind is not Notice]
 
     def _heartbeat(self, final: bool = False) -> Heartbeat:
         now = time.time()
-        waiting: list[Packed | Encoded] = [*self._packed, *self._encoded]
-        capture_times = [sample.captured_at for sample in waiting]
+        capture_times = [sample.captured_at for sample in self._waiting_samples()]
         watermark = min([self.oldest_open() or now, *capture_times])
         return Heartbeat(
             boot_id=self.boot_id,

@@ -27,8 +27,8 @@ Observer = Callable[[web.BaseRequest, bytes, RawHeaders], Tap | None]
 # bytes that it read.
 Screen = Callable[[web.BaseRequest], Awaitable[bytes]]
 # A preparer may read the start of a request's body, and add to its headers, before either is sent on.
-# It returns the bytes that it read, or raises ClientFailed.
-Preparer = Callable[[web.BaseRequest, Tap | None, RawHeaders], Awaitable[bytes]]
+# It returns the bytes that it read, and never waits for any.
+Preparer = Callable[[web.BaseRequest, Tap | None, RawHeaders], bytes]
 
 _MAX_LINE = 64 * 1024
 _MAX_HEADERS = 512
@@ -156,7 +156,7 @@ class Relay:
             exchange.keep_alive = False
         try:
             if self._prepare:
-                body += await self._prepare(request, tap, headers)
+                body += self._prepare(request, tap, headers)
             if target != b"*":
                 target = upstream.prefix + target
             try:

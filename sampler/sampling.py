@@ -3,6 +3,7 @@
 import hashlib
 import mmap
 import random
+import time
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -22,8 +23,10 @@ _REMEMBERED_SESSIONS = 2**20
 class Policy:
     """The sampling rules: which routes are covered, where the session key is, and what the rate takes."""
 
-    def __init__(self, settings: SamplingSettings) -> None:
+    def __init__(self, settings: SamplingSettings, previous: "Policy | None" = None) -> None:
         self.settings = settings
+        # Since when every conversation that it takes has been taken.
+        self.since: float = previous.since if previous and _takes_no_more(settings, previous) else time.time()
         self.routes = Routes(settings)
         self._key_in_request = _finder(settings.session_path)
         self._key_in_response = _finder(settings.session_response_path)
@@ -87,6 +90,11 @@ class Policy:
         if turn.is_link:
             return json_bodies.leading_id(body) or _first_found(turns.response_id, body)
         return _first_found(self._key_in_response or turns.a2a_context, body)
+
+
+def _takes_no_more(settings: SamplingSettings, previous: Policy) -> bool:
+    before = previous.settings
+    return settings.rate <= before.rate and settings.model_copy(update={"rate": before.rate}) == before
 
 
 def _first_found(find: Callable[[Any], str | None], response: Content) -> str | None:

@@ -20,7 +20,7 @@ from sampler.counters import Counters
 from sampler.credentials import Scrubber
 from sampler.echoes import Echoes
 from sampler.headers import RawHeaders
-from sampler.messages import Drop, Headers, RecordedCall, Request, Response, Sample
+from sampler.messages import Drop, Headers, Notice, RecordedCall, Request, Response, Sample
 from sampler.salt import Salt
 
 log = structlog.get_logger()
@@ -168,15 +168,20 @@ class Sanitizer(Cleaner):
         return not any(map(self._scanner.may_hold_credential, bodies))
 
     async def _sanitize_or_drop(self, message: Packed, echoes: Echoes) -> list[Packed]:
-        """Clean a message on a thread. Return it in a list, which is empty if it had to be dropped."""
+        """Clean a message on a thread. If it had to be dropped, return its gap, or nothing."""
         try:
             return [await asyncio.to_thread(self._sanitize, message, echoes)]
         except compression.TooLarge:
-            self._counters.count(Drop.TOO_LARGE)
+            reason = Drop.TOO_LARGE
         except Exception as error:  # One message must not hold up those behind it.
             log.error("sample dropped: it could not be checked for credentials", error=type(error).__name__)
-            self._counters.count(Drop.UNCHECKED)
-        return []
+            reason = Drop.UNCHECKED
+        if message.kind is not Notice:
+            self._counters.count(reason)
+        if not (message.is_turn and self.salt):
+            return []
+        session = self.salt.session(message.key) if message.awaits_salt else message.key
+        return [codec.pack_gap(session, message.captured_at, salted=True)]
 
 
 def without_header_credentials(sample: Sample, scrubber: Scrubber) -> tuple[Sample, Wire]:

@@ -4,14 +4,14 @@ import asyncio
 import socket
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from functools import partial
 
 from aiohttp import web
 
 from sampler.capture import Capture
 from sampler.counters import Counters
-from sampler.decision import Selector
-from sampler.exchange import ClientFailed, Tap
+from sampler.decision import Decision, Selector
+from sampler.exchange import Tap
 from sampler.headers import RawHeaders
 from sampler.observer import Sampler
 from sampler.outbox import Outbox
@@ -22,10 +22,9 @@ from sampler.sampling import Ceiling
 from sampler.sanitizer import Sanitizer
 from sampler.settings import ProductionSettings, ProxySettings, SamplingSettings
 from sampler.tools import baggage
+from sampler.tools.provisional import ProvisionalTies, provisional_id
 from sampler.tools.recorder import Recorder
 
-# A body that takes longer than this to arrive is passed on as it comes, with its tool calls untied.
-_BODY_SECONDS = 1
 # At shutdown, follow-ups wait this long for their links.
 _LAST_LINK_SECONDS = 3
 
@@ -65,6 +64,7 @@ class Sidecar:
         self._sampler: Sampler = Sampler(self._outbox.put, self._sanitizer, counters, selector)
         self._recorder = recorder
         if recorder:
+            self._ties = recorder.ties = ProvisionalTies(self._links)
             recorder.outbox.encode = self._sanitizer.encode
             self._sampler.recorder = recorder.outbox.boot_id
         self.relay = Relay(production, proxy, self._sampler.watch, prepare=self._tie if recorder else None)
@@ -102,35 +102,29 @@ class Sidecar:
             last_steps.append(self._recorder.stop(seconds_left))
         await asyncio.gather(*last_steps)
 
-    async def _tie(self, request: web.BaseRequest, tap: Tap | None, headers: RawHeaders) -> bytes:
-        """Name the request's sample in its baggage, first reading its body if the decision needs that."""
-        body, sample_id = b"", baggage.UNSAMPLED
-        if isinstance(tap, Capture):
-            if tap.awaits_body:
-                body = await _read_body(request, self._limits.max_sample_size)
-                if request.content.at_eof():
-                    tap.read_request(body)
+    def _tie(self, request: web.BaseRequest, tap: Tap | None, headers: RawHeaders) -> bytes:
+        """Name the request's sample in its baggage. Return as much of its body as was read for that."""
+        if not isinstance(tap, Capture):
+            baggage.tie(headers)
+            return b""
+        body = b""
+        if tap.awaits_body and request.content.is_eof():
+            body = request.content.read_nowait()
+            tap.read_request(body)
+        if tap.awaits_body:
+            tap.id = provisional_id(tap.id)
+            tap.on_request_read = partial(self._settle_tie, tap.id, tap.decision)
+        else:
             tap.decision.forwarding()
-            if tap.decision.is_taken:
-                sample_id = tap.id
-        baggage.tie(headers, sample_id)
+        baggage.tie(headers, tap.id if tap.awaits_body or tap.decision.is_taken else baggage.UNSAMPLED)
         return body
+
+    def _settle_tie(self, sample_id: str, decision: Decision) -> None:
+        decision.forwarding()
+        self._ties.settle(sample_id, is_taken=bool(decision.is_taken))
 
     def publish_gauges(self) -> None:
         """Write the gauges whose values change too often to be written at each change."""
         self._counters.set("open_requests", self.relay.open_requests)
         self._counters.set("capture_bytes", self._sampler.held_bytes)
         self._outbox.publish_gauges()
-
-
-async def _read_body(request: web.BaseRequest, max_size: int) -> bytes:
-    """Read a request's body, or as much as comes promptly and fits in a sample. Raises ClientFailed."""
-    body = bytearray()
-    try:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_BODY_SECONDS):
-                while len(body) < max_size and not request.content.at_eof():
-                    body += await request.content.readany()
-    except (OSError, web.RequestPayloadError) as error:
-        raise ClientFailed from error
-    return bytes(body)

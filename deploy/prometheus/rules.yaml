@@ -55,7 +55,7 @@ groups:
       - alert: ShadowSamplesLost
         expr: |
           rate(shadow_ledger_dropped_total{
-            reason!~"agent_run|budget|cache_hit|caller_rejected|ceiling|client_left|conversation_began_earlier|conversation_diverged|credentials|history_not_kept|hosted_tools|open_too_long|other_call|passage_not_found|production_unavailable|repeat|request_incomplete|server_state|thinned|too_large|untranslatable"
+            reason!~"agent_run|budget|cache_hit|caller_rejected|candidate_unconfirmed|ceiling|client_left|conversation_began_earlier|conversation_diverged|conversation_gap|credentials|history_not_kept|hosted_tools|open_too_long|other_call|passage_not_found|production_unavailable|repeat|request_incomplete|server_state|thinned|too_large|untranslatable"
           }[30m])
           / ignoring (reason, stage) group_left
           rate(shadow_ledger_samples_total{stage="sampled"}[30m]) > 0.05

@@ -17,12 +17,14 @@ from sampler.codec import Wire
 from sampler.counters import Counters, Totals
 from sampler.credentials import Scrubber
 from sampler.headers import RawHeaders
+from sampler.links import Unlinked
 from sampler.messages import Drop, Ending, RecordedCall, Request, Response
 from sampler.outbox import Outbox
 from sampler.queue import Queue
 from sampler.relay import Relay
 from sampler.settings import ProductionSettings, ProxySettings, SamplingSettings
 from sampler.tools import baggage
+from sampler.tools.provisional import ProvisionalTies, is_provisional
 from sampler.tools.reports import ReportHeader, ReportListener
 from sampler.tools.settings import ToolSettings
 
@@ -54,6 +56,8 @@ class Recorder:
         # The open calls, oldest first. The dict serves as an ordered set.
         self.open: dict[_Tap, None] = {}
         self.held_bytes = 0
+        # The sidecar sets this. Without it, every call that names a sample is recorded.
+        self.ties: ProvisionalTies | None = None
         self._tools: dict[str, ToolSettings] = {}
         self._listeners: dict[str, Relay | ReportListener] = {}
         self._next_warning_at = 0.0
@@ -93,7 +97,7 @@ class Recorder:
             if now > self._next_warning_at:
                 self._next_warning_at = now + _WARN_EVERY
                 log.warning("untied tool call: have production pass on its baggage header", tools=server)
-        elif sample != baggage.UNSAMPLED:
+        elif sample != baggage.UNSAMPLED and not (self.ties and self.ties.is_refused(sample)):
             self.counters.count("sampled")
             return True
         return False
@@ -212,6 +216,24 @@ class _Tap:
             self.drop(Drop.REQUEST_INCOMPLETE)
 
     def _record(self, latency: float) -> None:
+        """Queue the call, once it is known to belong to a sample. Until then it holds the watermark back."""
+        ties = self._recorder.ties
+        if ties and self._sample and is_provisional(self._sample) and not self._undecided:
+            ties.wait(self._sample, partial(self._settle, latency))
+        else:
+            self._queue(latency)
+
+    def _settle(self, latency: float, answer: str | Unlinked) -> None:
+        if self not in self._recorder.open:
+            return
+        if isinstance(answer, str):
+            self._queue(latency)
+        elif answer is Unlinked.NOT_SAMPLED:
+            self._release()
+        else:
+            self.drop(Drop.CONVERSATION_LOST)
+
+    def _queue(self, latency: float) -> None:
         if not self._undecided:
             scrubber = self._recorder.scrubber
             target = scrubber.masked(self._target.decode(errors="replace"))

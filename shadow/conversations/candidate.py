@@ -17,6 +17,7 @@ from shadow.config.candidates import CandidateSettings
 from shadow.conversations.case import SkippedCase, TurnCase
 from shadow.conversations.copies import MAX_CATCH_UP, Copies, Copy, Plan
 from shadow.conversations.dialects.dialect import Seed, read_exchange
+from shadow.conversations.doubts import Doubts
 from shadow.conversations.entries import Claim, Parting, ProductionTurn, Receipt, waits
 from shadow.conversations.history import is_same, task_of
 from shadow.conversations.ids import OwnIds
@@ -73,6 +74,7 @@ class OwnConversations:
         self._id = salt.digest("candidate", repr(identity))
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._restarted_at = 0.0
+        self._doubts = Doubts()
 
     async def answer(self, case: Case, send: Send) -> Answer | Skip:
         """Asks for the answer to a case that a `Tracker` has followed. A turn is answered only once."""
@@ -94,6 +96,7 @@ class OwnConversations:
 
     async def _answer_turn(self, case: TurnCase, send: Send, may_seed: bool) -> Answer:
         copies = Copies(await self._journal.read(case.key), self._id)
+        self._doubts.admit(case, copies)
         copy = copies.that_answered(case.id)
         if copy is None:
             plan = self._plan(case, copies, may_seed)
@@ -101,6 +104,7 @@ class OwnConversations:
             for index in range(plan.start, len(case.turns)):
                 await self._deliver(case, index, copy, plan.seed if index == plan.start else None, send)
         answer = copy.answers()[case.id]
+        self._doubts.check(case, copies, answer)
         task = _own_task(case, copy)
         return AnswerInContext.of(answer, task) if task else answer
 

@@ -38,11 +38,18 @@ def parts_of(case: Case) -> dict[str, Any]:
     return {field.name: getattr(case, field.name) for field in fields(Case)}
 
 
-def began_earlier(advice: str = "") -> Skip:
-    problem = (
-        "its conversation began in turns that Shadow does not have, so the candidate cannot be given them."
-    )
+def began_earlier(advice: str = "", *, is_certain: bool = True) -> Skip:
+    began = "began" if is_certain else "may have begun"
+    problem = f"its conversation {began} in turns that Shadow does not have, and cannot give the candidate."
     return Skip(SkipReason.CONVERSATION_BEGAN_EARLIER, f"{problem} {advice}".rstrip())
+
+
+def has_gap() -> Skip:
+    return Skip(
+        SkipReason.CONVERSATION_GAP,
+        "an earlier turn of its conversation was dropped, or its state was set in a way that the candidate "
+        "cannot be given.",
+    )
 
 
 def not_kept() -> Skip:

@@ -4,6 +4,7 @@ A *copy* is one conversation on that server. A turn cannot be taken back, so a c
 got one is abandoned, and another is made.
 """
 
+import json
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -61,6 +62,10 @@ class Copies:
     def that_answered(self, sample: str) -> Copy | None:
         return next((copy for copy in self.by_id.values() if sample in copy.receipts), None)
 
+    def answer_to(self, sample: str) -> Answer | None:
+        copy = self.that_answered(sample)
+        return copy.receipts[sample].answer if copy else None
+
     def abandoned(self) -> int:
         return sum(bool(copy.open_claims) for copy in self.by_id.values())
 
@@ -76,7 +81,8 @@ class Copies:
             if copy and (not may_seed or _agrees(copy, turns[start - 1])):
                 return Plan(copy, start)
             if turn.is_first:
-                return Plan(Copy(), start)
+                initial = Seed(json.loads(turn.initial), is_exact=False) if turn.initial else None
+                return Plan(Copy(), start, initial)
             seed = case.dialect.seed(turns[: start + 1]) if may_seed and not turn.resumes else None
             # The user's turn answers what production said, so a copy that said something else is second best.
             if seed and (seed.is_exact or copy is None):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import StrEnum, auto
 from typing import Literal
 
 from judges import Answer, Outcome, Turn
@@ -45,7 +46,35 @@ class ProductionTurn:
     notes: str = ""
     # A mark of the state in which this turn left the conversation.
     state_after: str = ""
+    # When it was captured.
+    at: float = 0.0
+    # What a first turn's conversation was created with, as JSON.
+    initial: str = ""
+    # For a first turn that may really be a later one, the time until which that is true of any. Otherwise 0.
+    doubted_until: float = 0.0
     kind: Literal["turn"] = "turn"
+
+
+class Effect(StrEnum):
+    CREATED = auto()
+    # A request to create it found that it had state already.
+    FOUND = auto()
+    UPDATED = auto()
+    # Something was added that a candidate cannot be given.
+    GAP = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """Something that happened to production's conversation outside a sample."""
+
+    at: float
+    effect: Effect
+    # The state that it set, as JSON.
+    content: str = ""
+    # It has no sample. `shadow forget` deletes the rows so marked with any sample of their conversation.
+    sample: str = "change"
+    kind: Literal["change"] = "change"
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,7 +132,7 @@ class ChainStart:
     kind: Literal["chain_start"] = "chain_start"
 
 
-Entry = Seen | ProductionTurn | Claim | Receipt | Parting | Link | ChainStart
+Entry = Seen | ProductionTurn | Change | Claim | Receipt | Parting | Link | ChainStart
 
 
 def waits(answer: Answer) -> bool:

@@ -26,6 +26,14 @@ def task_of(task: Task, turns: Sequence[ProductionTurn], own_answers: Mapping[st
     return replace(task, turns=_shortened(history))
 
 
+def since_last_start(turns: Sequence[ProductionTurn]) -> Sequence[ProductionTurn]:
+    """Returns the last turns that follow one another with nothing missing between them."""
+    for position in reversed(range(len(turns))):
+        if turns[position].is_first or turns[position].follows_gap:
+            return turns[position:]
+    return turns
+
+
 def is_same(production: Answer, candidate: Answer) -> bool:
     """Returns whether two answers leave the same history behind, apart from their ids."""
 
@@ -35,7 +43,10 @@ def is_same(production: Answer, candidate: Answer) -> bool:
             for turn in said(answer)
         ]
 
-    return production.outcome is candidate.outcome and content(production) == content(candidate)
+    if production.outcome is not candidate.outcome or production.text != candidate.text:
+        return False
+    has_calls = production.steps or production.tool_calls or candidate.steps or candidate.tool_calls
+    return not has_calls or content(production) == content(candidate)
 
 
 def said(answer: Answer) -> Iterator[Turn]:

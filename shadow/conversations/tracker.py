@@ -6,7 +6,7 @@ from dataclasses import replace
 from weakref import WeakValueDictionary
 
 from judges import Task, Turn
-from sampler import Request, Response, Sample, codec
+from sampler import Notice, Request, Response, Sample, codec
 from shadow.candidates.blame import production_skip
 from shadow.candidates.case import Case
 from shadow.config import Config
@@ -17,17 +17,23 @@ from shadow.conversations.case import (
     SkippedCase,
     TurnCase,
     began_earlier,
+    has_gap,
     not_kept,
     parts_of,
 )
+from shadow.conversations.changes import Changes, gaps_key, read_notice
 from shadow.conversations.dialects.choice import Dialects
-from shadow.conversations.dialects.dialect import Dialect, Exchange, Reading, read_exchange
-from shadow.conversations.entries import Entry, ProductionTurn, Seen, waits
-from shadow.conversations.history import said, task_of
+from shadow.conversations.dialects.dialect import Dialect, Exchange, Reading, journal_key, read_exchange
+from shadow.conversations.entries import Effect, Entry, ProductionTurn, Seen, waits
+from shadow.conversations.history import said, since_last_start, task_of
 from shadow.conversations.journal import Journal
 from shadow.core.skips import Skip, SkipReason
 from shadow.formats import openai_responses
 from shadow.formats.reader import Reader
+
+# For this long after one of an ADK app's sessions is created through the proxy, all are taken to be.
+_CREATIONS_SECONDS = 3600
+_MAX_APPS = 1000
 
 
 class Tracker:
@@ -38,6 +44,16 @@ class Tracker:
         self._reader = Reader(config.formats)
         self._dialects = Dialects(config, self._reader)
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._idle = config.gate.session_idle
+        # When each ADK app last had a session created.
+        self._created_at: dict[str, float] = {}
+
+    async def note(self, notice: Notice, session: str) -> None:
+        """Records what the proxy saw of a conversation between its turns."""
+        noted = await asyncio.to_thread(read_notice, notice, session)
+        await self._journal.add(noted.key, noted.change)
+        if noted.app and (noted.app in self._created_at or len(self._created_at) < _MAX_APPS):
+            self._created_at[noted.app] = notice.captured_at
 
     def is_stateful(self, request: Request) -> bool:
         """Returns whether a later request could depend on this one."""
@@ -58,7 +74,9 @@ class Tracker:
             dialect = self._dialects.of(request)
             if dialect is None:
                 return case
-            exchange = await asyncio.to_thread(read_exchange, request, response, case.captured_at)
+            exchange = await asyncio.to_thread(read_exchange, request, response)
+            watched_since = case.sample.watched_since if case.sample else 0
+            exchange = replace(exchange, captured_at=case.captured_at, watched_since=watched_since)
             reading = await asyncio.to_thread(dialect.read, exchange, case.task)
             if reading and not (case.sample or reading.holds_history):
                 case, reading = _with_history_apart(case, self._reader.task(request), reading)
@@ -73,16 +91,24 @@ class Tracker:
         """Raises Skip."""
         if case.sample and (skip := _turned_away(case.sample.response)):
             raise skip
-        key = f"{type(dialect).__name__} {reading.conversation or case.id}"
+        key = journal_key(type(dialect), reading.conversation or case.id)
         async with self._locks.setdefault(key, asyncio.Lock()):
-            entries = await self._journal.read(key)
+            entries, gaps = await asyncio.gather(*map(self._journal.read, (key, gaps_key(case.session))))
+            changes = Changes([*entries, *gaps], before=case.captured_at)
             turns = _in_order(entries)
             recorded = next((turn for turn in turns if turn.sample == case.id), None)
             earlier = turns[: turns.index(recorded)] if recorded else turns
-            turn = _turn(case, dialect, exchange, reading, earlier)
+            case, updated = changes.with_updates(case, exchange, since=earlier[-1].at if earlier else 0)
+            if updated is not exchange:
+                reading = dialect.read(updated, case.task) or reading
+            turn = _turn(case, dialect, updated, reading, earlier)
             if recorded:
-                turn = replace(turn, is_first=recorded.is_first, follows_gap=recorded.follows_gap)
+                turn = replace(recorded, message=turn.message, earlier=turn.earlier, snapshot=turn.snapshot)
             else:
+                if not earlier:
+                    turn = self._as_opening(turn, exchange, reading, changes)
+                elif changes.has_gap(since_last_start(earlier)[0].at, earlier):
+                    turn = _after_gap(turn)
                 turn = await self._record(key, entries, earlier, turn, reading)
         task = case.task if reading.holds_history else task_of(case.task, [*earlier, turn], {})
         return TurnCase(
@@ -92,6 +118,28 @@ class Tracker:
             turns=(*earlier, turn),
             holds_history=reading.holds_history,
         )
+
+    def _as_opening(
+        self, turn: ProductionTurn, exchange: Exchange, reading: Reading, changes: Changes
+    ) -> ProductionTurn:
+        """Decides whether the first turn that Shadow has is the conversation's first. Raises Skip."""
+        creation = changes.first(Effect.CREATED)
+        began_at = reading.began_at
+        if began_at is None and creation:
+            began_at = creation.at
+        if changes.has_gap(turn.at - self._idle if began_at is None else began_at, ()):
+            return _after_gap(turn)
+        if creation:
+            return replace(turn, initial=creation.content)
+        if began_at is not None or reading.is_empty:
+            return turn
+        last_creation = self._created_at.get(reading.app)
+        if changes.first(Effect.FOUND) or (last_creation and turn.at - last_creation < _CREATIONS_SECONDS):
+            return replace(turn, is_first=False)
+        # By then, a conversation that began unseen has either had a turn or ended.
+        doubted_until = exchange.watched_since + self._idle
+        is_doubtful = turn.is_first and exchange.watched_since and turn.at < doubted_until
+        return replace(turn, doubted_until=doubted_until) if is_doubtful else turn
 
     async def _record(
         self,
@@ -117,6 +165,13 @@ class Tracker:
         marks = [] if seen and seen.followed else [Seen(followed=True)]
         await self._journal.add(key, _as_stored(turn, reading, is_first_seen=not earlier), *marks)
         return turn
+
+
+def _after_gap(turn: ProductionTurn) -> ProductionTurn:
+    """Returns the turn as one from which a candidate must begin again. Raises Skip if none could."""
+    if not turn.snapshot:
+        raise has_gap()
+    return replace(turn, is_first=False, follows_gap=True)
 
 
 def _with_history_apart(case: Case, asked: Task, reading: Reading) -> tuple[Case, Reading]:
@@ -181,6 +236,7 @@ def _turn(
         snapshot=reading.snapshot,
         notes=reading.notes,
         state_after=reading.state_after,
+        at=case.captured_at,
     )
 
 

@@ -20,6 +20,7 @@ class SkipReason(StrEnum):
     OTHER_CALL = auto()
     REPEAT = auto()
     CONVERSATION_BEGAN_EARLIER = auto()
+    CONVERSATION_GAP = auto()
 
     SERVER_STATE = auto()
     HOSTED_TOOLS = auto()
@@ -51,6 +52,7 @@ class SkipReason(StrEnum):
     CANDIDATE_UNREADABLE = auto()
     CANDIDATE_UNTIED = auto()
     CANDIDATE_CONVERSATION = auto()
+    CANDIDATE_UNCONFIRMED = auto()
     CANDIDATE_UNDECLARED_HOST = auto()
 
     @property
@@ -89,12 +91,13 @@ _TRANSIENT = frozenset(
     {SkipReason.CANDIDATE_UNREACHABLE, SkipReason.CANDIDATE_THROTTLED, SkipReason.CANDIDATE_BUSY}
     | {SkipReason.CANDIDATE_SETUP, SkipReason.GATEWAY_FAULT}
 )
+# The gate sees to it that other conversations' later turns stand in for these.
+_UNFOLLOWED = frozenset({SkipReason.CONVERSATION_BEGAN_EARLIER, SkipReason.CONVERSATION_GAP})
 _FREE: frozenset[str] = frozenset(
     {Drop.CEILING, Drop.CLIENT_LEFT, Drop.REQUEST_INCOMPLETE}
     | {SkipReason.BUDGET, SkipReason.CALLER_REJECTED, SkipReason.PRODUCTION_UNAVAILABLE, SkipReason.AGENT_RUN}
     | {SkipReason.CACHE_HIT, SkipReason.OTHER_CALL, SkipReason.REPEAT, SkipReason.THINNED}
-    # The gate sees to it that other conversations' later turns stand in for these.
-    | {SkipReason.CONVERSATION_BEGAN_EARLIER}
+    | _UNFOLLOWED
 )
 _NOT_REPLAYED: frozenset[str] = frozenset(
     {Drop.TOO_LARGE, Drop.OPEN_TOO_LONG}
@@ -114,7 +117,7 @@ _NOT_READ: frozenset[str] = frozenset(
 )
 
 # The reasons that a setting or a rule chose. Every other reason is a fault, and may page.
-CHOSEN_SKIPS = _FREE | _NOT_REPLAYED
+CHOSEN_SKIPS = _FREE | _NOT_REPLAYED | {SkipReason.CANDIDATE_UNCONFIRMED}
 
 
 def cause_of(reason: str) -> Cause:
@@ -132,12 +135,11 @@ def with_skips(circumstances: Circumstances, counts: Mapping[str, int]) -> Circu
     def caused_by(*causes: Cause) -> dict[str, int]:
         return {reason: count for reason, count in counts.items() if count and cause_of(reason) in causes}
 
-    began_earlier = SkipReason.CONVERSATION_BEGAN_EARLIER
     return replace(
         circumstances,
         skips=caused_by(Cause.FREE, Cause.REQUEST_KIND),
         uncompared=caused_by(Cause.REQUEST_KIND),
-        unfollowed={reason: count for reason, count in counts.items() if count and reason == began_earlier},
+        unfollowed={reason: count for reason, count in counts.items() if count and reason in _UNFOLLOWED},
         lost=caused_by(Cause.SHADOW),
         candidate_losses=caused_by(Cause.CANDIDATE),
         thinned=counts.get(SkipReason.THINNED, 0),

@@ -38,8 +38,16 @@ async def delete_stored_text(store: Store, samples: Sequence[str]) -> set[str]:
     for start in range(0, len(samples), _BATCH):
         batch = list(samples[start : start + _BATCH])
         had_text |= {answer.sample for answer in await answers_of_samples(store, batch, BEGINNING)}
+        await _delete_changes(store, batch)
         for table in _TABLES:
             await store.execute(sql(f"forget_{table}"), samples=batch)
     if samples:
         await store.purge(_TABLES)
     return had_text
+
+
+async def _delete_changes(store: Store, samples: list[str]) -> None:
+    """Deletes the state that these samples' conversations were given outside any sample."""
+    (conversations,) = await store.columns(sql("changed_conversations"), samples=samples)
+    if len(conversations):
+        await store.execute(sql("forget_conversation_changes"), conversations=list(conversations))

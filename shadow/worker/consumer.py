@@ -10,7 +10,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 import structlog
 
 from judges import load_litellm
-from sampler import Heartbeat, Request, Sample, wait_for_salt
+from sampler import Heartbeat, Notice, Request, Sample, wait_for_salt
 from sampler.queue import DeadLetter, Delivery, Queue, QueueUnavailable, open_retry_queue
 from shadow.config import Config
 from shadow.conversations.journal import StoredJournal
@@ -123,6 +123,9 @@ class Worker:
 
     async def _receive(self, delivery: Delivery) -> None:
         match delivery.message:
+            case Notice() as notice:
+                async with self._order.turn(notice, delivery):
+                    await self._pipeline.note(notice)
             case Sample() as sample:
                 with structlog.contextvars.bound_contextvars(sample=sample.id):
                     await self._finish_once(sample, delivery)

@@ -9,7 +9,7 @@ from functools import partial
 import structlog
 
 from judges import Answer, JudgesUnavailable, Usage
-from sampler import Request, Salt, Sample
+from sampler import Notice, Request, Salt, Sample
 from shadow.candidates.case import Case, Labels
 from shadow.candidates.clearance import what_to_choose
 from shadow.candidates.control import Controls
@@ -183,6 +183,9 @@ class Pipeline:
     async def read(self, sample: Sample, recording: Recording) -> Case:
         """Raises Skip where the sample cannot be read."""
         return await self._tracker.follow(await asyncio.to_thread(self._samples.case, sample, recording))
+
+    async def note(self, notice: Notice) -> None:
+        await self._tracker.note(notice, self._salt.session_of(notice) or "")
 
     async def pass_over(self, sample: Sample) -> None:
         """Adds a sample that will not be scored to its conversation, whose later turns depend on it."""

@@ -157,7 +157,7 @@ class Front:
         return answer
 
     def sent(self, kind):
-        return [message for message in self.queue.messages if isinstance(message, kind)]
+        return [message for message in self.queue.messages if type(message) is kind]
 
     async def samples(self, count=1):
         await until(lambda: len(self.sent(Sample)) >= count)

@@ -34,6 +34,7 @@ class A2A:
         return Reading(
             named or next(iter(self.issued(exchange).get("context", ())), ""),
             may_be_first=self.has_client_ids or not named,
+            began_at=None if named else exchange.captured_at,
             resumes=continues_task,
             advice="" if continues_task else _ADVICE,
         )

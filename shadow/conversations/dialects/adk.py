@@ -31,7 +31,8 @@ class Adk:
         names = [string(body.get(name)) for name in ("appName", "userId", "sessionId")]
         results = list(_members(body.get("newMessage"), "functionResponse"))
         resumes = bool(results) or not body.get("newMessage")
-        return Reading(json.dumps(names), resumes=resumes, notes=_notes(body, _events(exchange)))
+        notes = _notes(body, _events(exchange))
+        return Reading(session_key(names), app=names[0], resumes=resumes, notes=notes)
 
     def issued(self, exchange: Exchange) -> Issued:
         found: list[tuple[str, JsonValue]] = []
@@ -46,8 +47,9 @@ class Adk:
         earlier = turns[:-1]
         if not (turns[0].is_first and all(turn.notes for turn in earlier)):
             return None
-        events: list[JsonValue] = []
-        state: Body = {}
+        initial = json.loads(turns[0].initial or "{}")
+        events: list[JsonValue] = initial.get("events", [])
+        state: Body = initial.get("state", {})
         for turn in earlier:
             notes = json.loads(turn.notes)
             events += notes["events"]
@@ -62,7 +64,7 @@ class Adk:
             elif name in ("sessionId", "session_id"):
                 body[name] = ids.own(string(value))
             elif name in ("stateDelta", "state_delta") and value:
-                body[name] = _without_app_state(value)
+                body[name] = without_app_state(value)
         for part in objects(fields(body.get("newMessage") or body.get("new_message")).get("parts")):
             for result in objects([part.get("functionResponse"), part.get("function_response")]):
                 if result.get("id"):
@@ -80,12 +82,17 @@ class Adk:
         if _UNKNOWN_VARIABLE in error:
             raise Skip(
                 SkipReason.SERVER_STATE,
-                "the agent needs state that production's session was created with, which Shadow does not "
-                "see. Send it as the first run's stateDelta.",
+                "the agent needs state that production's session was created with, which Shadow did not "
+                "see. Create sessions through the proxy, or send the state as the first run's stateDelta.",
             )
         if reply.response and reply.response.status == 404:
             error = error_text(reply.response)
         return bool(_UNKNOWN_SESSION.search(error))
+
+
+def session_key(names: Sequence[str]) -> str:
+    """Returns the key of a session, given its app, its user and its id."""
+    return "/".join(names)
 
 
 def _events(exchange: Exchange) -> list[Object]:
@@ -105,7 +112,7 @@ def _notes(body: Object, events: Sequence[Object]) -> str:
     if not events or not body.get("newMessage"):
         return ""
     asked = {"author": "user", "content": body["newMessage"], "invocationId": events[0].get("invocationId")}
-    state = _without_app_state(body.get("stateDelta"))
+    state = without_app_state(body.get("stateDelta"))
     kept: list[JsonValue] = []
     for event in (asked, *events):
         actions, content = camel_fields(event.get("actions")), event.get("content")
@@ -113,13 +120,13 @@ def _notes(body: Object, events: Sequence[Object]) -> str:
         is_kits_own = any(string(member.get("name")).startswith(_KITS_OWN) for member in members)
         if is_kits_own or event.get("longRunningToolIds") or actions.get("artifactDelta"):
             return ""
-        state |= _without_app_state(actions.get("stateDelta"))
+        state |= without_app_state(actions.get("stateDelta"))
         if content:
             kept.append({name: event[name] for name in _KEPT_FIELDS if event.get(name)})
     return json.dumps({"events": kept, "state": state})
 
 
-def _without_app_state(delta: JsonValue) -> Body:
+def without_app_state(delta: JsonValue) -> Body:
     """Leaves out the state that all of an app's users share, production's among them."""
     return {name: value for name, value in fields(delta).items() if not name.startswith("app:")}
 

@@ -37,6 +37,7 @@ class _ChatUi:
         return Reading(
             conversation and f"{exchange.path} {conversation}",
             may_be_first=not holds_history,
+            began_at=exchange.captured_at if "messages" in body or not conversation else None,
             resumes=resumes,
             holds_history=holds_history,
             snapshot=IN_THE_REQUEST if holds_history and not resumes else "",

@@ -32,6 +32,8 @@ class Exchange:
     response: Response | None
     events: Sequence[Event]
     captured_at: float = 0.0
+    # Since when every conversation like it has been sampled, or 0 if that is not known.
+    watched_since: float = 0.0
 
     @property
     def path(self) -> str:
@@ -46,6 +48,12 @@ class Reading:
     conversation: str
     # False only if the exchange shows that there were earlier turns.
     may_be_first: bool = True
+    # A time before which it certainly had no turn, if the exchange shows one.
+    began_at: float | None = None
+    # Whether the response shows that it had no messages, though it may have had other state.
+    is_empty: bool = False
+    # The ADK app that it belongs to.
+    app: str = ""
     resumes: bool = False
     holds_history: bool = False
     earlier: tuple[Turn, ...] | None = None
@@ -93,10 +101,14 @@ class Dialect(Protocol):
         """Returns whether the candidate says that it does not know the conversation."""
 
 
-def read_exchange(request: Request, response: Response | None, captured_at: float = 0.0) -> Exchange:
+def journal_key(dialect: type[Dialect], conversation: str) -> str:
+    return f"{dialect.__name__} {conversation}"
+
+
+def read_exchange(request: Request, response: Response | None) -> Exchange:
     """Raises Skip if the request cannot be read. A response that cannot be read has no events."""
     events = _events(response) if response else ()
-    return Exchange(request, dict(fields(json_body(request))), response, events, captured_at)
+    return Exchange(request, dict(fields(json_body(request))), response, events)
 
 
 def _events(response: Response) -> Sequence[Event]:

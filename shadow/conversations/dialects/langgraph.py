@@ -38,9 +38,12 @@ class LangGraph:
         command = fields(body.get("command"))
         resumes = "resume" in command or not (body.get("input") or command)
         final_messages = objects(fields(states[-1].data)["messages"]) if states else []
+        made_at = _made_at(thread[1])
+        is_watched = made_at is not None and made_at >= exchange.watched_since > 0
         reading = Reading(
             thread[1],
-            may_be_first=not _is_old(thread[1], exchange.captured_at),
+            may_be_first=made_at is None or is_watched or exchange.captured_at - made_at <= _LONGEST_UNUSED,
+            began_at=made_at if is_watched else None,
             resumes=resumes,
             state_after=_last_id(final_messages),
         )
@@ -50,7 +53,7 @@ class LangGraph:
             return reading
         if not exchange.events:
             return replace(reading, snapshot=_stored_history(body, task))
-        return _with_state(reading, body, states) if states else reading
+        return _with_state(reading, exchange, states) if states else reading
 
     def issued(self, exchange: Exchange) -> Issued:
         found: list[tuple[str, JsonValue]] = []
@@ -100,8 +103,9 @@ def _states(exchange: Exchange) -> list[Event]:
     ]
 
 
-def _with_state(reading: Reading, body: Body, states: Sequence[Event]) -> Reading:
+def _with_state(reading: Reading, exchange: Exchange, states: Sequence[Event]) -> Reading:
     """Adds what the response shows of the thread as it was before the run."""
+    body = exchange.body
     given = fields(body.get("input"))
     new = read_all(given.get("messages"))
     stream = Stream(states, body)
@@ -122,6 +126,9 @@ def _with_state(reading: Reading, body: Body, states: Sequence[Event]) -> Readin
     return replace(
         reading,
         may_be_first=count == 0,
+        # State beside the messages may have been set before the first run.
+        began_at=exchange.captured_at if count == 0 and not others else reading.began_at,
+        is_empty=count == 0,
         earlier=tuple(message.turn for message in stream.earlier[:count]),
         snapshot=snapshot if is_known else "",
         state_before=_last_id(messages[:count]) if count else "empty",
@@ -154,10 +161,10 @@ def _names_checkpoint(body: Object) -> bool:
     return bool(body.get("checkpoint") or body.get("checkpoint_id"))
 
 
-def _is_old(thread: str, now: float) -> bool:
-    """Reads a thread's age from its id. The server's own ids are UUIDs of version 7, which hold a time."""
+def _made_at(thread: str) -> float | None:
+    """Reads when a thread was made. The server's own ids are UUIDs of version 7, which hold a time."""
     try:
         uuid = UUID(thread)
     except ValueError:
-        return False
-    return uuid.version == 7 and now - (uuid.int >> 80) / 1000 > _LONGEST_UNUSED
+        return None
+    return (uuid.int >> 80) / 1000 if uuid.version == 7 else None

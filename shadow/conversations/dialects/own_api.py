@@ -42,6 +42,7 @@ class OwnApi:
         return Reading(
             key,
             may_be_first=not (holds_history or (named and self._server_issues_keys)),
+            began_at=None if named else exchange.captured_at,
             holds_history=holds_history,
             snapshot=IN_THE_REQUEST if holds_history else "",
         )

@@ -25,6 +25,7 @@ _PLAIN_CHARACTERS = {
 # In JSON that a tool returned as text, an escape such as \n ends a word.
 _ESCAPED_SPACE = re.compile(r"\\[nrt]")
 _LONGEST_FIELD_NAME = 40
+_MAX_CLEAN_TEXTS = 50_000
 
 
 class Redactor:
@@ -32,6 +33,8 @@ class Redactor:
 
     def __init__(self, settings: RedactionSettings, known_secrets: Collection[str] = ()) -> None:
         self._kinds = settings.builtin
+        # Digests of texts that held nothing. Every turn of a conversation repeats the earlier ones.
+        self._clean: set[bytes] = set()
         self._patterns = {
             label: partial(_find_pattern, re.compile(pattern)) for label, pattern in settings.patterns.items()
         }
@@ -58,7 +61,9 @@ class Redactor:
             "phone": PhoneFinder(),
         }
         builtin: dict[str, Finder] = {kind: find for kind, find in finders.items() if kind in self._kinds}
-        return Redaction(builtin, self._patterns, key or secrets.token_bytes(16))
+        if len(self._clean) > _MAX_CLEAN_TEXTS:
+            self._clean.clear()
+        return Redaction(builtin, self._patterns, key or secrets.token_bytes(16), self._clean)
 
 
 class Redaction:
@@ -68,7 +73,10 @@ class Redaction:
     reversed by guessing.
     """
 
-    def __init__(self, builtin: Mapping[str, Finder], patterns: Mapping[str, Finder], key: bytes) -> None:
+    def __init__(
+        self, builtin: Mapping[str, Finder], patterns: Mapping[str, Finder], key: bytes, clean: set[bytes]
+    ) -> None:
+        self._clean = clean
         self._builtin = builtin
         self._patterns = patterns
         self._key = hashlib.sha256(key).digest()
@@ -127,9 +135,17 @@ class Redaction:
 
     def _find(self, text: str, lead_in: str) -> Iterator[tuple[str, Match]]:
         plain = _plain(lead_in + text)
+        digest = hashlib.blake2b(plain.encode(errors="surrogatepass"), digest_size=16).digest()
+        was_clean, is_clean = digest in self._clean, True
         for label, find in self._builtin.items():
+            # What the phone finder finds depends on the sample's other texts too.
+            if was_clean and label != "phone":
+                continue
             for match in find(plain):
+                is_clean = False
                 yield label, Match(match.start - len(lead_in), match.end - len(lead_in), match.identity)
+        if is_clean:
+            self._clean.add(digest)
         for label, find in self._patterns.items():
             for match in find(text):
                 yield label, match

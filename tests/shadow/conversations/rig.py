@@ -51,10 +51,10 @@ class Stage:
         client = self.client(protocol)
         return [await client.say(text) for text in script]
 
-    async def follow(self, sample):
+    async def follow(self, sample, tracker=None):
         config = self.config
         reader = SampleReader(Reader(config.formats), Prices({}), Redactor(config.redaction), config, SALT)
-        return await Tracker(config, self.journal).follow(reader.case(sample, ()))
+        return await (tracker or Tracker(config, self.journal)).follow(reader.case(sample, ()))
 
     async def cases(self, protocol, script=SCRIPT):
         return [await self.follow(sample) for sample in await self.samples(protocol, script)]

@@ -27,6 +27,7 @@ class Thread:
     messages: list = field(default_factory=list)
     # The id that the reply to its interrupt must name.
     awaits: str = ""
+    state: dict = field(default_factory=dict)
 
 
 class Agent:
@@ -36,7 +37,7 @@ class Agent:
         self.threads = {} if threads is None else threads
         self.prefix, self.asks, self.remembers, self.keeps_threads = prefix, asks, remembers, keeps_threads
         self.runs, self.received, self.users = 0, 0, set()
-        self.is_down = False
+        self.is_down, self.counts_tokens = False, False
         # Awaited after a turn has been appended, and before it is answered.
         self.hold = None
 
@@ -57,6 +58,8 @@ class Agent:
         app.router.add_post("/threads/{thread}/runs/{mode}", self.langgraph)
         app.router.add_post("/a2a", self.a2a)
         app.router.add_post("/apps/shop/users/{user}/sessions", self.adk_session)
+        app.router.add_patch("/apps/shop/users/{user}/sessions/{session}", self.adk_update)
+        app.router.add_post("/threads/{thread}/state", self.thread_update)
         app.router.add_post("/run", self.adk)
         app.router.add_post("/agui", self.ag_ui)
         app.router.add_post("/api/chat", self.vercel)
@@ -73,7 +76,7 @@ class Agent:
         self.runs += 1
         thread.said.append(text)
         thread.awaits = uuid.uuid4().hex if text == REFUND and self.asks else ""
-        return None if thread.awaits else self.recap(thread.said)
+        return None if thread.awaits else self.recap(thread.said) + "".join(thread.state.values())
 
     def recap(self, said):
         return f"{self.prefix}: " + ", ".join(said[-(self.remembers or len(said)) :])
@@ -118,8 +121,22 @@ class Agent:
     async def adk_session(self, request):
         body = await request.json()
         said = [event["content"] for event in body.get("events", []) if event["author"] == "user"]
-        self.threads[body["sessionId"]] = Thread([content["parts"][0]["text"] for content in said])
+        texts = [content["parts"][0]["text"] for content in said]
+        self.threads[body["sessionId"]] = Thread(texts, state=body.get("state", {}))
         return web.json_response({"id": body["sessionId"]})
+
+    async def adk_update(self, request):
+        self.threads[request.match_info["session"]].state |= (await request.json())["stateDelta"]
+        return web.json_response({})
+
+    async def thread_update(self, request):
+        thread, added = (
+            self.threads[request.match_info["thread"]],
+            (await request.json())["values"]["messages"],
+        )
+        thread.messages += [{"id": new_id(), **message} for message in added]
+        thread.said += [message["content"] for message in added]
+        return web.json_response({})
 
     async def adk(self, request):
         body = await request.json()
@@ -127,6 +144,7 @@ class Agent:
             return web.json_response({"detail": "Session not found"}, status=404)
         self.users.add(body["userId"])
         thread, (part,) = self.threads[body["sessionId"]], body["newMessage"]["parts"]
+        thread.state |= body.get("stateDelta", {})
         result = part.get("functionResponse", {})
         answer = self.run(thread, part.get("text") or result["response"]["said"], result.get("id"))
         call = {"id": thread.awaits, "name": "adk_request_input", "args": {"message": "Sure?"}}
@@ -134,6 +152,7 @@ class Agent:
             "id": new_id(),
             "author": "shop",
             "content": {"role": "model", "parts": [{"text": answer} if answer else {"functionCall": call}]},
+            "usageMetadata": {"promptTokenCount": len(thread.said) * self.counts_tokens},
             "longRunningToolIds": [] if answer else [thread.awaits],
         }
         return web.json_response([event])

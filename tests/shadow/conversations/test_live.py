@@ -3,6 +3,7 @@
 import asyncio
 import io
 import json
+import time
 import zlib
 from base64 import b64decode
 from dataclasses import replace
@@ -10,7 +11,7 @@ from dataclasses import replace
 import aiohttp
 import pytest
 
-from sampler import Salt, digest, load_salt
+from sampler import Notice, Request, Response, Salt, digest, load_salt
 from shadow.config import Config
 from shadow.conversations import tracker
 from shadow.conversations.journal import StoredJournal
@@ -25,6 +26,7 @@ from shadow.server.forgetting import delete_text
 from shadow.server.guard import Guard
 from shadow.sources.log_files.log import Log
 from shadow.sources.stored_samples import from_store
+from shadow.storage.forgetting import delete_stored_text
 from shadow.storage.listing import Filters
 from shadow.storage.log_index import open_log_index
 from shadow.storage.request_options import read_options
@@ -74,6 +76,25 @@ async def test_only_the_twin_is_promoted_though_many_conversations_began_before_
     assert "uncompared" in outcomes.pop("never_asks")
     assert "promote" not in outcomes.values()
     assert (await live.report("twin")).skips == {SkipReason.CONVERSATION_BEGAN_EARLIER: ENOUGH // 2}
+
+
+async def test_a_sessions_initial_state_reaches_the_twin_and_is_forgotten_with_its_samples(live, stage):
+    await start(live, stage, {"twin": Agent()})
+    client = stage.client("adk")
+    stage.production.threads[client.id].state["name"] = " Ada"
+    body = json.dumps({"sessionId": client.id, "state": {"name": " Ada"}}).encode()
+    request = Request("POST", "/apps/shop/users/user/sessions", (), body)
+    response = Response(200, (), json.dumps({"id": client.id}).encode(), 0)
+    await live.queue.send([Notice("created", time.time(), "", request, response, client.session)])
+    sample = await client.say("one")
+    await live.send([sample])
+
+    (pair,) = await pairs_of(live, "twin")
+    assert pair.candidate.metrics["identical"]
+    count = "SELECT count() FROM conversations WHERE sample = 'change'"
+    assert list((await live.store.columns(count))[0]) == [1]
+    await delete_stored_text(live.store, [sample.id])
+    assert list((await live.store.columns(count))[0]) == [0]
 
 
 async def test_history_reaches_pages_exports_drafts_and_replays_until_it_is_forgotten(live, stage):
