@@ -48,6 +48,5 @@ async def delete_stored_text(store: Store, samples: Sequence[str]) -> set[str]:
 
 async def _delete_changes(store: Store, samples: list[str]) -> None:
     """Deletes the state that these samples' conversations were given outside any sample."""
-    (conversations,) = await store.columns(sql("changed_conversations"), samples=samples)
-    if len(conversations):
-        await store.execute(sql("forget_conversation_changes"), conversations=list(conversations))
+    if columns := await store.columns(sql("changed_conversations"), samples=samples):
+        await store.execute(sql("forget_conversation_changes"), conversations=list(columns[0]))

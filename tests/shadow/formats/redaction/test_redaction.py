@@ -144,3 +144,16 @@ def test_hostile_text_is_scanned_to_its_end(unit):
     """A quadratic pattern would take ten billion steps here."""
     ending = f", jane@example.com, 415-555-0132, Bearer sk-{FILLER}"
     assert len(re.findall(PLACEHOLDER, begin().text(unit * (100_000 // len(unit)) + ending))) == 3
+
+
+def test_a_text_is_redacted_alike_whatever_earlier_samples_held():
+    texts = ["I am ada@example.com", "02079460958", "Call +44 20 7946 0958", "02079460958"]
+    redactor = Redactor(RedactionSettings())
+    first, second = (list(map(redactor.begin(b"key").text, texts)) for _ in range(2))
+    assert first == second
+    assert [redacted == text for redacted, text in zip(first, texts, strict=True)] == [
+        False,
+        True,
+        False,
+        False,
+    ]
