@@ -45,6 +45,11 @@ class Tracker:
         self._dialects = Dialects(config, self._reader)
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._idle = config.gate.session_idle
+        # Under a key that the config names, a session's runs may be sampled and its creation not.
+        sampling = config.sampling
+        self._hears_of_creations = not (
+            sampling.session_header or sampling.session_url or sampling.session_path
+        )
         # When each ADK app last had a session created.
         self._created_at: dict[str, float] = {}
 
@@ -52,7 +57,8 @@ class Tracker:
         """Records what the proxy saw of a conversation between its turns."""
         noted = await asyncio.to_thread(read_notice, notice, session)
         await self._journal.add(noted.key, noted.change)
-        if noted.app and (noted.app in self._created_at or len(self._created_at) < _MAX_APPS):
+        has_room = noted.app in self._created_at or len(self._created_at) < _MAX_APPS
+        if noted.app and has_room and self._hears_of_creations:
             self._created_at[noted.app] = notice.captured_at
 
     def is_stateful(self, request: Request) -> bool:

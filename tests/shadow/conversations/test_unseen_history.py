@@ -12,6 +12,7 @@ import pytest
 from judges import Outcome
 from sampler import Heartbeat, Notice, Sample
 from sampler.settings import DEFAULT_ROUTES
+from shadow.config import Config
 from shadow.conversations.tracker import Tracker
 from shadow.core.skips import Cause, SkipReason, cause_of
 from tests.sampler.rig import Front, until
@@ -170,6 +171,15 @@ async def test_a_first_turn_whose_client_left_is_a_gap(stage):
         stage.production.hold = None
         await client.say("two")
     assert await results(stage, Agent(), await followed(stage, front, later=901)) == [GAP]
+
+
+async def test_a_missing_creation_means_nothing_where_runs_are_sampled_by_another_key(stage):
+    stage.config = Config(sampling={"session_header": "X-User"})
+    async with proxy(stage) as front:
+        await call(front, "POST", SESSIONS, {"sessionId": "another"})
+        await talk(front, stage, "adk", ["one"])
+    cases = await followed(stage, front)
+    assert await results(stage, Agent(), cases) == productions(cases)
 
 
 async def test_an_unsampled_conversations_state_stays_out_of_the_queue(stage):
