@@ -10,7 +10,7 @@ _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 class Baggage:
-    """Adds a request's tie to the calls that httpx, httpx2, requests and aiohttp make while it is served.
+    """Adds a request's tie to the calls that httpx, httpx2, urllib, urllib3 and aiohttp make meanwhile.
 
     Only `hosts` get it, each a `host` or a `host:port`. With `mcp`, so does every tool call of the MCP SDK's
     client. Building one imports those libraries where they are installed, so do it at start-up.

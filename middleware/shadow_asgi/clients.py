@@ -5,11 +5,13 @@ Each HTTP client is wrapped where it sends one hop, so that a redirect to anothe
 
 from collections.abc import Callable, Container
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 from functools import cache, wraps
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import urljoin, urlsplit
+from urllib.request import AbstractHTTPHandler
 
 from shadow_asgi import ties
 from shadow_asgi.ties import Tie
@@ -22,8 +24,9 @@ def wrap_http_clients() -> None:
     """Wraps the HTTP clients that are installed, and thread pools. Only the first call does anything."""
     for name in filter(find_spec, ("httpx", "httpx2")):
         _wrap_httpx(import_module(name))
-    if find_spec("requests"):
-        _wrap(import_module("requests.adapters").HTTPAdapter, "send", _send_with_requests)
+    if find_spec("urllib3"):
+        _wrap(import_module("urllib3").HTTPConnectionPool, "urlopen", _send_with_urllib3)
+    _wrap(AbstractHTTPHandler, "do_open", _send_with_urllib)
     if find_spec("aiohttp"):
         _wrap(import_module("aiohttp").ClientRequest, "send", _send_with_aiohttp)
     _wrap(ThreadPoolExecutor, "submit", _submit)
@@ -80,16 +83,46 @@ def _wrap_httpx(httpx: Any) -> None:
     _wrap(httpx.AsyncHTTPTransport, "handle_async_request", handle, is_async=True)
 
 
-def _send_with_requests(
-    original: Callable[..., Any], adapter: object, request: Any, *args: Any, **kwargs: Any
+def _send_with_urllib3(
+    original: Callable[..., Any],
+    pool: Any,
+    method: str,
+    url: str,
+    body: object = None,
+    headers: Any = None,
+    *args: Any,
+    **kwargs: Any,
 ) -> Any:
-    if tie := _tie_for(request.url, request.headers):
-        request = request.copy()
-        baggage = request.headers.get("baggage", "")
-        if isinstance(baggage, bytes):
-            baggage = baggage.decode("latin-1")
-        request.headers["baggage"] = tie.added_to(baggage)
-    return original(adapter, request, *args, **kwargs)
+    """Serves requests and boto3 too, which send through urllib3."""
+    if ties.current():
+        own = pool.headers if headers is None else headers
+        host = f"[{pool.host}]" if ":" in pool.host else pool.host
+        origin = f"{pool.scheme}://{host}:{pool.port or _DEFAULT_PORTS[pool.scheme]}"
+        if tie := _tie_for(urljoin(origin, url), {_text(name).lower() for name in own}):
+            headers = _with_tie(own, tie)
+    return original(pool, method, url, body, headers, *args, **kwargs)
+
+
+def _send_with_urllib(
+    original: Callable[..., Any], handler: object, connection_class: object, request: Any, **kwargs: Any
+) -> Any:
+    headers = request.headers | request.unredirected_hdrs
+    if tie := _tie_for(request.full_url, {name.lower() for name in headers}):
+        request = copy(request)
+        request.headers, request.unredirected_hdrs = _with_tie(headers, tie), {}
+    return original(handler, connection_class, request, **kwargs)
+
+
+def _with_tie(headers: Any, tie: Tie) -> Any:
+    """Returns a copy of a client's mapping of headers, with the tie in its baggage."""
+    tied = headers.copy()
+    names = [name for name in headers if _text(name).lower() == "baggage"]
+    tied["baggage"] = tie.added_to(",".join(_text(tied.pop(name)) for name in names))
+    return tied
+
+
+def _text(value: str | bytes) -> str:
+    return value.decode("latin-1") if isinstance(value, bytes) else value
 
 
 def _send_with_aiohttp(original: Callable[..., Any], request: Any, *args: Any, **kwargs: Any) -> Any:

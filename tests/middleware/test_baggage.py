@@ -1,6 +1,7 @@
 """The real clients carry each request's own tie, and only to the hosts that are named."""
 
 import asyncio
+import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
 import aiohttp
@@ -8,6 +9,8 @@ import httpx
 import httpx2
 import pytest
 import requests
+import slack_sdk
+import urllib3
 from aiohttp import web
 from fastapi import FastAPI
 
@@ -119,3 +122,32 @@ async def test_what_outlives_a_request_does_not_keep_its_tie(echo):
                 assert pool.submit(requests.get, tools).result().text == ""
         has_ended.set()
         assert await task == ""
+
+
+def with_urllib(url, headers):
+    with urllib.request.urlopen(urllib.request.Request(url, headers=headers)) as reply:  # noqa: S310
+        return reply.read().decode()
+
+
+def with_urllib3(url, headers):
+    return urllib3.request("GET", url, headers=headers).data.decode()
+
+
+@pytest.mark.parametrize("get", [with_urllib, with_urllib3])
+def test_the_clients_under_vendors_sdks_carry_the_tie_but_not_to_a_third_party(get, echo):
+    tools, third_party = echo(), echo()
+    with Baggage([tools.removeprefix("http://")]).passing_on(TIE):
+        assert get(tools, {"Baggage": "shadow.sample=0, own=1"}) == f"{TIE},own=1"
+        assert get(f"{tools}?to={third_party}", {"baggage": "own=1"}) == "own=1"
+        assert get(f"{third_party}?to={tools}", {}) == TIE
+
+
+def test_slack_s_sdk_carries_the_tie(services):
+    async def post_message(request):
+        return web.json_response({"ok": True, "baggage": request.headers.get("baggage")})
+
+    app = web.Application()
+    app.router.add_post("/chat.postMessage", post_message)
+    slack = slack_sdk.WebClient("made-up", base_url=services.serve(app))
+    with Baggage().passing_on(TIE):
+        assert slack.chat_postMessage(channel="#refunds", text="Done.")["baggage"] == TIE
