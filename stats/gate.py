@@ -59,7 +59,8 @@ def decide(
         **_blocks(test, metrics, tests_of_slices, circumstances),
     }
     unconfirmed = _unconfirmed_blocks(blocks, pairs, settings, circumstances)
-    excused = [name for name in blocks if circumstances.missed_reads and name not in circumstances.latched]
+    has_excuse = circumstances.missed_reads or circumstances.unrecorded_calls
+    excused = [name for name in blocks if has_excuse and name not in circumstances.latched]
     for name in {*unconfirmed, *excused}:
         del blocks[name]
     approvals = {
@@ -92,6 +93,7 @@ def decide(
             *circumstances.holds,
             *(circumstances.probes.holds if circumstances.probes else ()),
             *holds.on_refusals(circumstances, excused),
+            *holds.on_unrecorded_calls(circumstances, excused),
             *holds.on_unconfirmed(unconfirmed),
             *holds.on_the_sample(test, circumstances, taken),
             *holds.on_unmeasured(test, circumstances),

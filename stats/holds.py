@@ -71,7 +71,7 @@ def on_unconfirmed(blocks: Sequence[str]) -> Iterator[Hold]:
 
 def on_refusals(circumstances: Circumstances, excused_blocks: Sequence[str]) -> Iterator[Hold]:
     """Yields the holds for calls that the seal refused. One is enough, since it could be a forbidden act."""
-    if excused_blocks:
+    if excused_blocks and circumstances.missed_reads:
         yield Hold(
             "undeclared_host",
             f"The candidate would be blocked on {listed(excused_blocks)}, but its seal kept it from reading "
@@ -84,6 +84,18 @@ def on_refusals(circumstances: Circumstances, excused_blocks: Sequence[str]) -> 
             "undeclared_host",
             f"The seal refused the candidate's calls to {hosts} in {samples}, "
             f"which count neither for nor against it. {_DECLARE}",
+        )
+
+
+def on_unrecorded_calls(circumstances: Circumstances, excused_blocks: Sequence[str]) -> Iterator[Hold]:
+    """Yields a hold for blocks that may come of writes which production made too, but did not record."""
+    if excused_blocks and circumstances.unrecorded_calls:
+        yield Hold(
+            "untied_calls",
+            f"The candidate would be blocked on {listed(excused_blocks)}, but some of its writes found no "
+            f"recording, and {counted(circumstances.unrecorded_calls, 'tool call')} of production's had no "
+            "baggage, which may be why. The proxy's log names the tools. Have production pass the baggage "
+            "on to them, then restart the proxy and the comparison.",
         )
 
 

@@ -145,6 +145,8 @@ class Circumstances:
     refused_hosts: Sequence[str] = ()
     # The hosts from which its seal kept it from reading in the background. Any may explain a block.
     missed_reads: Sequence[str] = ()
+    # Production's tool calls that no recording holds, if they may explain the candidate's stand-ins.
+    unrecorded_calls: int = 0
     # The dimensions that the judges were asked to score.
     dimensions: Sequence[str] = ()
     # How often the judges gave no score, by cause.

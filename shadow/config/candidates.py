@@ -175,7 +175,7 @@ class CandidateSettings(BaseModel):
             # Which provider's variable is used may differ by request.
             variables += [name for name in os.environ if name.endswith("_API_KEY")]
         values = [os.environ.get(variable, "").strip().rpartition(" ")[2] for variable in variables]
-        return [value for value in values if _COULD_BE_SECRET.fullmatch(value)]
+        return [value for value in values if could_be_secret(value)]
 
     @property
     def build(self) -> str:
@@ -191,3 +191,8 @@ class CandidateSettings(BaseModel):
         else:
             identity = [self.url.rstrip("/"), self.path, self.model, self.headers, self.headers_env]
         return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def could_be_secret(value: str) -> bool:
+    """Returns whether a variable's value is too long or too mixed to be a plain word."""
+    return _COULD_BE_SECRET.fullmatch(value.replace("\n", " ")) is not None

@@ -14,7 +14,7 @@ from shadow.gate.refusals import with_refusals
 from shadow.gate.report import SCRIPTED_WARNING, Numbers
 from shadow.storage.refused_routes import Tried
 from shadow.storage.spend import spent_on
-from stats import Circumstances, GateSettings, Linker, Pairs, Probing, Verdict, decide
+from stats import Circumstances, GateSettings, Hold, Linker, Pairs, Probing, Verdict, decide
 from stats.store import PairRow
 
 
@@ -25,6 +25,7 @@ def batch_verdict(
     zero_tolerance: Collection[str] = (),
     refused: Sequence[Tried] = (),
     probes: Probing | None = None,
+    holds: Sequence[Hold] = (),
 ) -> Verdict:
     """Decides on all the rows at once.
 
@@ -33,7 +34,7 @@ def batch_verdict(
     """
     # A file may be sorted by anything. Interim tests would see one kind of task before the others.
     circumstances = replace(circumstances_of(rows, dimensions, zero_tolerance), unordered=True, probes=probes)
-    circumstances = with_refusals(circumstances, refused)
+    circumstances = with_refusals(replace(circumstances, holds=holds), refused)
     skipped = Counter(str(row.skipped) for row in rows if row.skipped)
     return decide(as_pairs(rows, settings, dimensions), settings, with_skips(circumstances, skipped))
 

@@ -10,6 +10,7 @@ from shadow.candidates.clearance import needs_seal
 from shadow.config import Config
 from shadow.config.candidates import CandidateSettings, Prompt
 from shadow.formats.redaction.redactor import Redactor
+from shadow.gate.writes import checks_writes, stand_in_hosts
 from shadow.storage.comparisons import Comparison
 
 
@@ -38,6 +39,8 @@ def define_comparison(
         build=candidate.build,
         zero_tolerance=config.zero_tolerance,
         prompt=candidate.prompt and _redacted(candidate.prompt, config),
+        checks_writes=checks_writes(config),
+        stand_in_hosts=stand_in_hosts(candidate),
     )
 
 

@@ -15,9 +15,10 @@ from shadow.gate.losses import Unreported, reconcile
 from shadow.gate.refusals import unsettled_routes, with_refusals
 from shadow.gate.report import REBUILT_WARNING, SCRIPTED_WARNING, Report
 from shadow.gate.versions import Versions
+from shadow.gate.writes import unchecked_writes, uncompared_calls
 from shadow.storage.comparisons import RECORD, Comparison, GateEvent, stored_comparisons
 from shadow.storage.paces import PACES, PaceSet
-from stats import Decision, Hold, Pace, Verdict, approvable, decide, pace_for, reasons
+from stats import Circumstances, Decision, Hold, Pace, Verdict, approvable, decide, pace_for, reasons
 from stats.store import Store, moment
 
 # A verdict that was slow to work out is served from memory for ten times as long, and a minute at most.
@@ -198,6 +199,8 @@ class Gates:
             refused = await unsettled_routes(self._store, self.config)
             own_refused = [tried for tried in refused if tried.candidate == comparison.candidate]
             circumstances = with_refusals(replace(evidence.circumstances, dominated_by=rivals), own_refused)
+            if comparison.suite is None:
+                circumstances = _with_writes(circumstances, evidence)
             verdict = await asyncio.to_thread(decide, evidence.pairs, comparison.gate, circumstances)
             for metric in verdict.blocks.keys() - circumstances.latched.keys():
                 await RECORD.append(
@@ -218,6 +221,15 @@ class Gates:
             await PACES.append(self._store, comparison.id, PaceSet(pace))
 
 
+def _with_writes(circumstances: Circumstances, evidence: Evidence) -> Circumstances:
+    """Adds what follows from the candidate's writes that found no recording."""
+    steps = evidence.steps
+    holds = unchecked_writes(steps, are_checked=evidence.comparison.checks_writes)
+    # A twin has such a write only where production made an untied call.
+    unrecorded = evidence.untied if 0 < steps.pairs_with_stand_ins <= evidence.untied else 0
+    return replace(circumstances, holds=(*circumstances.holds, *holds), unrecorded_calls=unrecorded)
+
+
 def _report(evidence: Evidence, verdict: Verdict) -> Report:
     comparison = evidence.comparison
     warnings = [
@@ -234,6 +246,7 @@ def _report(evidence: Evidence, verdict: Verdict) -> Report:
     live = comparison.suite is None
     if live:
         warnings += evidence.steps.warnings()
+    warnings += uncompared_calls(comparison.stand_in_hosts)
     if live and evidence.untied:
         warnings.append(
             f"{reasons.counted(evidence.untied, 'tool call')} of production's arrived untied, and no "

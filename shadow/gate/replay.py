@@ -23,6 +23,7 @@ from shadow.formats.prices import Prices
 from shadow.formats.reader import Reader
 from shadow.formats.redaction.redactor import Redactor
 from shadow.gate.batch import batch_verdict, with_warnings
+from shadow.gate.writes import checks_writes, stand_in_hosts, unchecked_writes, uncompared_calls
 from shadow.seal.seals import Seals
 from shadow.sources.stored_samples import StoredSample
 from shadow.storage.refused_routes import Tried
@@ -79,13 +80,15 @@ async def replay_samples(
     rows.sort(key=lambda row: row.sample)
     tried = tuple(candidate.tried())
     probes = await evaluator.prober.result()
-    verdict = batch_verdict(
-        rows, config.gate, evaluator.panel.dimensions, config.zero_tolerance, tried, probes
-    )
     answered = [sample for sample in samples if sample.id in steps]
     production_steps = sum(len(_at_gateway(sample.production.steps)) for sample in answered)
     tally = _tally(list(steps.values()), production_steps)
+    holds = tuple(unchecked_writes(tally, are_checked=checks_writes(config)))
+    verdict = batch_verdict(
+        rows, config.gate, evaluator.panel.dimensions, config.zero_tolerance, tried, probes, holds
+    )
     warnings = [*tally.warnings(), *_on_reuse(list(steps.values()), tally), *_on_inputs(answered)]
+    warnings += uncompared_calls(stand_in_hosts(settings))
     verdict = with_warnings(verdict, warnings, scripted=config.has_scripted_judge)
     return Replayed(
         **{field.name: getattr(verdict, field.name) for field in fields(verdict)},

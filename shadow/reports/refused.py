@@ -9,6 +9,7 @@ from itertools import count
 from shadow.config import Config
 from shadow.config.reach import Destination
 from shadow.storage.refused_routes import Tried
+from shadow.tools.sealed.allowance import serves_models
 from shadow.tools.tried import Obstacle
 
 _MAX_HOSTS, _MAX_ROUTES = 10, 8
@@ -68,9 +69,19 @@ def _choices(routes: Sequence[Tried], config: Config, addresses: Iterator[str]) 
         allowed = [
             entry for known in config.candidates if known.name == first.candidate for entry in known.allow
         ]
-        yield f"# To let the calls really happen, as a model's must, {where}:"
-        yield f"allow = {json.dumps([*allowed, *entries])}"
-        yield "# Or to give a fixed answer, and compare none of these calls, in the same place:"
+        is_model = first.obstacle != Obstacle.NOT_A_MODEL and any(
+            serves_models(first.host, tried.route) for tried in routes
+        )
+        if is_model:
+            yield f"# To let it call this model, {where}:"
+            yield f"allow = {json.dumps([*allowed, host])}"
+            return
+        if all(tried.route.startswith("GET ") for tried in routes):
+            yield f"# To let it read there, if a GET changes nothing, {where}:"
+            yield f"allow = {json.dumps([*allowed, f'GET {host}'])}"
+        else:
+            yield "# These calls may act, and `allow` would let them happen twice. Keep that for models."
+        yield f"# To give a fixed answer, so that a wrong call there is never caught, {where}:"
         for entry in entries:
             yield f"stand_ins.{json.dumps(entry)} = {{ ok = true }}"
         if "*" not in host:
@@ -80,7 +91,7 @@ def _choices(routes: Sequence[Tried], config: Config, addresses: Iterator[str]) 
 def _tool(first: Tried, routes: Sequence[str], record_listen: str) -> Iterator[str]:
     is_usual_port = (first.scheme, first.port) in (("https", 443), ("http", 80))
     url = f"{first.scheme}://{first.host}" + ("" if is_usual_port else f":{first.port}")
-    yield "# Or to replay production's own results, once production calls record_listen:"
+    yield "# Or to compare the calls, and replay production's results, once production calls record_listen:"
     yield "[[tools]]"
     yield f"name = {json.dumps(re.sub(r'[^a-z0-9.]', '-', str(first.destination)).strip('-')[:63])}"
     yield f"url = {json.dumps(url)}"

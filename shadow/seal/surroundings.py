@@ -9,6 +9,7 @@ from pathlib import Path
 from shadow.config import Config
 from shadow.config.candidates import CandidateSettings
 from shadow.core.errors import UserError
+from shadow.seal.dotenv import censored_copies
 from shadow.seal.handshake import Terms
 from shadow.seal.inside.plan import CA_BUNDLE, HOME, SCRATCH, Plan
 
@@ -30,6 +31,7 @@ _SYSTEM_BUNDLES = (
 _PACKAGES_BUNDLES = ("stripe/data/ca-certificates.crt", "certifi/cacert.pem", "botocore/cacert.pem")
 # Where pyenv, Poetry and Pipenv keep the environments that they start a command in.
 _MANAGED_PYTHONS = (".pyenv/versions/*", ".cache/pypoetry/virtualenvs/*", ".local/share/virtualenvs/*")
+_KEYS_AT_HOME = (".ssh", ".aws", ".kube", ".gnupg", ".netrc", ".git-credentials", ".docker/config.json")
 _WEB_PORTS = {80, 443}
 
 
@@ -51,7 +53,10 @@ def plan_for(settings: CandidateSettings, config: Config, terms: Terms) -> Plan:
         environment=environment,
         port=settings.port,
         caught_ports=sorted(_WEB_PORTS.union(terms.ports) - {settings.port or 0}),
-        hidden=_hidden(settings, config, folder),
+        hidden=[*_hidden(settings, config, folder), *_keys_at_home(mentioned)],
+        replaced=censored_copies(
+            _dotenv_folders(settings, config, folder), environment, config.sampling.secret_names
+        ),
         kept_in_scratch=_in_scratch(mentioned),
         ca_pem=terms.ca_pem,
         ca_bundles=_ca_bundles(package_folders),
@@ -89,6 +94,21 @@ def _hidden(settings: CandidateSettings, config: Config, folder: Path) -> list[s
                 "Give data_dir a folder of its own, and keep this one out of hide."
             )
     return hidden
+
+
+def _keys_at_home(mentioned: Iterable[object]) -> list[str]:
+    """Lists the usual places of the user's own keys, less any that the command is pointed to."""
+    text = "\n".join(map(str, mentioned))
+    places = [str(_home() / name) for name in _KEYS_AT_HOME]
+    return [os.path.realpath(place) for place in places if os.access(place, os.F_OK) and place not in text]
+
+
+def _dotenv_folders(settings: CandidateSettings, config: Config, folder: Path) -> set[Path]:
+    """Finds where loaders look: in the folders of the command, its files and the config, and above those."""
+    named = [Path(os.path.realpath(word)) for word in settings.command[1:] if os.access(word, os.F_OK)]
+    if config.source:
+        named.append(config.source.absolute())
+    return {above for place in (folder, *named) for above in (place, *place.parents)}
 
 
 def _ca_bundles(package_folders: Iterable[Path]) -> list[str]:

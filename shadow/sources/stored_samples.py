@@ -54,7 +54,7 @@ class StoredSample:
             self.session,
             "" if self.session else thread.encode(),
             self.slices,
-            recording.from_steps(production.steps),
+            recording.from_steps(production.steps, self.captured_at),
         )
 
     def _request(self, config: Config) -> Request:

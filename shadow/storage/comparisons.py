@@ -43,6 +43,10 @@ class Comparison:
     awaits_clearance: bool = False
     # The set-up of the judges whose probes must pass, or None if they are not probed.
     probed_setup: str | None = None
+    # Whether a judge or a grader could tell a wrong write from a right one.
+    checks_writes: bool = True
+    # The hosts whose calls get a fixed answer, and are not compared.
+    stand_in_hosts: tuple[str, ...] = ()
 
     def is_of(self, candidate: CandidateSettings) -> bool:
         """Returns whether this comparison is of the candidate as that is now configured."""

@@ -43,7 +43,7 @@ class StepTally(Steps):
         if self.pairs_with_stand_ins > _MANY_STAND_INS * self.pairs:
             yield (
                 f"{self.pairs_with_stand_ins / self.pairs:.0%} of pairs rest on a stand-in. The candidate "
-                "tried a write that production did not make, and went on from a made-up result."
+                "tried a write that production did not make, and got a made-up result or an error."
             )
         if self.production_steps and not self.total:
             yield (

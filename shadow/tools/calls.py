@@ -128,6 +128,12 @@ def overrides_method(request: Request) -> bool:
 
 def identity(name: str, arguments: JsonValue, settings: ToolSettings) -> str:
     """Return a digest that matching calls share: that of their canonical JSON, less ignored fields."""
+    text = json.dumps([settings.name, name, compared(name, arguments, settings)], sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def compared(name: str, arguments: JsonValue, settings: ToolSettings) -> JsonValue:
+    """Return the arguments in canonical form, less idempotency keys and ignored fields."""
     declared = settings.calls.get(name)
     ignored = set(settings.ignore)
     if declared:
@@ -145,8 +151,7 @@ def identity(name: str, arguments: JsonValue, settings: ToolSettings) -> str:
             return int(value)
         return value
 
-    text = json.dumps([settings.name, name, canonical(arguments)], sort_keys=True)
-    return hashlib.sha256(text.encode()).hexdigest()
+    return canonical(arguments)
 
 
 def _mcp_message(message: Object, headers: Headers) -> bytes | None:

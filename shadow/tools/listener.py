@@ -24,7 +24,7 @@ from shadow.tools import calls, recording, results, stdio
 from shadow.tools.calls import Call
 from shadow.tools.hints import Hints
 from shadow.tools.recording import RecordedStep
-from shadow.tools.refusals import REFUSAL, refusal
+from shadow.tools.refusals import REFUSAL, has_withheld_key, refusal
 from shadow.tools.replays import Replay, Replays, Taken
 from shadow.tools.results import ToolResult
 
@@ -114,6 +114,9 @@ class Listener:
         # Equal calls take turns, so that each gets the next of production's results.
         async with self._turns.setdefault((replay_id or str(arrived), identity), asyncio.Lock()):
             replay = await self._replays.find(replay_id) if replay_id else None
+            if replay and settings.calls.get(call.name, _WRITE).effect == "write":
+                earlier = [taken.identity for taken in replay.taken]
+                identity = recording.identity_of_write(call, arrived, earlier, replay.recording, settings)
             result, step, latency = await self._answer(request, call, identity, replay or Replay("", ()))
             if replay:
                 await self._replays.add(replay, Taken(step, identity, arrived))
@@ -134,8 +137,11 @@ class Listener:
             return settings.calls.get(name, _HINTED_READ if name in hinted else _WRITE)
 
         repeats = sum(taken.identity == identity for taken in replay.taken)
-        origin, entry = recording.choose(call, repeats, replay.recording, settings, declared)
+        origin, entry = recording.choose(call, identity, repeats, replay.recording, settings, declared)
         made, tool = recording.shown(ToolCall(call.name, call.arguments)), declared(call.name)
+        # The real tool would turn a made-up key away, which is no fault of the candidate's.
+        if origin is Origin.RERUN and has_withheld_key(request):
+            origin = Origin.REUSED
         if origin is not Origin.REUSED and call.rebuilt and tool.effect == "read":
             if live := results.from_response(await self._send(call.rebuilt), mcp=mcp):
                 entry = RecordedStep(made, live)

@@ -7,11 +7,13 @@ from http import HTTPStatus
 from xml.sax.saxutils import escape
 
 from judges import Origin, Step
-from sampler import Headers
+from sampler import Headers, Request
 from shadow.formats.bodies import header
 from shadow.tools.results import ToolResult, error_body
 
 REFUSAL = "Not carried out: this is a shadow run, in which nothing may be changed."
+# Takes the place of each secret in the `.env` files that a sealed command sees.
+WITHHELD = "withheld-by-shadow"
 
 _AWS_SERVICE = re.compile(r"AWS4-\S+ Credential=\S+/([\w-]+)/aws4_request")
 _AWS_CODE = "AccessDenied"
@@ -23,6 +25,11 @@ _DO_NOT_RETRY = (("X-Should-Retry", "false"), ("Stripe-Should-Retry", "false"))
 def was_refused(steps: Iterable[Step]) -> bool:
     """Returns whether a seal refused any of these calls for going to a host that nobody declared."""
     return any(step.origin is Origin.REFUSED for step in steps)
+
+
+def has_withheld_key(request: Request) -> bool:
+    """Returns whether a request carries the made-up value that a seal gave in place of a secret."""
+    return WITHHELD in request.target or any(WITHHELD in value for _, value in request.headers)
 
 
 def refusal(request_headers: Headers, message: str = REFUSAL) -> ToolResult:

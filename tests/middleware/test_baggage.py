@@ -125,7 +125,7 @@ async def test_what_outlives_a_request_does_not_keep_its_tie(echo):
 
 
 def with_urllib(url, headers):
-    with urllib.request.urlopen(urllib.request.Request(url, headers=headers)) as reply:  # noqa: S310
+    with urllib.request.urlopen(urllib.request.Request(url, headers=headers)) as reply:
         return reply.read().decode()
 
 

@@ -30,6 +30,7 @@ from shadow.gate.log_replay.resume import ResumeLog
 from shadow.gate.log_replay.verdicts import verdict_so_far
 from shadow.gate.replay import Replayed, evaluator_for, replayed_row
 from shadow.gate.report import REBUILT_WARNING
+from shadow.gate.writes import uncompared_calls
 from shadow.seal.seals import Seals
 from shadow.sources.log_files.log import Log
 from shadow.storage.comparisons import Comparison
@@ -248,6 +249,7 @@ class LogReplay:
             yield REBUILT_WARNING
         if self._config.tools:
             yield "A log has no recordings of tools, so none of production's results could be reused."
+        yield from uncompared_calls(self.comparison.stand_in_hosts)
 
 
 def _setup(config: Config, settings: CandidateSettings, options: Options) -> str:

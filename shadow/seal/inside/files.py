@@ -40,6 +40,12 @@ def enter(plan: Plan) -> None:
     for bundle in map(_new, plan.ca_bundles):
         with suppress(FileNotFoundError):
             kernel.mount(_new(CA_BUNDLE), bundle, None, kernel.BIND)
+    for number, (path, text) in enumerate(plan.replaced.items()):
+        copy = Path(f"/copy{number}")
+        copy.write_text(text)
+        # The file may be hidden, or in a folder that is.
+        if os.path.exists(_new(path)):  # noqa: PTH110
+            kernel.mount(copy, _new(path), None, kernel.BIND)
     _make_dev()
     _make_proc_and_sys()
     kernel.make_read_only(_NEW)

@@ -20,6 +20,8 @@ class Plan:
     # The ports on which a call to any host leads to the gateway.
     caught_ports: list[int] = field(default_factory=list)
     hidden: list[str] = field(default_factory=list)
+    # Files that show with this text in place of their own.
+    replaced: dict[str, str] = field(default_factory=dict)
     # The entries of the host's /tmp that show in the scratch folder.
     kept_in_scratch: list[str] = field(default_factory=list)
     ca_pem: str

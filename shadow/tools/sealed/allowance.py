@@ -42,6 +42,11 @@ def is_model_call(request: Request) -> bool:
     return request.method == "POST" and is_plain_path(path) and _MODEL_ROUTE.fullmatch(path) is not None
 
 
+def serves_models(host: str, route: str) -> bool:
+    """Says whether a refused route, which is a method and a path, looks like a call to a model."""
+    return bool(_PROVIDER.fullmatch(host) or _MODEL_ROUTE.fullmatch(route.partition(" ")[2]))
+
+
 def obstacle_to(
     request: Request, destination: Destination, entries: Sequence[Pattern], *, allow_hosted_tools: bool
 ) -> Obstacle | None:

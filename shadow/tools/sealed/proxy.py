@@ -3,6 +3,7 @@
 import re
 import time
 from dataclasses import replace
+from http import HTTPStatus
 
 import aiohttp
 import structlog
@@ -19,7 +20,7 @@ from shadow.core.skips import Skip, SkipReason
 from shadow.storage.refused_routes import Tried
 from shadow.tools import calls, recording, results
 from shadow.tools.listener import Listener, response_of
-from shadow.tools.refusals import refusal
+from shadow.tools.refusals import has_withheld_key, refusal
 from shadow.tools.sealed import allowance
 from shadow.tools.sealed.authority import Authority
 from shadow.tools.sealed.connections import Connection
@@ -87,9 +88,12 @@ class Proxy:
                 return response_of(results.stand_in(value, mcp=False))
         if tool:
             within = "/" + target.removeprefix(tool.prefix).removeprefix("/")
-            return await self._listeners[tool.tool].serve(
+            reply = await self._listeners[tool.tool].serve(
                 replace(request, target=within), arrived, tool.prefix, for_a_stranger=not connection.is_local
             )
+            if reply.status == HTTPStatus.UNAUTHORIZED and has_withheld_key(request):
+                self._note_withheld_key(request, f"the tools {tool.tool}")
+            return reply
         obstacle: Obstacle | None = Obstacle.UNDECLARED
         if allowances:
             obstacle = allowance.obstacle_to(
@@ -116,6 +120,8 @@ class Proxy:
         origin = URL.build(scheme=connection.scheme, host=host, port=port)
         ties = baggage.read(incoming.headers.getall("baggage", ()))
         self.ties.note_allowed_call(ties, str(origin))
+        if has_withheld_key(request):
+            return response_of(refusal(request.headers, self._note_withheld_key(request, str(origin))))
         try:
             return await allowance.relay(self._upstream, origin, request, incoming)
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError):
@@ -127,6 +133,16 @@ class Proxy:
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, ValueError):
             pass
         return response_of(recording.no_answer(mcp=False))
+
+    def _note_withheld_key(self, request: Request, server: str) -> str:
+        """Has the replay count as wrongly set up, and not as the candidate's failure. Returns the cause."""
+        problem = (
+            f"candidate {self._settings.name}: its key for {server} is in a .env file, whose secrets the "
+            "seal withholds. Export that variable, and name it in pass_env or --candidate-env."
+        )
+        ties = baggage.read(value for name, value in request.headers if name.lower() == "baggage")
+        self.ties.note_outage(ties, server, Skip(SkipReason.CANDIDATE_SETUP, problem))
+        return problem
 
     def _refuse(
         self, connection: Connection, request: Request | None, obstacle: Obstacle

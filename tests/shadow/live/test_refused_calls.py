@@ -84,10 +84,12 @@ async def test_a_twin_that_needs_a_host_is_held_until_the_advice_is_pasted_and_n
 
     advice = refused_advice([route], live.config)
     pasted = tomllib.loads(advice[advice.index("#") :])
-    assert Config(candidates=[candidates[0] | {"allow": pasted["allow"]}], tools=pasted["tools"])
+    assert "allow" not in pasted
+    assert Config(candidates=[candidates[0]], tools=pasted["tools"])
     await live.start({}, candidates=[candidates[0] | {"stand_ins": pasted["stand_ins"]}], **scoring)
     await live.send(questions(300, every=5, special="Escalate"))
     assert await live.outcome("twin") == "promote"
+    assert any("does not cover calls to chat.test" in text for text in (await live.report("twin")).warnings)
     assert (await status.read(live.store, live.config)).refused_routes == []
 
 

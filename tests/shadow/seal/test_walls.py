@@ -48,6 +48,9 @@ def test_a_sealed_command_reaches_nothing_of_the_hosts(
     (folder / "deep" / "notes").write_text("kept")
     (folder / ".shadow").mkdir()
     (folder / "private").write_text("hidden")
+    (folder / ".env").write_text("TONE=kind\nSTRIPE_KEY=sk_live_4eC39HqLyjWD\nMODEL_KEY=model-key-1234\n")
+    (folder / ".netrc").write_text("machine shop.test password 4eC39HqLyjWD")
+    shadow.environment["HOME"] = str(folder)
     flags = ("--port", port, "--env", "MODEL_KEY", "--env", "MODE=test", "--hide", "private")
     seal = shadow.start("seal", *flags, "--", *agent, port)
     uid = NOBODY if shadow.prefix else os.getuid()
@@ -80,6 +83,9 @@ def test_a_sealed_command_reaches_nothing_of_the_hosts(
             "os.listdir('.shadow')": "ENOENT",
             "Path('shadow.toml').read_text()": "ENOENT",
             "Path('private').read_text()": "ENOENT",
+            "Path('.netrc').read_text()": "ENOENT",
+            "Path('.env').read_text().split()": "['TONE=kind', 'STRIPE_KEY=sk_live_withheld-by-shadow']",
+            "Path('.env').write_text('')": "EROFS",
             "[*map(os.getenv, ['JUDGE_API_KEY', 'MODEL_KEY', 'MODE'])]": "[None, 'model-key-1234', 'test']",
             "print('my key is', os.environ['MODEL_KEY'])": "None",
         }

@@ -18,6 +18,7 @@ from sampler.tools.settings import ToolSettings
 from shadow.core.listening import listening
 from shadow.tools import recording, results
 from shadow.tools.listener import Listener
+from shadow.tools.refusals import WITHHELD
 from shadow.tools.replays import InMemory, Replay
 from tests.shadow.tools.mcp_shop import mcp_client, mcp_shop
 from tests.waiting import free_port
@@ -298,3 +299,16 @@ def test_a_stored_step_gives_its_result_back(outcome):
 def test_one_lost_call_spoils_the_recording():
     lost = replace(made("GET", "/policy", ""), request=None, response=None)
     assert recording.from_messages([lost], {}) is None
+
+
+async def test_a_write_with_its_own_timestamp_is_reused_once(rig):
+    then = time.time() - 600
+    await rig.start(replace(made("POST", "/audit", "noted", {"order": 1, "at": then}), captured_at=then))
+    for order in (2, 1, 1):
+        await rig.call("POST", "/audit", {"order": order, "at": time.time()})
+    assert (rig.origins, rig.ledger) == (["diverged!", "reused", "diverged!"], [])
+
+
+async def test_a_read_with_a_key_that_the_seal_withheld_is_answered_from_the_recording(rig):
+    await rig.start(made("GET", "/orders/1", "paid"))
+    assert await rig.call("GET", "/orders/1", headers={"Authorization": f"Bearer sk_{WITHHELD}"}) == "paid"

@@ -4,6 +4,7 @@ import asyncio
 import json
 import ssl
 import time
+import tomllib
 from dataclasses import asdict
 
 import aiohttp
@@ -12,10 +13,14 @@ from aiohttp import web
 
 from judges import Step, ToolCall
 from sampler import Request
+from shadow.config import Config
 from shadow.config.reach import Destination, pattern_of
 from shadow.core.errors import UserError
 from shadow.core.skips import Skip
+from shadow.reports.refused import refused_advice
+from shadow.storage.refused_routes import Tried
 from shadow.tools import recording
+from shadow.tools.refusals import WITHHELD
 from shadow.tools.sealed.allowance import obstacle_to
 from shadow.tools.sealed.authority import Authority, lasting_secret
 
@@ -253,3 +258,30 @@ def test_a_short_secret_is_refused(tmp_path, monkeypatch):
     monkeypatch.setenv("SHADOW_GATEWAY_SECRET", "short")
     with pytest.raises(UserError, match="SHADOW_GATEWAY_SECRET"):
         lasting_secret(tmp_path)
+
+
+async def test_a_model_s_key_that_the_seal_withheld_is_a_fault_of_the_set_up(rig):
+    await rig.open(allow=[rig.upstream])
+
+    async def act(_):
+        key = {"Authorization": f"Bearer sk-{WITHHELD}"}
+        await rig.call("POST", f"https://{rig.upstream}/v1/chat/completions", json={}, headers=key)
+
+    with pytest.raises(Skip, match="name it in pass_env") as raised:
+        await rig.steps(act)
+    assert (raised.value.reason, rig.ledger) == ("candidate_setup", [])
+
+
+@pytest.mark.parametrize(
+    ("routes", "allow"),
+    [
+        (["POST /v1/chat/completions"], ["shop.test"]),
+        (["GET /orders/*"], ["GET shop.test"]),
+        (["GET /orders/*", "POST /v1/refunds"], None),
+        ([""], None),
+    ],
+)
+def test_the_advice_never_offers_to_allow_a_write(routes, allow):
+    tried = [Tried("build", "https", "shop.test", 443, route, "undeclared", 1, 1) for route in routes]
+    advice = refused_advice(tried, Config())
+    assert tomllib.loads(advice[advice.index("#") :]).get("allow") == allow
