@@ -14,6 +14,7 @@ _NAMES = (".env", ".env.*", "*.env")
 # An assignment, which may be commented out. A quoted value may span lines.
 _ASSIGNMENT = re.compile(
     r"""(?ms)^([# \t]*(?:export[ \t]+)?([\w.]+)[ \t]*=[ \t]*)("(?:\\.|[^"\\])*"|'[^']*'|[^\r\n]*)"""
+    r"([^\n]*\n?)"
 )
 _PASSWORD_IN_URL = re.compile(r"(://[^/:@\s]*:)[^/@\s]+(?=@)")
 # SDKs check how a key begins, as in sk_live_ and xoxb-.
@@ -37,7 +38,7 @@ def censored(text: str, given: Collection[str], scrubber: Scrubber) -> str:
     """Puts a made-up value in place of each secret, and leaves out those that the command is given."""
 
     def censor(assignment: re.Match[str]) -> str:
-        start, name, written = assignment.groups()
+        start, name, written, end = assignment.groups()
         value = written.partition(" #")[0].strip().strip("\"'")
         if could_be_secret(value) and scrubber.is_secret(name, value) and not _PLACE.match(value):
             prefix = _KEY_PREFIX.match(value)
@@ -45,6 +46,6 @@ def censored(text: str, given: Collection[str], scrubber: Scrubber) -> str:
         else:
             safe = _PASSWORD_IN_URL.sub(rf"\1{WITHHELD}", written)
         # A loader may let the file override the variable.
-        return "" if name in given and safe != written else start + safe
+        return "" if name in given and safe != written else start + safe + end
 
     return _ASSIGNMENT.sub(censor, text)

@@ -28,7 +28,7 @@ def test_a_setting_is_kept(line):
         ('PRIVATE_KEY="-----BEGIN\nZx81kQp0\n-----END"\nTONE=kind', "PRIVATE_KEY=*\nTONE=kind"),
         ("DATABASE=postgres://app:hunter2@db.test/app", "DATABASE=postgres://app:*@db.test/app"),
         ("MODEL=sk-Zx81kQp0aLm2", "MODEL=sk-*"),
-        ("PASSED_KEY=Zx81kQp0aLm2", ""),
+        ("PASSED_KEY=Zx81kQp0aLm2\nTONE=kind", "TONE=kind"),
     ],
 )
 def test_a_secret_is_withheld(line, shown):
