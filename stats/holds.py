@@ -123,16 +123,16 @@ def on_the_sample(test: SequentialTest, circumstances: Circumstances, taken: int
     if sum(circumstances.unfollowed.values()) > len(test.units.rows) - len(test.units):
         unseen |= circumstances.unfollowed
     kinds = {kind: count for kind, count in unseen.items() if kind not in settings.exclude}
-    uncompared = sum(kinds.values())
-    if uncompared > MAX_UNCOMPARED_SHARE * (taken + uncompared):
+    uncompared, whole = _count_with_thinned(kinds, circumstances), taken + sum(kinds.values())
+    if uncompared > MAX_UNCOMPARED_SHARE * whole:
         yield Hold(
             "uncompared",
-            f"{uncompared / (taken + uncompared):.1%} of the sample is of kinds of request that are never "
+            f"{uncompared / whole:.1%} of the sample is of kinds of request that are never "
             f"compared ({tally(kinds)}), and at most {MAX_UNCOMPARED_SHARE:.0%} may be. Make them "
             "replayable, or name them in gate.exclude to promote without evidence on them.",
         )
 
-    lost = sum(circumstances.lost.values())
+    lost = _count_with_thinned(circumstances.lost, circumstances)
     if lost > settings.max_lost_share * taken:
         yield Hold(
             "lost",
@@ -288,6 +288,13 @@ def on_decay(decay: Decay) -> Hold:
         f"last {counted(decay.units, 'unit')}, a change of {change} with any unanswered or unscored pair at "
         "its worst. Fix the candidate, then let good pairs outweigh these or restart the comparison.",
     )
+
+
+def _count_with_thinned(skips: Mapping[str, int], circumstances: Circumstances) -> float:
+    """Counts these skips, with as many as the thinned samples would have added had they been replayed."""
+    replays = circumstances.replays
+    share_of_replays = sum(replays.get(reason, 0) for reason in skips) / max(sum(replays.values()), 1)
+    return sum(skips.values()) + share_of_replays * circumstances.thinned
 
 
 def _names_in_state(metrics: Mapping[str, Metric], state: State) -> list[str]:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Literal
 
 Kind = Literal["score", "rate", "amount"]
@@ -40,7 +41,8 @@ class Scale:
     def show(self, value: float) -> str:
         """Formats a value for a message."""
         if self.kind == "amount":
-            return f"{value:,.0f}" if value >= 1000 else f"{value:.3g}"
+            three_figures = Decimal(f"{value:.3g}")
+            return f"{value:,.0f}" if value >= 1000 else f"{three_figures:,f}"
         return f"{value:.2f}" if self.better == "higher" else f"{value:.1%}"
 
     def show_change(self, change: float) -> str:

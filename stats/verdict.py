@@ -136,6 +136,8 @@ class Circumstances:
     unfollowed: Mapping[str, int] = field(default_factory=dict)
     # Those of `skips` that were left out at random because a verdict was in.
     thinned: int = 0
+    # The samples that escaped thinning, by the reason that their replay gave no pair. "" is for the pairs.
+    replays: Mapping[str, int] = field(default_factory=dict)
     # Samples that Shadow lost, whatever the candidate would have done.
     lost: Mapping[str, int] = field(default_factory=dict)
     # Samples that the candidate has not answered. They keep their place among the pairs, marked `lost`.

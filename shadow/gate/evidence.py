@@ -114,6 +114,7 @@ async def gather(
         now=None if finished else time.time(),
         last_pair_at=max(arrivals) if stored else None,
         stored=stored.count if stored else 0,
+        replays={row.reason: row.read for row in counts if row.reason != SkipReason.THINNED},
         dimensions=comparison.dimensions,
         abstentions=dict(abstentions),
         production_slices=shares,

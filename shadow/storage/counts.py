@@ -20,6 +20,8 @@ class PairCount:
     last: datetime
     # How many of them had a request that was rebuilt from a trace.
     rebuilt: int
+    # How many of them had been read, and so were skipped by the thinning or after it.
+    read: int
 
 
 @dataclass(frozen=True, slots=True)

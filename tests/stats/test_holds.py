@@ -8,6 +8,7 @@ import pytest
 from loadtest.simulate.models import pairs
 from stats import Circumstances, GateSettings, decide
 from stats.conversations import Linker, Thread
+from stats.scales import scale_of
 
 COUNT = 1000
 USUAL = GateSettings()
@@ -42,6 +43,13 @@ def test_a_kind_of_request_that_is_never_compared_holds_until_it_is_excluded_by_
         outcome(equal(), GateSettings(exclude="Server-State"), uncompared={"server_state": 900}) == PROMOTED
     )
     assert outcome(equal(), skips={"budget": 9000}) == PROMOTED
+
+
+@pytest.mark.parametrize(("hold", "reason"), [("uncompared", "server_state"), ("lost", "gateway_fault")])
+def test_thinning_neither_hides_the_skips_of_replays_nor_multiplies_earlier_ones(hold, reason):
+    told = {hold: {reason: 200}, "thinned": 9000}
+    assert outcome(equal(), **told, replays={"": COUNT, reason: 200}) == ("collecting", {hold})
+    assert outcome(equal(), **told, replays={"": COUNT, reason: 0}) == PROMOTED
 
 
 def test_the_candidates_losses_neither_promote_nor_block():
@@ -157,3 +165,11 @@ def test_a_popular_request_cannot_be_ruined_unseen():
     ruined = on_candidate(equal(), correctness=np.where(popular, 1.0, 5))
     assert outcome(linked(ruined, threads)) == ("collecting", {"repeats"})
     assert outcome(linked(equal(), threads)) == PROMOTED
+
+
+def test_an_amount_is_never_shown_with_an_exponent():
+    assert [scale_of("cost").show(value) for value in (4.5e-05, 0.0425, 999.7)] == [
+        "0.000045",
+        "0.0425",
+        "1,000",
+    ]

@@ -2,8 +2,11 @@
 
 import asyncio
 from dataclasses import replace
+from datetime import UTC, datetime
 
 from sampler import load_salt
+from shadow.alerts.health import candidate_faults, faults
+from shadow.gate import watermark
 from shadow.reports.verdict_view import VerdictView
 from shadow.storage.paces import PACES, PaceSet
 from shadow.worker import thinning
@@ -86,6 +89,26 @@ async def test_judging_follows_the_verdict_and_a_tenth_withdraws_a_promotion(liv
     await heard(live, "next")
     await live.send([sample(f"Again {number}?") for number in range(10)])
     assert (await live.report("next")).metrics["correctness"].units == 10
+
+
+async def test_thinning_pages_nobody_and_hides_no_kind_of_request(live, monkeypatch):
+    monkeypatch.setattr(thinning, "_READ_SECONDS", 0.05)
+    monkeypatch.setattr(thinning, "draw", lambda key: 0.5)
+    await live.start({"next": twin}, gate=GATE)
+    await live.send(questions(120))
+    assert (await heard(live, "next")).verdict == "promote"
+
+    await live.send(questions(300))
+    report = await live.report("next")
+    assert (report.verdict, report.skips, report.lost) == ("promote", {"thinned": 300}, {})
+    now, mark = datetime.now(UTC), await watermark.read(live.store, live.config.server.proxy_expiry)
+    assert await faults(live.store, live.config, mark, now, now, ()) == []
+    assert await candidate_faults(live.store, report.comparison, live.config.alerts.pipeline, now) == []
+
+    # These are a fiftieth of the sample, but a thirteenth of the replays.
+    monkeypatch.setattr(thinning, "draw", lambda key: 0.0)
+    await live.send([sample(f"Search {number}", web_search_options={}) for number in range(10)])
+    assert await live.outcome("next") == {"uncompared"}
 
 
 async def test_a_conversation_keeps_its_pace_through_a_change_and_a_restart(live, monkeypatch):
