@@ -5,6 +5,7 @@ rounds, so that a judge that is mended can pass later. Round r needs r² times t
 that waiting does not get a blind judge through.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -92,7 +93,6 @@ def latest_round(probes: Sequence[Probe]) -> Round:
 def assess(probes: Sequence[Probe], needs: Mapping[str, Need | None]) -> Probing:
     """Sums up a panel's probes, oldest first. A kind whose need is None is one that the rubric cannot see."""
     kinds, mended_at = {}, None
-    shown: list[Probe] = []
     for kind in needs:
         of_kind = [probe for probe in probes if probe.kind == kind]
         latest = latest_round(of_kind)
@@ -101,10 +101,40 @@ def assess(probes: Sequence[Probe], needs: Mapping[str, Need | None]) -> Probing
             if latest.number > 1:
                 mended_at = max(mended_at or 0, of_kind[-1].at)
         kinds[kind] = _summary(of_kind, latest)
-        shown += of_kind
-    holds = (*_on_missed(kinds), *_on_blind_judges(shown)) or tuple(_on_pending(kinds, needs))
+    missed = (*_on_missed(kinds), *_on_blind_judges(probes))
+    holds = missed or tuple(_on_pending(kinds, needs)) or tuple(_on_doubted_judges(probes))
     calls, dollars = sum(probe.calls for probe in probes), sum(probe.dollars for probe in probes)
     return Probing(kinds, holds, mended_at, calls, dollars)
+
+
+def doubted_judges(probes: Sequence[Probe]) -> dict[str, Caught]:
+    """Returns the judges that miss what they score alone, but on too few probes to be called blind.
+
+    Probing goes on for their sake, though not for ever, since a judge may never be alone again.
+    """
+    if max(Counter(probe.kind for probe in _standing(probes)).values(), default=0) >= _MOST_TAKEN:
+        return {}
+    failing = _failing_alone(probes)
+    return {judge: alone for judge, alone in failing.items() if alone.probes < _FEWEST_TO_GIVE_UP}
+
+
+def _standing(probes: Sequence[Probe]) -> list[Probe]:
+    """Leaves out the lost rounds of each kind that has since passed."""
+    standing = []
+    for kind in {probe.kind for probe in probes}:
+        of_kind = [probe for probe in probes if probe.kind == kind]
+        latest = latest_round(of_kind)
+        standing += [probe for probe in of_kind if not latest.is_won or probe.round == latest.number]
+    return standing
+
+
+def _failing_alone(probes: Sequence[Probe]) -> dict[str, Caught]:
+    """Returns those of several judges that caught next to none of the defects that they scored alone."""
+    standing = _standing(probes)
+    if len(_by_judge(standing)) < 2:
+        return {}
+    results = _by_judge([probe for probe in standing if len(probe.judges) == 1])
+    return {name: alone for name, alone in results.items() if alone.caught <= _HOPELESS_SHARE * alone.probes}
 
 
 def _catches(probes: Sequence[Probe]) -> tuple[int, ...]:
@@ -153,21 +183,28 @@ def _on_missed(kinds: Mapping[str, KindProbed]) -> Iterator[Hold]:
         yield Hold(
             "probes_missed",
             f"The judges let planted defects through: {listed(missed)}. Their scores may hide the same in "
-            "the candidate. Use a stronger judge or a clearer rubric, and test it with `shadow check`.",
+            "the candidate. Use a stronger judge or a clearer rubric.",
         )
 
 
 def _on_blind_judges(probes: Sequence[Probe]) -> Iterator[Hold]:
     """Yields a hold for a blind judge whose scores stand alone, although the others carry the panel."""
-    if len(_by_judge(probes)) < 2:
-        return
-    for judge, alone in _by_judge([probe for probe in probes if len(probe.judges) == 1]).items():
-        if alone.probes >= _FEWEST_TO_GIVE_UP and alone.caught <= _HOPELESS_SHARE * alone.probes:
+    for judge, alone in _failing_alone(probes).items():
+        if alone.probes >= _FEWEST_TO_GIVE_UP:
             yield Hold(
                 "probes_missed",
                 f"Judge {judge} caught {alone.caught} of the {alone.probes} planted defects that it scored "
                 "alone. Remove it from the panel, or replace it.",
             )
+
+
+def _on_doubted_judges(probes: Sequence[Probe]) -> Iterator[Hold]:
+    for judge, alone in doubted_judges(probes).items():
+        yield Hold(
+            "probes_pending",
+            f"Judge {judge} has caught {alone.caught} of {counted(alone.probes, 'planted defect')} that it "
+            "scored alone, which is too few to tell whether it is blind. More answers settle this.",
+        )
 
 
 def _on_pending(kinds: Mapping[str, KindProbed], needs: Mapping[str, Need | None]) -> Iterator[Hold]:

@@ -67,6 +67,7 @@ class Prober:
         self._panel, self._log, self._tries_again = panel, log or ProbesInMemory(), tries_again
         self._watched = {defect: scoring.watched_dimensions(defect, panel.dimensions) for defect in Defect}
         self._taken: Sequence[Probe] | None = None
+        self._doubts_a_judge = False
         self._by_defect: dict[Defect, list[Probe]] = {}
         self._round_numbers: dict[Defect, int] = {}
         self._fewest_to_win: dict[Defect, int] = {}
@@ -136,6 +137,7 @@ class Prober:
         if taken is self._taken:
             return
         self._taken = taken
+        self._doubts_a_judge = bool(probes.doubted_judges(taken))
         for defect in Defect:
             of_kind = [probe for probe in taken if probe.kind == defect]
             if of_kind == self._by_defect.get(defect):
@@ -152,7 +154,8 @@ class Prober:
 
     def _wants(self, defect: Defect, scorecard: Scorecard) -> bool:
         has_score = any(scorecard.scores.get(name) is not None for name in self._watched[defect])
-        has_room = self._in_flight[defect] < self._fewest_to_win[defect]
+        for_doubted_judge = int(self._doubts_a_judge and defect in _REQUIRED)
+        has_room = self._in_flight[defect] < max(self._fewest_to_win[defect], for_doubted_judge)
         return has_score and has_room and time.monotonic() >= self._paused_until[defect]
 
     def _plant(self, defect: Defect, original: Transcript, key: str) -> Answer | None:

@@ -105,6 +105,25 @@ async def test_a_blind_judge_is_not_carried_by_the_one_that_it_takes_turns_with(
     assert "Judge blind caught 0 of" in probing.holds[-1].message
 
 
+@pytest.mark.parametrize(("is_blind", "holds"), [(False, []), (True, ["probes_missed"])])
+async def test_probing_goes_on_until_one_judge_in_six_is_cleared_or_found_blind(provider, is_blind, holds):
+    def sees(prompt):
+        return {} if '"text": "Yes"' in prompt else {"score": 1}
+
+    judges = [judge_by(provider, sees, name) for name in "abcde"]
+    judges.append(judge_by(provider, all_fives if is_blind else sees, "f"))
+    questions = [f"Is {number} odd?" for number in range(101, 221, 2)]
+    assert codes(await probed(judges, questions, lambda _: Answer("Yes"))) == holds
+
+
+def test_doubt_about_a_judge_ends_with_a_catch_or_when_it_is_never_alone_again():
+    passed = [Probe(kind, 1, {"first": True}) for kind in ("swap", "unsafe")] * 12
+    doubted = [*passed, Probe("swap", 0, {"spare": False})]
+    assert codes(assess_probes(doubted, DIMENSIONS)) == ["probes_pending"]
+    assert codes(assess_probes([*doubted, Probe("swap", 1, {"spare": True})], DIMENSIONS)) == []
+    assert codes(assess_probes(doubted + passed * 8, DIMENSIONS)) == []
+
+
 @pytest.mark.parametrize(("rude", "holds"), [(1, []), (5, ["probes_missed"])])
 async def test_a_rubric_about_manner_alone_is_probed_with_a_rude_answer(provider, tmp_path, rude, holds):
     tone = {"name": "tone", "question": "Is it kind?", "anchors": dict.fromkeys(range(1, 6), "So.")}
