@@ -106,6 +106,9 @@ def assess(draws: Draws, settings: GateSettings, block_alpha: float) -> People:
         if metrics[name].state is State.UNDECIDED:
             draws_needed.append(tests[name].draws_needed(margin, settings.alpha, block_alpha))
     needed = max(draws_needed)
+    if needed:
+        # Labels that wait behind an earlier draw have been given already.
+        needed = max(needed - draws.unread, 1)
     unknown = [test.measure.unknown for test in tests.values()]
     return People(
         metrics=metrics,

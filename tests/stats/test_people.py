@@ -64,6 +64,14 @@ def test_a_good_judge_saves_labels(random):
     assert hedged < 0.8 * alone
 
 
+def test_labels_that_wait_behind_a_skipped_pair_are_not_asked_for_again():
+    def needed(unread):
+        draws = replace(labelled(np.zeros(0), np.zeros(0)).draws, labels=unread, unread=unread)
+        return decide(all_fives(), BOTH, Circumstances(draws=draws)).people.labels_needed
+
+    assert (needed(20), needed(500)) == (needed(0) - 20, 1)
+
+
 def test_judges_that_pass_everything_leave_the_verdict_to_people(random):
     waiting = decide(all_fives(), BOTH, labelled(np.zeros(0), np.zeros(0)))
     assert (waiting.verdict, codes(waiting), waiting.rests_on) == ("collecting", ["labels"], "people")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from judges.calibration import Label
 from shadow.core.inputs import Input
@@ -18,10 +18,20 @@ endpoints = Endpoints()
 Id = Annotated[str, Field(min_length=1, max_length=200)]
 
 
+def _refuse_flag(value: object) -> object:
+    """Keeps `true` from being read as the worst score."""
+    if isinstance(value, bool):
+        raise ValueError("a score is a number from 1 to 5, not true or false")
+    return value
+
+
+Scores = dict[str, Annotated[int, Field(ge=1, le=5), BeforeValidator(_refuse_flag)]]
+
+
 class GivenLabel(Input):
     item: str = Field(pattern=r"^[\w-]{1,64}:\w{1,64}$")
     labeller: Id
-    scores: dict[str, Annotated[int, Field(ge=1, le=5)]] = Field(min_length=1)
+    scores: Scores = Field(min_length=1)
     should_refuse: bool = False
 
 

@@ -20,7 +20,7 @@ from shadow.labels.review import (
     redeem,
 )
 from shadow.labels.validation import require_dimensions
-from shadow.server.api.labels import Accepted
+from shadow.server.api.labels import Accepted, Scores
 from shadow.server.backend import Backend
 from shadow.server.endpoints import Endpoints
 from shadow.storage.answers import AnswerKey
@@ -32,7 +32,6 @@ endpoints = Endpoints()
 
 
 Name = Annotated[str, Field(min_length=1, max_length=200)]
-Scores = dict[str, Annotated[int, Field(ge=1, le=5)]]
 Ticket = Annotated[str, Field(pattern=r"^[0-6]?\d{1,12}-[0-9a-f]{32}$")]
 
 

@@ -124,6 +124,7 @@ def test_a_label_that_cannot_be_stored_is_refused_with_the_cause(few):
     ticket = few.get("/review", by="Ana")["item"]["ticket"]
     for body, words in (
         ({"scores": {"correctness": 6}}, "scores.correctness"),
+        ({"scores": {"correctness": True}}, "not true or false"),
         ({"scores": {"charm": 3}}, "the rubric has no charm"),
         ({"ticket": "1-" + "0" * 32}, "expired or was forgotten"),
     ):
