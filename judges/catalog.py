@@ -33,6 +33,8 @@ def load_litellm() -> Any:
     os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
     # pydantic remarks on litellm's own types, a dozen times at a provider's first call.
     warnings.filterwarnings("ignore", message=".*`ReadOnly` qualifier", category=UserWarning)
+    # A call that is cancelled as it starts, as when a verdict ends a replay, leaves a coroutine of litellm's.
+    warnings.filterwarnings("ignore", message=r"coroutine '\w+\.a\w*completion\w*' was never awaited")
     import litellm
 
     litellm.suppress_debug_info = True
