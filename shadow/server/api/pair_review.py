@@ -9,8 +9,8 @@ from judges import Dimension
 from shadow.core.errors import NotFound
 from shadow.core.inputs import Input
 from shadow.labels.pair_review import BlindPair, PairProgress
-from shadow.server.api.labels import Accepted
-from shadow.server.api.review import Name, Scores
+from shadow.server.api.labels import Accepted, Scores
+from shadow.server.api.review import Name
 from shadow.server.backend import Backend
 from shadow.server.endpoints import Endpoints
 
