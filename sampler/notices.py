@@ -20,8 +20,8 @@ from sampler.sanitizer import without_header_credentials
 if TYPE_CHECKING:
     from sampler.observer import Sampler
 
-# The routes on which LangGraph and ADK create a conversation or set its state.
-THREAD_STATE = re.compile(r"(?P<prefix>.*)/threads(/(?P<thread>[^/]+)/(?P<action>state|copy))?/?")
+# The routes on which LangGraph and ADK create a conversation or set its state, as a background run does.
+THREAD_STATE = re.compile(r"(?P<prefix>.*)/threads(/(?P<thread>[^/]+)/(?P<action>state|copy|runs))?/?")
 SESSION_STATE = re.compile(
     r"(?P<prefix>.*)/apps/(?P<app>[^/]+)/users/(?P<user>[^/]+)/sessions(/(?P<session>[^/]+))?/?"
 )

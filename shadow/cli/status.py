@@ -30,10 +30,18 @@ def status(as_json: AsJson = False, config: ConfigPath = None) -> None:
     out.print(table)
     watermark = f"{ledger.watermark:%Y-%m-%d %H:%M:%S} UTC" if ledger.watermark else "none"
     out.print(f"\nWatermark: {watermark} ({ledger.watermark_held_by}).")
-    spent = sum(spend.dollars for spend in ledger.spend_today)
-    share = "" if ledger.budget_used is None else f", {ledger.budget_used:.0%} of the budget"
-    out.print(f"Spent today: ${spent:,.2f}{share}.")
+    counted = sum(spend.dollars for spend in ledger.spend_today)
+    assumed = sum(spend.estimated_dollars for spend in ledger.spend_today)
+    out.print(spent_today(counted, assumed, ledger.budget_used))
     if ledger.refused_routes:
         out.print(f"\n{refused_advice(ledger.refused_routes, settings)}", soft_wrap=True)
     if ledger.unsampled_routes:
         out.print(f"\nRoutes: {unsampled_advice(ledger.unsampled_routes, settings)}", soft_wrap=True)
+
+
+def spent_today(counted: float, assumed: float, budget_used: float | None) -> str:
+    """Says what is known to be spent, apart from what the budget assumes for models without a price."""
+    line = f"Spent today: ${max(counted - assumed, 0):,.2f}"
+    if assumed:
+        line += f", and calls with no known price, which budget.unpriced counts as ${assumed:,.2f}"
+    return line + ("." if budget_used is None else f". That is {budget_used:.0%} of the budget.")

@@ -22,6 +22,7 @@ from shadow.conversations.entries import Claim, Parting, ProductionTurn, Receipt
 from shadow.conversations.history import is_same, task_of
 from shadow.conversations.ids import OwnIds
 from shadow.conversations.journal import Journal
+from shadow.conversations.retention import Retention
 from shadow.core.skips import Skip, SkipReason
 from shadow.tools.recording import Recording
 from shadow.tools.refusals import was_refused
@@ -75,6 +76,7 @@ class OwnConversations:
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._restarted_at = 0.0
         self._doubts = Doubts()
+        self._retention = Retention()
 
     async def answer(self, case: Case, send: Send) -> Answer | Skip:
         """Asks for the answer to a case that a `Tracker` has followed. A turn is answered only once."""
@@ -112,7 +114,7 @@ class OwnConversations:
         """Raises Skip."""
         if any(turn.sample in copies.partings for turn in case.turns):
             raise self._parted()
-        plan = copies.plan(case, may_seed=may_seed)
+        plan = copies.plan(case, may_seed=may_seed, carries_on=self._retention.is_in_doubt(case))
         if plan is None:
             raise self._skip(
                 SkipReason.HISTORY_NOT_KEPT,
@@ -155,8 +157,10 @@ class OwnConversations:
                 raise self._skip(SkipReason.CANDIDATE_UNDECLARED_HOST, "its seal spoiled an earlier turn.")
             copy.receipts[turn.sample] = replace(receipt, answer=reply.result)
             return
-        issued = case.dialect.issued(await asyncio.to_thread(read_exchange, request, reply.response))
-        copy.receipts[turn.sample] = replace(receipt, answer=reply.result, issued=issued)
+        exchange = await asyncio.to_thread(read_exchange, request, reply.response)
+        issued = case.dialect.issued(exchange)
+        held = self._retention.observe(case, copy, exchange)
+        copy.receipts[turn.sample] = replace(receipt, answer=reply.result, issued=issued, held=held)
         await self._journal.add(case.key, copy.receipts[turn.sample])
 
     async def _as_case(self, case: TurnCase, turn: ProductionTurn) -> Case:

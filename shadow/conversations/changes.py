@@ -45,7 +45,8 @@ def read_notice(notice: Notice, session: str) -> Noted:
     if conversation is None:
         return gap
     if not SESSION_STATE.fullmatch(exchange.path):
-        change = Change(notice.captured_at, _effect_on_thread(exchange, reply))
+        metadata = _metadata(exchange) if _creates_thread(exchange) else ""
+        change = Change(notice.captured_at, _effect_on_thread(exchange, reply), metadata=metadata)
         return Noted(journal_key(LangGraph, conversation), change)
     names = conversation.split("/", 2)
     change = gap.change if notice.credentials_removed else _session_change(notice, exchange, reply)
@@ -53,11 +54,22 @@ def read_notice(notice: Notice, session: str) -> Noted:
     return Noted(journal_key(Adk, session_key(names)), change, app)
 
 
+def _creates_thread(exchange: Exchange) -> bool:
+    return exchange.path.rstrip("/").endswith("/threads")
+
+
 def _effect_on_thread(exchange: Exchange, reply: Object) -> Effect:
-    if not exchange.path.rstrip("/").endswith("/threads") or exchange.body.get("supersteps"):
+    if not _creates_thread(exchange) or exchange.body.get("supersteps"):
         return Effect.GAP
     # With `if_exists`, clients "create" a thread before each of its turns.
     return Effect.FOUND if reply.get("values") else Effect.CREATED
+
+
+def _metadata(exchange: Exchange) -> str:
+    """Returns the metadata that a client gave a thread, without what the server sets for each run."""
+    given = fields(exchange.body.get("metadata"))
+    metadata = {name: value for name, value in given.items() if name not in ("graph_id", "assistant_id")}
+    return json.dumps(metadata) if metadata else ""
 
 
 def _session_change(notice: Notice, exchange: Exchange, reply: Object) -> Change:
@@ -91,17 +103,28 @@ class Changes:
         return any(gap.at not in known for gap in self._with(Effect.GAP, since))
 
     def with_updates(self, case: Case, exchange: Exchange, since: float) -> tuple[Case, Exchange]:
-        """Makes an ADK run set the state that was set since then, as its `stateDelta` does."""
+        """Makes a run carry what was set outside it.
+
+        That is an ADK session's state since then, or a LangGraph thread's metadata, which each run inherits.
+        """
+        metadata = next((change.metadata for change in self._changes if change.metadata), "")
+        if metadata:
+            return _with_defaults(case, exchange, "metadata", json.loads(metadata))
         delta: Body = {}
         for update in self._with(Effect.UPDATED, since):
             delta |= json.loads(update.content)
-        if not (delta and case.sample):
-            return case, exchange
         name = "state_delta" if "state_delta" in exchange.body else "stateDelta"
-        body: Body = {**exchange.body, name: {**delta, **fields(exchange.body.get(name))}}
-        request = with_json_body(exchange.request, body)
-        case = replace(case, request=request, sample=replace(case.sample, request=request))
-        return case, replace(exchange, request=request, body=body)
+        return _with_defaults(case, exchange, name, delta)
 
     def _with(self, effect: Effect, since: float) -> list[Change]:
         return [change for change in self._changes if change.effect is effect and change.at > since]
+
+
+def _with_defaults(case: Case, exchange: Exchange, name: str, defaults: Body) -> tuple[Case, Exchange]:
+    """Adds entries to the named object in the request's body, whose own entries win."""
+    if not (defaults and case.sample):
+        return case, exchange
+    body: Body = {**exchange.body, name: {**defaults, **fields(exchange.body.get(name))}}
+    request = with_json_body(exchange.request, body)
+    case = replace(case, request=request, sample=replace(case.sample, request=request))
+    return case, replace(exchange, request=request, body=body)

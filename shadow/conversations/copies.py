@@ -69,8 +69,11 @@ class Copies:
     def abandoned(self) -> int:
         return sum(bool(copy.open_claims) for copy in self.by_id.values())
 
-    def plan(self, case: TurnCase, *, may_seed: bool) -> Plan | None:
-        """Finds the shortest way to the state in which the case's turn can be sent, or returns None."""
+    def plan(self, case: TurnCase, *, may_seed: bool, carries_on: bool) -> Plan | None:
+        """Finds the shortest way to the state in which the case's turn can be sent, or returns None.
+
+        With `carries_on`, a copy that is ready is used even if it said something else than production.
+        """
         turns = case.turns
         ready = self._ready_for(turns)
         for start in range(len(turns) - 1, max(len(turns) - 2 - MAX_CATCH_UP, -1), -1):
@@ -78,7 +81,7 @@ class Copies:
             if not turn.message:
                 return None
             copy = None if turn.follows_gap else ready.get(start)
-            if copy and (not may_seed or _agrees(copy, turns[start - 1])):
+            if copy and (carries_on or not may_seed or _agrees(copy, turns[start - 1])):
                 return Plan(copy, start)
             if turn.is_first:
                 initial = Seed(json.loads(turn.initial), is_exact=False) if turn.initial else None

@@ -72,6 +72,8 @@ class Change:
     effect: Effect
     # The state that it set, as JSON.
     content: str = ""
+    # The metadata with which a LangGraph thread was created, as JSON.
+    metadata: str = ""
     # It has no sample. `shadow forget` deletes the rows so marked with any sample of their conversation.
     sample: str = "change"
     kind: Literal["change"] = "change"
@@ -90,6 +92,14 @@ class Claim:
 
 
 @dataclass(frozen=True, slots=True)
+class Held:
+    """The messages in a candidate's thread, as their number and a digest of their ids."""
+
+    count: int
+    digest: str
+
+
+@dataclass(frozen=True, slots=True)
 class Receipt:
     """What came of a claim. It has no answer if the turn certainly did not reach the agent."""
 
@@ -99,6 +109,8 @@ class Receipt:
     at: float
     answer: Answer | None = None
     issued: Issued = field(default_factory=dict)
+    # What the copy held after the turn, if the response showed it.
+    held: Held | None = None
     kind: Literal["receipt"] = "receipt"
 
 

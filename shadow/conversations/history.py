@@ -22,7 +22,7 @@ def task_of(task: Task, turns: Sequence[ProductionTurn], own_answers: Mapping[st
             history = list(turn.earlier)
         history += turn.asked
         if turn is not turns[-1]:
-            history += said(own_answers.get(turn.sample, turn.answer))
+            history += _without_repeats(said(own_answers.get(turn.sample, turn.answer)), history)
     return replace(task, turns=_shortened(history))
 
 
@@ -56,6 +56,13 @@ def said(answer: Answer) -> Iterator[Turn]:
         yield Turn("tool", step.result, tool_call_id=step.call.id)
     if answer.text or answer.tool_calls:
         yield Turn("assistant", answer.text, answer.tool_calls)
+
+
+def _without_repeats(messages: Iterator[Turn], history: Sequence[Turn]) -> list[Turn]:
+    """Leaves out a resumed step's call, which the history has from when the agent stopped to ask."""
+    last_said = next((turn for turn in reversed(history) if turn.role == "assistant"), None)
+    pending = [(call,) for call in last_said.tool_calls if call.id] if last_said else []
+    return [message for message in messages if message.text or message.tool_calls not in pending]
 
 
 def _shortened(history: Sequence[Turn]) -> tuple[Turn, ...]:

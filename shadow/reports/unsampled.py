@@ -12,6 +12,7 @@ _FORMAT = """
 route = {route}
 task = "message"   # where the request holds the question
 answer = "reply"   # where the response holds the answer"""
+_BACKGROUND_RUNS = "/threads/*/runs"
 
 
 def unsampled_advice(counts: Mapping[str, int], config: Config) -> str:
@@ -19,10 +20,15 @@ def unsampled_advice(counts: Mapping[str, int], config: Config) -> str:
     width = len(f"{max(counts.values()):,}")
     lines = ["these were seen and not sampled."]
     lines += [f"  {count:>{width},}  {one_line(route)}" for route, count in counts.items()]
+    routes = [route for route in counts if not route.endswith(_BACKGROUND_RUNS)]
+    if len(routes) < len(counts):
+        lines.append("LangGraph's background runs have no answer to compare. Use runs.wait or runs.stream.")
+    if not routes:
+        return "\n".join(lines)
     lines += ["This config samples them. Keep only your agent's, which a candidate can safely run again:", ""]
-    lines.append(_routes_setting(list(counts), config))
+    lines.append(_routes_setting(routes, config))
     formats = Routes(config.formats)
-    paths = dict.fromkeys(route.partition(" ")[2] for route in counts)
+    paths = dict.fromkeys(route.partition(" ")[2] for route in routes)
     # The first format that matches is used, so a path with fewer stars goes first.
     unread = sorted((path for path in paths if not formats.format_of(path)), key=lambda path: path.count("*"))
     lines += [_FORMAT.format(route=json.dumps(path)) for path in unread]

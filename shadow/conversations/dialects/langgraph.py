@@ -78,7 +78,8 @@ class LangGraph:
         thread = _THREAD.search(exchange.path)
         assert thread is not None
         body, target = exchange.body, exchange.request.target
-        own_target = target[: thread.start(1)] + ids.own(thread[1]) + target[thread.end(1) :]
+        own_thread = ids.own(thread[1])
+        own_target = target[: thread.start(1)] + own_thread + target[thread.end(1) :]
         configurable = fields(body.get("config")).get("configurable")
         for holder in objects([body, configurable]):
             for name in _CHECKPOINT_FIELDS:
@@ -87,11 +88,27 @@ class LangGraph:
             body["input"] = {**fields(body.get("input")), **fields(seed.content)}
         # A later turn must not create the thread, or a candidate that has lost it would answer from nothing.
         body["if_not_exists"] = "create" if is_new else "reject"
-        return Addressed(replace(exchange.request, target=own_target), body)
+        setup: tuple[str, Body] | None = None
+        if is_new and body.get("metadata"):
+            # A thread that a run creates takes the run's metadata. On a shared database, a search for a
+            # user's threads would then find it.
+            setup = (
+                f"{target[: thread.start()]}/threads",
+                {"thread_id": own_thread, "if_exists": "do_nothing"},
+            )
+        return Addressed(replace(exchange.request, target=own_target), body, setup)
 
     def lacks_state(self, reply: Reply) -> bool:
         response = reply.response
         return bool(response and response.status == 404 and _UNKNOWN_THREAD.search(error_text(response)))
+
+
+def held_message_ids(exchange: Exchange) -> list[str] | None:
+    """Returns the ids of the thread's messages after the run, or None if the response does not show them."""
+    states = _states(exchange)
+    if not states:
+        return None
+    return [string(message.get("id")) for message in objects(fields(states[-1].data)["messages"])]
 
 
 def _states(exchange: Exchange) -> list[Event]:

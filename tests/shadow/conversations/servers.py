@@ -28,6 +28,7 @@ class Thread:
     # The id that the reply to its interrupt must name.
     awaits: str = ""
     state: dict = field(default_factory=dict)
+    metadata: dict = field(default_factory=dict)
 
 
 class Agent:
@@ -56,6 +57,8 @@ class Agent:
 
         app = web.Application(middlewares=[count])
         app.router.add_post("/threads/{thread}/runs/{mode}", self.langgraph)
+        app.router.add_post("/threads", self.thread_creation)
+        app.router.add_post("/threads/{thread}/runs", self.background_run)
         app.router.add_post("/a2a", self.a2a)
         app.router.add_post("/apps/shop/users/{user}/sessions", self.adk_session)
         app.router.add_patch("/apps/shop/users/{user}/sessions/{session}", self.adk_update)
@@ -85,7 +88,8 @@ class Agent:
         body, name = await request.json(), request.match_info["thread"]
         if name not in self.threads and body.get("if_not_exists") != "create":
             return web.json_response({"detail": f"Thread {name} not found"}, status=404)
-        thread = self.threads.setdefault(name, Thread())
+        thread = self.threads.setdefault(name, Thread(metadata=body.get("metadata", {})))
+        thread.state |= {**thread.metadata, **body.get("metadata", {})}
         if "command" in body:
             ((interrupt, text),) = body["command"]["resume"].items()
             answer = self.run(thread, text, interrupt)
@@ -103,6 +107,16 @@ class Agent:
         if request.match_info["mode"] == "wait":
             return web.json_response({"messages": thread.messages, **paused})
         return stream([paused or {"model": {"messages": new}}], "event: updates\n")
+
+    async def thread_creation(self, request):
+        body = await request.json()
+        self.threads.setdefault(body["thread_id"], Thread(metadata=body.get("metadata", {})))
+        return web.json_response({"thread_id": body["thread_id"]})
+
+    async def background_run(self, request):
+        body, name = await request.json(), request.match_info["thread"]
+        self.run(self.threads[name], body["input"]["messages"][-1]["content"])
+        return web.json_response({"run_id": new_id(), "thread_id": name})
 
     async def a2a(self, request):
         message = (await request.json())["params"]["message"]

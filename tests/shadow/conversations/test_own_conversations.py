@@ -133,7 +133,8 @@ async def test_a_candidate_that_said_something_else_is_seeded_with_productions_h
     answers = [await ask(case) for case in cases]
     assert answers[-1].text == "Got: one, two, three"
     assert not isinstance(answers[-1], AnswerInContext)
-    assert (other.runs, len(other.threads)) == (3, 3)
+    # LangGraph's second turn stays in the first thread, to show that the thread keeps its messages.
+    assert (other.runs, len(other.threads)) == (3, 2 if protocol == "langgraph" else 3)
     if protocol == "langgraph":
         held = [message["content"] for message in [*other.threads.values()][-1].messages]
         assert held[:-1] == [turn.text for turn in cases[-1].task.turns]

@@ -195,3 +195,27 @@ async def test_an_unsampled_conversations_state_stays_out_of_the_queue(stage):
     assert 0 < len(samples) < 16
     assert [notice.session for notice in notices] == [sample.session for sample in samples]
     assert "hunter2" not in repr(notices)
+
+
+@pytest.mark.parametrize("protocol", ["langgraph", "langgraph_updates"])
+async def test_a_threads_metadata_reaches_a_twins_runs_and_not_its_threads(stage, protocol):
+    async with proxy(stage) as front:
+        client = Client(protocol, front.url, stage.production)
+        del stage.production.threads[client.id]
+        await call(front, "POST", "/threads", {"thread_id": client.id, "metadata": {"plan": " Gold"}})
+        for text in ["one", "two", "three"]:
+            await client.say(text)
+    cases, reworded = await followed(stage, front), Agent(prefix="Got")
+    assert await results(stage, Agent(), cases) == productions(cases)
+    assert (await results(stage, reworded, cases))[-1] == (Outcome.ANSWERED, "Got: one, two, three Gold")
+    assert not any(thread.metadata for thread in reworded.threads.values())
+
+
+async def test_a_background_run_is_a_gap(stage):
+    async with proxy(stage) as front:
+        client = await talk(front, stage, "langgraph_updates", ["one"])
+        aside = {"input": {"messages": [{"type": "human", "content": "aside"}]}}
+        await call(front, "POST", f"/threads/{client.id}/runs", aside)
+        await client.say("two")
+    cases = await followed(stage, front)
+    assert await results(stage, Agent(), cases) == [gist(cases[0].production), GAP]
