@@ -60,9 +60,16 @@ def said(answer: Answer) -> Iterator[Turn]:
 
 def _without_repeats(messages: Iterator[Turn], history: Sequence[Turn]) -> list[Turn]:
     """Leaves out a resumed step's call, which the history has from when the agent stopped to ask."""
-    last_said = next((turn for turn in reversed(history) if turn.role == "assistant"), None)
-    pending = [(call,) for call in last_said.tool_calls if call.id] if last_said else []
-    return [message for message in messages if message.text or message.tool_calls not in pending]
+    pending: set[str] = set()
+    for turn in reversed(history):
+        if turn.role == "assistant":
+            pending = {call.id for call in turn.tool_calls if call.id}
+            break
+    return [
+        message
+        for message in messages
+        if message.text or len(message.tool_calls) != 1 or message.tool_calls[0].id not in pending
+    ]
 
 
 def _shortened(history: Sequence[Turn]) -> tuple[Turn, ...]:

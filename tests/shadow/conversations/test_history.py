@@ -9,7 +9,7 @@ def test_a_call_that_waited_for_approval_is_in_the_history_once():
     call = ToolCall("refund", {"order": 7}, "call_1")
     answers = {
         "Refund it": Answer("Sure?", Outcome.INTERRUPTED, tool_calls=(call,)),
-        "yes": Answer("Done.", steps=(Step(call, "refunded"),)),
+        "yes": Answer("Done.", steps=(Step(ToolCall("refund", {}, "call_1"), "refunded"),)),
         "Thanks": Answer("Bye."),
     }
     turns = [
