@@ -49,7 +49,8 @@ def test_three_flags_give_a_verdict_that_outlives_the_process(shadow, services):
     assert shadow.stop(run) == 0
 
     assert shadow.json("status")["stages"]["sampled"] == 150
-    assert shadow.json("gate")["pairs"] == 150
+    verdict = shadow.json("gate")
+    assert verdict["pairs"] + verdict["skips"].get("thinned", 0) == 150
     assert shadow.command("gate", "--approve").returncode == 2
     shadow.command("gate", "--approve", "--by", "Release desk", "--reason", "Known, and fixed downstream.")
     approved = shadow.json("gate")

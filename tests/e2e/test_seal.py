@@ -138,7 +138,8 @@ def test_the_mocks_ledgers_hold_only_productions_writes(shadow):
                 {"name": "same_calls", "type": "agreement", "arguments": True},
                 {"name": "all_done", "type": "pattern", "pattern": "Hello. I did 6 of 6"},
             ],
-            server={"interval": 5},
+            # No verdict is worked out before the end, so that no replay is thinned.
+            server={"interval": 3600},
             evaluator={"concurrency": 4},
             # Two hundred pairs cannot show the default margins, nor anything of cost.
             gate={"margins": {"success": 0.1, "error": 0.1, "cost": False}},

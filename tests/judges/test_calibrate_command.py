@@ -82,7 +82,8 @@ async def store_answers(config):
         scores = {"correctness": 5 - n % 5}
         card = Scorecard(scores, (Judgement("good", scores, Confidence.HIGH),))
         stored = Transcript(TASK, Answer(f"Worth {n % 5 + 1}"), card).rows(now, f"s{n}", "production")
-        rows += [SampleRow(now, f"s{n}"), *(row for row in stored if n or not isinstance(row, TranscriptRow))]
+        rows.append(SampleRow(now, f"s{n}", outcome="answered"))
+        rows += [row for row in stored if n or not isinstance(row, TranscriptRow)]
     async with open_store(config.store, config.data_dir) as store:
         await store.insert(rows)
 

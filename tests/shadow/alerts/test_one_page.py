@@ -46,7 +46,7 @@ def test_bad_answers_are_paged_even_during_an_incident_about_something_else(firs
 
 @pytest.mark.parametrize(("session_of", "pages"), [(lambda number: "one user", False), (str, True)])
 async def test_one_users_many_thumbs_count_once(store, session_of, pages):
-    began = time.time() - 1000
+    began = NOW.timestamp() - 1000
     ups = [FeedbackRow(f"unsampled-{number}", moment(began + number), True) for number in range(100)]
     times = [moment(began + 200 + number) for number in range(60)]
     downs = [FeedbackRow(f"key-{number}", at, False) for number, at in enumerate(times)]

@@ -70,7 +70,9 @@ async def converse(url, bodies, headers=()):
 
 async def panel_of(serve, **settings):
     url = await serve(judge_app())
-    judges = [JudgeSettings(model=f"openai/{name}", api_base=f"{url}/v1") for name in PERSONALITIES]
+    judges = [
+        JudgeSettings(model=f"openai/{name}", api_base=f"{url}/v1", scripted=True) for name in PERSONALITIES
+    ]
     return Panel(judges, PanelSettings(**settings))
 
 

@@ -100,7 +100,9 @@ async def test_a_resumed_replay_keeps_its_probes(rig, rule, holds):
     answers = [{"response": {"body": completion(answer_to(order))}} for order in ORDERS]
     write(rig.path, [exchange(Call(order)) | answer for order, answer in zip(ORDERS, answers, strict=True)])
     judge = scripted_judge(await rig.serve(lambda prompt: scored(**rule(prompt))))
-    await rig.configure(judges=[judge], graders=[], **PROBED)
+    # This margin puts the verdict at the second look, well after the interruption.
+    gate = {"margins": MARGINS | {"error": 0.15}}
+    await rig.configure(judges=[judge], graders=[], **PROBED | {"gate": gate})
     await rig.interrupted(after=19, agent=answer_to)
     rig.heard.clear()
     assert codes(await rig.replay(answer_to)) == holds

@@ -131,6 +131,9 @@ def test_replies_fit_the_openapi_document(site):
     for path, operations in document["paths"].items():
         if "get" not in operations or ("{id}" in path and not re.search("/(comparisons|incidents)/", path)):
             continue
+        # This site has no gate on people's labels, and so no pair to draw.
+        if path.endswith("/review/pairs"):
+            continue
         names = {each["name"] for each in operations["get"].get("parameters", []) if each["in"] == "path"}
         assert names == set(re.findall(r"{(\w+)}", path))
         filled = path.removeprefix("/api/v1").format(
