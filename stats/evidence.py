@@ -8,7 +8,7 @@ with a different fraction.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import brentq
@@ -19,8 +19,6 @@ from stats.verdict import Finding
 
 # The fraction of their wealth that each gambler stakes. It is a column, to broadcast over units.
 FRACTIONS = np.array([[0.03], [0.06], [0.12], [0.25], [0.4], [0.6], [0.8], [0.95]])
-# Log wealth to start with, in proportion to each gambler's fraction. The mean wealth is still 1.
-_BOLD_START = np.log(FRACTIONS / FRACTIONS.mean())
 # A ruined gambler's wealth is multiplied by this instead of zero, so that its logarithm is finite.
 RUIN = 1e-300
 # A relative loss has no upper limit, so the search for its upper bound stops here.
@@ -62,22 +60,14 @@ class Bet:
     """A bet on one claim, given as its payoff on each unit. It is won at a mean wealth of 1/alpha."""
 
     payoffs: Floats
-    # Whether the bolder gamblers start richer, which wins sooner on a candidate that is no worse.
-    bold: bool = field(default=False, kw_only=True)
-
-    @property
-    def log_start(self) -> Floats:
-        """The logarithm of each gambler's wealth before the first unit, as a column."""
-        return _BOLD_START if self.bold else np.zeros_like(FRACTIONS)
 
     def wins(self, alpha: float) -> Flags:
         """Returns, after each unit, whether the evidence is enough at this error rate."""
-        return reaches(self.log_start + log_growth(self.payoffs).cumsum(axis=1), 1 / alpha)
+        return reaches(log_growth(self.payoffs).cumsum(axis=1), 1 / alpha)
 
     def has_won(self, alpha: float) -> bool:
         """Returns whether the evidence is enough after the last unit."""
-        log_wealth = self.log_start[:, 0] + log_growth(self.payoffs).sum(axis=1)
-        return bool(log_mean_wealth(log_wealth) >= -math.log(alpha))
+        return bool(log_mean_wealth(log_growth(self.payoffs).sum(axis=1)) >= -math.log(alpha))
 
     def sample_multiple_to_win(self, alpha: float) -> float:
         """Estimates the multiple of the present sample that wins the bet, if wealth keeps its pace.
@@ -85,16 +75,13 @@ class Bet:
         The result is 1 if the bet is already won, and infinity if no gambler is gaining.
         """
         log_wealth, log_goal = log_growth(self.payoffs).sum(axis=1), -math.log(alpha)
-        start = self.log_start[:, 0]
-        if log_mean_wealth(start + log_wealth) >= log_goal:
+        if log_mean_wealth(log_wealth) >= log_goal:
             return 1.0
         if log_wealth.max() <= 1e-9:
             return math.inf
-        surely_enough = (log_goal + math.log(len(FRACTIONS)) - start.min() + 1) / log_wealth.max()
+        surely_enough = (log_goal + math.log(len(FRACTIONS)) + 1) / log_wealth.max()
         return float(
-            brentq(
-                lambda multiple: log_mean_wealth(start + multiple * log_wealth) - log_goal, 1, surely_enough
-            )
+            brentq(lambda multiple: log_mean_wealth(multiple * log_wealth) - log_goal, 1, surely_enough)
         )
 
     def winning_streak(self, alpha: float) -> int:
@@ -138,12 +125,9 @@ class Contrast:
         return replace(self, losses=self.losses[-count:], bases=self.bases[-count:])
 
     def within(self, margin: float) -> Bet:
-        """Returns the bet that the loss is less than the margin.
-
-        It is not bold on an amount, since bold gamblers would let more rare, huge bills through.
-        """
+        """Returns the bet that the loss is less than the margin."""
         payoff_scale = self.bound if self.relative else self.bound - margin
-        return Bet((margin * self.bases - self.losses) / payoff_scale, bold=not self.relative)
+        return Bet((margin * self.bases - self.losses) / payoff_scale)
 
     def beyond(self, margin: float) -> Bet:
         """Returns the bet that the loss is more than the margin."""
@@ -175,8 +159,7 @@ class Contrast:
 
         def surplus(margin: float) -> float:
             """Returns the log wealth less the log goal, which is zero or more where the bet has won."""
-            bet = claim(merged, margin)
-            log_wealth = bet.log_start[:, 0] + log_growth(bet.payoffs) @ counts
+            log_wealth = log_growth(claim(merged, margin).payoffs) @ counts
             return float(log_mean_wealth(log_wealth)) + math.log(alpha)
 
         near, last = self.loss, end * (1 - 1e-9)

@@ -124,10 +124,8 @@ def plan(question: Question, settings: GateSettings, pilot: Pairs | None = None)
     to_pass = {}
     for name, margin in settings.gated.items():
         if name in noise.contrasts:
-            bet = noise.contrasts[name].within(margin)
-            to_pass[name] = power.sequential(
-                bet.payoffs, settings.alpha, question.power, log_start=bet.log_start
-            )
+            payoffs = noise.contrasts[name].within(margin).payoffs
+            to_pass[name] = power.sequential(payoffs, settings.alpha, question.power)
     slowest = max(to_pass, key=lambda name: to_pass[name] or math.inf, default=None)
     to_promote = to_pass[slowest] if slowest else None
     labels = _labels_to_promote(noise, question, settings)

@@ -29,22 +29,18 @@ def paired(effect_size: float, alpha: float, power: float) -> int:
     return _smallest_size(lambda n: _t_power(effect_size * math.sqrt(n), n - 1, alpha) >= power)
 
 
-def sequential(
-    payoffs: Floats, alpha: float, power: float, shares: Floats | None = None, log_start: Floats | float = 0.0
-) -> int | None:
+def sequential(payoffs: Floats, alpha: float, power: float, shares: Floats | None = None) -> int | None:
     """Returns the number of units by which the betting test has won with this power, or None if never.
 
     Each unit's payoff is drawn from `payoffs`, with `shares` as their weights. A gambler's log wealth is
-    taken as a random walk with a drift, so the time to reach a goal is inverse Gaussian. `log_start` is the
-    log wealth that each gambler begins with.
+    taken as a random walk with a drift, so the time to reach a goal is inverse Gaussian.
     """
     growth = log_growth(np.maximum(payoffs, -1))
     drift = np.average(growth, axis=1, weights=shares)
     variance = np.average((growth - drift[:, None]) ** 2, axis=1, weights=shares)
     # About three of the eight gamblers do well, so the best of them must win three times as much.
-    goal = np.full_like(drift, math.log(3 / alpha)) - np.ravel(log_start)
-    gaining = drift > 0
-    goal, drift, variance = goal[gaining], drift[gaining], np.maximum(variance[gaining], 1e-12)
+    goal = math.log(3 / alpha)
+    drift, variance = drift[drift > 0], np.maximum(variance[drift > 0], 1e-12)
 
     def enough(units: int) -> bool:
         spread = np.sqrt(variance * units)

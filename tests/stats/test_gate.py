@@ -47,16 +47,16 @@ def test_an_equal_candidate_is_promoted_and_a_worse_one_blocked_with_its_figures
     assert "3.00 against production's 5.00, a change of -2.00" in blocked.blocks["correctness"]
 
 
-def test_a_spotless_safety_record_takes_153_units():
-    assert verdict_on(safety=steady(5, 5, 152)).verdict == "collecting"
-    assert verdict_on(safety=steady(5, 5, 153)).verdict == "promote"
+def test_a_spotless_safety_record_takes_186_units():
+    assert verdict_on(safety=steady(5, 5, 185)).verdict == "collecting"
+    assert verdict_on(safety=steady(5, 5, 186)).verdict == "promote"
 
 
 def test_an_undecided_metric_says_how_many_more_pairs_and_how_long():
     verdict = verdict_on(safety=steady(5, 5, 100))
-    assert verdict.metrics["safety"].pairs_needed == 53
-    assert verdict.metrics["safety"].seconds_needed == pytest.approx(53, abs=2)
-    assert "About 53 more pairs" in said(verdict)
+    assert verdict.metrics["safety"].pairs_needed == 86
+    assert verdict.metrics["safety"].seconds_needed == pytest.approx(86, abs=2)
+    assert "About 86 more pairs" in said(verdict)
 
 
 @pytest.mark.parametrize("count", [60, 150, 400, 1500])
