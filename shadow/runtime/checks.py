@@ -41,8 +41,11 @@ async def check_all(config: Config) -> list[Check]:
     running = await _answers(f"{config.server.local_url}/api/v1/status") in (200, 401)
     checks = await asyncio.gather(
         _attempt("production", _production(config)),
-        *(_attempt(f"candidate {each.name}", _candidate(each, config)) for each in config.candidates),
-        *(_attempt(f"tools {each.name}", _tools(each)) for each in config.tools),
+        *(
+            _attempt(f"candidate {candidate.name}", _candidate(candidate, config))
+            for candidate in config.candidates
+        ),
+        *(_attempt(f"tools {server.name}", _tools(server)) for server in config.tools),
         _attempt("queue", _queue(open_queue(config.queue, config.data_dir))),
         *(
             [_attempt("tool queue", _queue(open_tool_queue(config.queue, config.data_dir)))]

@@ -45,6 +45,7 @@ class SealServer:
         self._settings, self._config, self._terms = settings, config, terms
         self._attachment: _Attachment | None = None
         self._process = self._new_process()
+        self._connections: set[asyncio.Task[None]] = set()
 
     async def run(self, port: int | None) -> None:
         """Serves on this port, or else on the command's own, until SIGTERM or SIGINT. Raises UserError."""
@@ -61,9 +62,7 @@ class SealServer:
 
     async def _serve(self, port: int | None) -> None:
         address = f"127.0.0.1:{port or await self._process.listening()}"
-        server = await asyncio.start_server(
-            self._on_connection, sock=bind("--listen", address), limit=_LONGEST_LINE
-        )
+        server = await asyncio.start_server(self._accept, sock=bind("--listen", address), limit=_LONGEST_LINE)
         try:
             log.info("sealing", url=f"http://{address}")
             # A command that started and then exited is tried again, since it may need its gateway.
@@ -85,6 +84,12 @@ class SealServer:
             self._attachment.writer.write(b"\n")
         else:
             call.close()
+
+    def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        # asyncio drops its own reference when the client goes, though the relay may still be ending.
+        task = asyncio.create_task(self._on_connection(reader, writer))
+        self._connections.add(task)
+        task.add_done_callback(self._connections.discard)
 
     async def _on_connection(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         # A client may leave or talk nonsense at any point, and the server may be stopped.

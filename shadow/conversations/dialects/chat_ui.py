@@ -3,6 +3,7 @@
 A request usually holds the whole conversation, but many servers also save it under the ids that it names.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 from pydantic import JsonValue
@@ -23,7 +24,7 @@ from shadow.conversations.ids import OwnIds
 from shadow.formats.values import fields, objects, string
 
 
-class _ChatUi:
+class _ChatUi(ABC):
     # The fields that name the conversation, and the other fields that hold ids.
     conversation_fields: tuple[str, ...]
     other_fields: tuple[str, ...]
@@ -60,8 +61,9 @@ class _ChatUi:
     def lacks_state(self, reply: Reply) -> bool:
         return False
 
+    @abstractmethod
     def _resumes(self, body: Body) -> bool:
-        raise NotImplementedError
+        """Returns whether the request answers an interrupt."""
 
 
 class AgUi(_ChatUi):
