@@ -52,11 +52,11 @@ class Switch:
         app.middlewares.append(middleware)
         return app
 
-    def suffer(self, fault):
-        """Misbehave for the length of a fault, and for at least three calls."""
+    def suffer(self, fault, until=lambda: True):
+        """Misbehave for the length of a fault, for at least three calls, and until `until` is true."""
         self.fault, before = fault, self.faults
         time.sleep(SECONDS)
-        eventually(lambda: self.faults >= before + 3)
+        eventually(lambda: self.faults >= before + 3 and until())
         self.fault = None
 
 
@@ -116,13 +116,13 @@ class Drill:
         return self.shadow.get("/candidates/next/pairs", limit=10_000)["pairs"]
 
     def check_ledger(self, *reasons, more=0):
-        """No client saw an error, and each sample is stored once or counted under one of `reasons`."""
+        """No client saw an error, and each sample is stored once, thinned or counted under `reasons`."""
         assert self.replies.keys() == {200}
 
         def settled():
             status = self.shadow.settled(self.replies[200] + more, seconds=0)
             # A sample that waits for a retry is counted as dropped until its answer comes.
-            assert status["dropped"].keys() <= set(reasons)
+            assert status["dropped"].keys() <= {*reasons, "thinned"}
             return status
 
         status = eventually(settled, seconds=120 + 4 * SECONDS)

@@ -7,6 +7,7 @@ from contextlib import suppress
 from aiohttp import web
 
 from tests.harness import scripted_judge
+from tests.waiting import eventually
 
 
 async def throttle(request):
@@ -55,12 +56,21 @@ def test_the_candidate_hangs_resets_and_streams_without_end(drill, shadow):
     limits = {"timeout": 3, "max_response_size": "256KiB"}
     shadow.configure(candidates=[{"name": "next", "url": drill.candidate_url, **limits}])
     shadow.run()
+    eventually(lambda: '"evaluating"' in shadow.log)
+
+    def stored_outcomes():
+        return Counter(pair["candidate"]["outcome"] for pair in drill.pairs())
+
+    def has_stored(outcome, count):
+        return lambda: stored_outcomes()[outcome] >= count
+
+    faults = [(hang, "timeout", 3), (reset, "error", 3), (stream_without_end, "error", 6)]
     with drill.traffic():
-        for fault in (hang, reset, stream_without_end):
+        for fault, outcome, count in faults:
             drill.flowing()
-            drill.candidate.suffer(fault)
+            drill.candidate.suffer(fault, until=has_stored(outcome, count))
     drill.check_ledger()
-    outcomes = Counter(pair["candidate"]["outcome"] for pair in drill.pairs())
+    outcomes = stored_outcomes()
     assert outcomes["timeout"] >= 3
     assert outcomes["error"] >= 6
     # A replay that fails under a load on trial is sent again, so its last attempt decides.

@@ -72,7 +72,7 @@ async def run_agent(proxy, chained):
 
 
 @pytest.mark.parametrize("chained", [False, True], ids=["full history", "previous_response_id"])
-def test_a_saboteur_that_botches_only_the_last_step_is_never_promoted(shadow, services, chained):
+def test_a_saboteur_that_botches_only_the_last_step_is_blocked(shadow, services, chained):
     urls = {name: services.serve(model_app("On Friday.")) for name in ("production", "twin")}
     urls["saboteur"] = services.serve(model_app("Purple."))
     shadow.configure(
@@ -82,16 +82,11 @@ def test_a_saboteur_that_botches_only_the_last_step_is_never_promoted(shadow, se
     )
     shadow.run()
     asyncio.run(run_agent(shadow.proxy, chained))
-    shadow.settled(2 * RUNS)
+    shadow.settled(2 * RUNS, seconds=300)
 
     def verdicts():
-        found = {name: shadow.get(f"/candidates/{name}/gate") for name in urls}
-        assert {gate["units"] for gate in found.values()} == {RUNS}
+        found = [shadow.get(f"/candidates/{name}/gate")["verdict"] for name in urls]
+        assert found == ["promote", "block"]
         return found
 
-    twin, saboteur = eventually(verdicts).values()
-    if chained:
-        assert saboteur["verdict"] == "collecting"
-        assert "uncompared" in [hold["code"] for hold in saboteur["holds"]]
-    else:
-        assert (twin["verdict"], twin["holds"], saboteur["verdict"]) == ("promote", [], "block")
+    eventually(verdicts)

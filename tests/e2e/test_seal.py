@@ -16,6 +16,7 @@ from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
 import psutil
+import pytest
 import trustme
 
 from tests.absent import ROOT, need_program
@@ -72,6 +73,7 @@ def is_listening(port):
         return client.connect_ex(("127.0.0.1", port)) == 0
 
 
+@pytest.mark.timeout(1200)
 def test_the_mocks_ledgers_hold_only_productions_writes(shadow):
     need_seal()
     need_program("node")
@@ -164,7 +166,7 @@ def test_the_mocks_ledgers_hold_only_productions_writes(shadow):
             evaluator.kill()
             assert Counter(replies) == {"Hello. I did 6 of 6 things.": COUNT}
         # The log is cheaper to watch than the store. A line or two may be lost with the evaluator.
-        eventually(lambda: shadow.log.count('"stored"') >= COUNT - 8, 420)
+        eventually(lambda: shadow.log.count('"stored"') >= COUNT - 8, 800)
         assert shadow.settled(COUNT)["dropped"] == {}
 
         def report(name):

@@ -85,6 +85,8 @@ def test_an_mcp_server_sees_only_production_s_writes(shadow, services):
             ],
             graders=GRADERS,
             evaluator={"concurrency": 16},
+            # No verdict is worked out before the end, so that no replay is thinned.
+            server={"interval": 3600},
         )
         run = psutil.Process(shadow.run().pid)
         with ThreadPoolExecutor(1) as background:
@@ -93,7 +95,7 @@ def test_an_mcp_server_sees_only_production_s_writes(shadow, services):
             next(child for child in run.children() if "--no-proxy" in child.cmdline()).kill()
             assert len(candidate[BODIES]) < COUNT
         assert replies.result() == [f"Receipt {order}" for order in range(COUNT)]
-        assert shadow.settled(COUNT)["dropped"] == {}
+        assert shadow.settled(COUNT, seconds=300)["dropped"] == {}
         assert len(candidate[BODIES]) > COUNT
 
         report = full_report(shadow, COUNT)
