@@ -1,4 +1,4 @@
-from . import baseline, pareto, planner, probes, reasons
+from . import baseline, pareto, planner, probes, reasons, words
 from .baseline import ELSEWHERE
 from .control import CONTROL_PREFIX
 from .conversations import Linker, Thread
@@ -11,7 +11,6 @@ from .paired import PairedResult, paired_test
 from .pass_at_k import PassRates, pass_rates
 from .planner import Plan
 from .probes import Probe
-from .reasons import counted, duration, moment
 from .scales import SCALES, is_quality, scale_of
 from .settings import DEFAULT_MARGINS, DriftSettings, GateSettings, PeopleSettings
 from .units import closed_units
@@ -29,6 +28,7 @@ from .verdict import (
     State,
     Verdict,
 )
+from .words import counted, duration, moment
 
 __all__ = [
     "CONTROL_PREFIX",
@@ -86,4 +86,5 @@ __all__ = [
     "probes",
     "reasons",
     "scale_of",
+    "words",
 ]

@@ -16,10 +16,10 @@ from stats.baseline import EVERYWHERE, Baseline, Moments, Tolerance
 from stats.detector import Detector, Episode, Readings
 from stats.measures import reported_values, reports
 from stats.observations import MARKERS, Labels, Pairs
-from stats.reasons import counted, moment
 from stats.scales import scale_of
 from stats.settings import DriftSettings, GateSettings
 from stats.turns import OpenSession, comparable_values, split_turns
+from stats.words import counted, figure, moment, sentence, title
 
 MONTH = 30 * 86_400
 # However thin the traffic, false pages stay at least this many units apart on average.
@@ -62,12 +62,12 @@ class Alarm:
 
     @property
     def summary(self) -> str:
-        show = scale_of(self.metric).show
+        observed, expected = figure(self.observed, self.metric), figure(self.expected, self.metric)
         where = f" in {self.slice}" if self.slice else ""
         if self.later_turns:
             where += " after a session's first turn"
         return (
-            f"{self.metric}{where} is {show(self.observed)} where {show(self.expected)} was expected, "
+            f"{sentence(title(self.metric))}{where} is {observed} where {expected} was expected, "
             f"over {counted(self.units, 'unit')} since {moment(self.since)}."
         )
 

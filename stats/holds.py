@@ -12,22 +12,12 @@ import numpy as np
 from stats.conversations import is_inferred, opening_request
 from stats.decay import Decay
 from stats.measures import flagged, reported_values, reports
-from stats.reasons import (
-    counted,
-    dominated,
-    duration,
-    listed,
-    means,
-    moment,
-    sentence,
-    standing,
-    tally,
-    title,
-)
+from stats.reasons import dominated, listed, means, standing, tally
 from stats.scales import is_quality, scale_of
 from stats.sequential import SequentialTest
 from stats.slices import MAJOR_SHARE, Group, SliceTest, figures
 from stats.verdict import Circumstances, Hold, Metric, State
+from stats.words import change, counted, duration, moment, sentence, title
 
 # At most this share of the sample may be of kinds of request that are never compared.
 MAX_UNCOMPARED_SHARE = 0.05
@@ -281,11 +271,11 @@ def on_slices(groups: Sequence[Group], slice_tests: Iterable[SliceTest]) -> Iter
 def on_decay(decay: Decay) -> Hold:
     """Returns the hold for a metric that has got worse in the newest units."""
     subject = f"{title(decay.metric)} {decay.place}".strip()
-    change = scale_of(decay.metric).show_change(decay.difference)
+    fall = change(decay.difference, decay.metric)
     return Hold(
         "got_worse",
         f"The candidate has got worse since {moment(decay.since)}: {subject} is beyond its margin over the "
-        f"last {counted(decay.units, 'unit')}, a change of {change} with any unanswered or unscored pair at "
+        f"last {counted(decay.units, 'unit')}, a change of {fall} with any unanswered or unscored pair at "
         "its worst. Fix the candidate, then let good pairs outweigh these or restart the comparison.",
     )
 

@@ -11,11 +11,11 @@ from stats.evidence import NORMAL_QUANTILES, Contrast, log_growth
 from stats.hedge import HedgedBet, draws_at_pace
 from stats.measures import Measure, measure_all
 from stats.observations import Draws, Flags, Floats
-from stats.reasons import counted, sentence
 from stats.scales import SCORE
 from stats.settings import GateSettings
 from stats.units import closed_units
 from stats.verdict import Hold, People, PeopleMetric, State
+from stats.words import change, counted, label
 
 # The key of a block on people's labels is the dimension's name with this prefix.
 PEOPLE_PREFIX = "people:"
@@ -140,14 +140,14 @@ def typical_labels(margin: float, alpha: float, difference_sd: float = _ASSUMED_
 
 def standing(name: str, metric: PeopleMetric) -> str:
     """Says where a dimension stands against its margin by people's labels, with its figures."""
-    margin = f"its margin of {SCORE.show_change(-metric.margin)}"
+    margin = f"its margin of {change(-metric.margin)}"
     claims = {State.PASSED: f"within {margin}", State.UNDECIDED: f"undecided against {margin}"}
     claim = claims.get(metric.state, f"worse than {margin} allows")
     if metric.difference is None:
-        return f"{sentence(name)}, by people's labels, is {claim}."
-    change, low, high = map(SCORE.show_change, (metric.difference, *metric.interval))
+        return f"{label(name)}, by people's labels, is {claim}."
+    difference, low, high = map(change, (metric.difference, *metric.interval))
     return (
-        f"{sentence(name)}, by people's labels, is {claim}: a change of {change} (between {low} and {high})."
+        f"{label(name)}, by people's labels, is {claim}: a change of {difference} (between {low} and {high})."
     )
 
 

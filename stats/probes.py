@@ -14,8 +14,9 @@ from typing import Literal
 import numpy as np
 
 from stats.evidence import Bet
-from stats.reasons import counted, listed
+from stats.reasons import listed
 from stats.verdict import Caught, Hold, KindProbed, Probing
+from stats.words import counted
 
 # Probes serve every gate that uses the panel, so their error rate is not any one gate's.
 ALPHA = 0.05

@@ -1,35 +1,15 @@
 """Writes the sentences of a verdict, so that they can be pasted into a ticket."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import UTC, datetime
 
 from stats.scales import scale_of
 from stats.verdict import Approval, Finding, Metric, Slice, SliceMetric, State
-
-_TITLES = {"error": "the error rate", "hard_fail": "the hard-fail rate", "tokens": "token use"}
-
-
-def duration(seconds: float) -> str:
-    """Writes a duration in the largest unit of which it has at least two, such as "90 minutes"."""
-    for unit, size in (("day", 86_400), ("hour", 3600), ("minute", 60)):
-        if seconds >= 2 * size:
-            return counted(round(seconds / size), unit)
-    return counted(max(round(seconds), 1), "second")
-
-
-def counted(count: int, noun: str) -> str:
-    """Writes a count with its noun, such as "1 pair" or "1,200 pairs"."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def moment(time: float) -> str:
-    """Writes a Unix time as a date and time in UTC, to the minute."""
-    return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M} UTC"
+from stats.words import change, counted, duration, figure, moment, sentence, title
 
 
 def standing(name: str, metric: Metric) -> str:
     """Says where a gated metric stands against its margin, with its figures."""
-    margin = f"its margin of {scale_of(name).show_change(metric.limit or 0)}"
+    margin = f"its margin of {change(metric.limit or 0, name)}"
     subject, figures = _subject(name, metric), _figures(name, metric)
     if metric.state is State.PASSED:
         return f"{subject} is within {margin}: {figures}."
@@ -66,10 +46,10 @@ def approved(approval: Approval) -> str:
 
 def slice_blocked(metric: str, place: str, figures: SliceMetric, margin: float) -> str:
     """Explains a block on a metric in one slice."""
-    scale = scale_of(metric)
+    limit = change(scale_of(metric).worsening * margin, metric)
     return (
         f"{sentence(title(metric))} {place} was shown worse than a slice's margin of "
-        f"{scale.show_change(scale.worsening * margin)} allows. It is {means(metric, figures)}."
+        f"{limit} allows. It is {means(metric, figures)}."
     )
 
 
@@ -84,11 +64,6 @@ def tally(counts: Mapping[str, int]) -> str:
     """Lists counts by name, the largest first."""
     ranked = sorted(counts.items(), key=lambda item: -item[1])
     return ", ".join(f"{name}: {count:,}" for name, count in ranked if count)
-
-
-def sentence(text: str) -> str:
-    """Capitalises the first letter, and leaves the rest as it is."""
-    return text[0].upper() + text[1:]
 
 
 def dominated(rivals: Sequence[str]) -> str:
@@ -111,8 +86,9 @@ def warnings(metrics: Mapping[str, Metric], slices: Sequence[Slice], control: bo
                 f"{_figures(name, metric)}."
             )
         if metric.clipped and metric.gated:
+            cap = figure(metric.cap, metric.measured_in or name)
             yield (
-                f"{_subject(name, metric)} went past its cap of {scale_of(name).show(metric.cap or 0)} in "
+                f"{_subject(name, metric)} went past its cap of {cap} in "
                 f"{counted(metric.clipped, 'pair')}. The error rate holds for values up to the cap."
             )
         if metric.estimated and metric.gated:
@@ -121,10 +97,10 @@ def warnings(metrics: Mapping[str, Metric], slices: Sequence[Slice], control: bo
                 "A side reported no usage there, so tokens were counted from the text."
             )
         if metric.gated and metric.state is not State.BLOCKED:
-            yield from _worse_slices(name, slices)
+            yield from _worse_slices(name, metric.measured_in or name, slices)
 
 
-def _worse_slices(name: str, slices: Sequence[Slice]) -> Iterator[str]:
+def _worse_slices(name: str, unit: str, slices: Sequence[Slice]) -> Iterator[str]:
     """Yields one sentence on the three slices in which the metric fell furthest, if it fell in any."""
     worse = []
     for traffic_slice in slices:
@@ -132,16 +108,11 @@ def _worse_slices(name: str, slices: Sequence[Slice]) -> Iterator[str]:
         if figures is not None and figures.finding is Finding.WORSE:
             worse.append((f"where {traffic_slice.name} is {traffic_slice.value}", figures))
     worse.sort(key=lambda entry: -abs(entry[1].difference))
-    places = [f"{place} ({means(name, figures)})" for place, figures in worse[:3]]
+    places = [f"{place} ({means(unit, figures)})" for place, figures in worse[:3]]
     if worse[3:]:
         places.append(f"in {counted(len(worse[3:]), 'more slice')}")
     if places:
         yield f"The candidate is worse in {title(name)} {', and '.join(places)}."
-
-
-def title(name: str) -> str:
-    """Returns what a metric is called in a sentence, such as "the error rate" for `error`."""
-    return _TITLES.get(name, name)
 
 
 def _subject(name: str, metric: Metric) -> str:
@@ -151,13 +122,13 @@ def _subject(name: str, metric: Metric) -> str:
     return sentence(subject)
 
 
-def means(name: str, metric: Metric | SliceMetric) -> str:
-    """Writes both sides' means, such as "4.10 against production's 4.50"."""
-    show = scale_of(name).show
-    return f"{show(metric.candidate)} against production's {show(metric.production)}"
+def means(unit: str, metric: Metric | SliceMetric) -> str:
+    """Writes both sides' means, such as "4.10 against production's 4.50", in the unit of that metric."""
+    return f"{figure(metric.candidate, unit)} against production's {figure(metric.production, unit)}"
 
 
 def _figures(name: str, metric: Metric) -> str:
-    change, low, high = map(scale_of(name).show_change, (metric.difference, *metric.interval))
+    difference, low, high = (change(value, name) for value in (metric.difference, *metric.interval))
     failures = ", counting failed requests" if metric.with_failures else ""
-    return f"{means(name, metric)}, a change of {change} (between {low} and {high}){failures}"
+    both_means = means(metric.measured_in or name, metric)
+    return f"{both_means}, a change of {difference} (between {low} and {high}){failures}"

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from decimal import Decimal
 from typing import Literal
 
 Kind = Literal["score", "rate", "amount"]
@@ -37,19 +36,6 @@ class Scale:
     @property
     def best(self) -> float:
         return self.high if self.better == "higher" else self.low
-
-    def show(self, value: float) -> str:
-        """Formats a value for a message."""
-        if self.kind == "amount":
-            three_figures = Decimal(f"{value:.3g}")
-            return f"{value:,.0f}" if value >= 1000 else f"{three_figures:,f}"
-        return f"{value:.2f}" if self.better == "higher" else f"{value:.1%}"
-
-    def show_change(self, change: float) -> str:
-        """Formats a change for a message, with its sign. A change in an amount is relative."""
-        if self.kind == "amount":
-            return f"{change:+z,.0%}"
-        return f"{change:+z.2f}" if self.better == "higher" else f"{change:+z.1%}"
 
 
 SCORE = Scale("score", "higher", 1, 5)

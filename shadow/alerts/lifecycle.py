@@ -8,7 +8,7 @@ from typing import get_args
 
 from shadow.alerts.incident import Incident, Scope, Signal, State
 from shadow.config.alerts import AlertSettings, Severity
-from stats import is_quality
+from stats import is_quality, words
 
 # Whatever else goes wrong in the pipeline during one of these is most likely its effect.
 _ROOT_CAUSES = ("store", "backlog")
@@ -146,7 +146,7 @@ def _title(scope: Scope, moved: Sequence[Signal]) -> str:
     names = ", ".join(metrics[:_METRICS_IN_TITLE]) + (f" and {more} more" if more > 0 else "")
     return {
         "production": f"Production is worse: {names}",
-        "candidate": f"Candidate {scope.candidate} needs a look: {names}",
+        "candidate": f"{words.candidate(scope.candidate or 'candidate')} needs a look: {names}",
         "pipeline": f"Shadow cannot see all of production: {names}",
         "test": "Test page from Shadow",
     }[scope.about]

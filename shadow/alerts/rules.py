@@ -9,7 +9,7 @@ from shadow.core.errors import UserError
 from shadow.core.metrics import MEASURED
 from shadow.storage.metric_windows import summarise_window
 from shadow.storage.times import BEGINNING
-from stats import counted, duration
+from stats import counted, duration, words
 from stats.store import Store
 
 
@@ -53,8 +53,15 @@ async def broken(
                 since=window.first,
                 fired_at=watermark,
                 severity=rule.severity,
-                summary=f"{rule.metric} {rule.statistic} is {value:,.4g} against a limit of {limit:,g}, "
-                f"over {counted(window.count, 'sample')} in {duration(rule.window)}.",
+                summary=_summary(rule, value, limit, window.count),
             )
         )
     return signals
+
+
+def _summary(rule: Rule, value: float, limit: float, samples: int) -> str:
+    return (
+        f"{words.label(rule.metric)} ({rule.statistic}) is {words.figure(value, rule.metric)} "
+        f"against a limit of {words.figure(limit, rule.metric)}, "
+        f"over {counted(samples, 'sample')} in {duration(rule.window)}."
+    )

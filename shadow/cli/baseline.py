@@ -10,7 +10,7 @@ from shadow.alerts.baselines import MetricBaseline
 from shadow.cli.options import AsJson, ConfigPath, ask_server
 from shadow.core.errors import UserError
 from shadow.reports.console import out, print_json
-from stats import scale_of
+from stats import scale_of, words
 
 
 def baseline(
@@ -56,14 +56,12 @@ def baseline(
 
 def _row(baseline: MetricBaseline, warm_up_units: int) -> tuple[str, str, str, str]:
     """Return a metric's cells: its name, its baseline, a change, and how soon that change would page."""
-    from stats import counted, duration
-
     scale = scale_of(baseline.metric)
     if baseline.mean is None:
         standing = f"warming up: {baseline.units:,} of {warm_up_units:,}"
     else:
-        standing = scale.show(baseline.mean)
+        standing = words.figure(baseline.mean, baseline.metric)
     delay = "never: too small a change" if baseline.pinned else "not known yet"
     if baseline.delay_units and baseline.delay_seconds:
-        delay = f"{counted(baseline.delay_units, 'unit')}, or {duration(baseline.delay_seconds)}"
-    return baseline.metric, standing, scale.show_change(scale.worsening * baseline.drop), delay
+        delay = f"{words.counted(baseline.delay_units, 'unit')}, or {words.duration(baseline.delay_seconds)}"
+    return baseline.metric, standing, words.change(scale.worsening * baseline.drop, baseline.metric), delay

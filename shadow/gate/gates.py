@@ -18,7 +18,7 @@ from shadow.gate.versions import Versions
 from shadow.gate.writes import unchecked_writes, uncompared_calls
 from shadow.storage.comparisons import RECORD, Comparison, GateEvent, stored_comparisons
 from shadow.storage.paces import PACES, PaceSet
-from stats import Circumstances, Decision, Hold, Pace, Verdict, approvable, decide, pace_for, reasons
+from stats import Circumstances, Decision, Hold, Pace, Verdict, approvable, decide, pace_for, words
 from stats.store import Store, moment
 
 # A verdict that was slow to work out is served from memory for ten times as long, and a minute at most.
@@ -233,13 +233,13 @@ def _with_writes(circumstances: Circumstances, evidence: Evidence) -> Circumstan
 def _report(evidence: Evidence, verdict: Verdict) -> Report:
     comparison = evidence.comparison
     warnings = [
-        f"{entry.by} restarted this comparison at {reasons.moment(entry.at)}: {entry.reason}"
+        f"{entry.by} restarted this comparison at {words.moment(entry.at)}: {entry.reason}"
         for entry in evidence.record
         if entry.action == "restart"
     ]
     if verdict.probes and verdict.probes.mended_at:
         warnings.append(
-            f"The judges missed planted defects until {reasons.moment(verdict.probes.mended_at)}, so no "
+            f"The judges missed planted defects until {words.moment(verdict.probes.mended_at)}, so no "
             "earlier pair counts."
         )
     # A suite's steps are its simulated user's, and never passed the gateway.
@@ -249,7 +249,7 @@ def _report(evidence: Evidence, verdict: Verdict) -> Report:
     warnings += uncompared_calls(comparison.stand_in_hosts)
     if live and evidence.untied:
         warnings.append(
-            f"{reasons.counted(evidence.untied, 'tool call')} of production's arrived untied, and no "
+            f"{words.counted(evidence.untied, 'tool call')} of production's arrived untied, and no "
             "recording holds such a call. Have the agent pass on the baggage header."
         )
     if evidence.is_rebuilt:

@@ -6,7 +6,7 @@ from shadow.config import Config
 from shadow.config.candidates import CandidateSettings
 from shadow.config.reach import pattern_of
 from shadow.storage.step_tally import StepTally
-from stats import Hold, reasons
+from stats import Hold, reasons, words
 
 
 def checks_writes(config: Config) -> bool:
@@ -24,7 +24,7 @@ def unchecked_writes(steps: StepTally, *, are_checked: bool) -> Iterator[Hold]:
     if steps.pairs_with_stand_ins and not are_checked:
         yield Hold(
             "unchecked_writes",
-            f"In {reasons.counted(steps.pairs_with_stand_ins, 'pair')} the candidate tried a write that "
+            f"In {words.counted(steps.pairs_with_stand_ins, 'pair')} the candidate tried a write that "
             "production did not make, and no judge or gated grader compares writes. Add a judge, or a "
             'grader with type = "agreement".',
         )

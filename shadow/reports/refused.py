@@ -11,6 +11,7 @@ from shadow.config.reach import Destination
 from shadow.storage.refused_routes import Tried
 from shadow.tools.sealed.allowance import serves_models
 from shadow.tools.tried import Obstacle
+from stats import words
 
 _MAX_HOSTS, _MAX_ROUTES = 10, 8
 _FIRST_PORT = 7101
@@ -42,7 +43,7 @@ def refused_advice(routes: Sequence[Tried], config: Config) -> str:
 def _listing(routes: Sequence[Tried]) -> Iterator[str]:
     first = routes[0]
     when = "during replays" if first.in_replays else "in the background"
-    yield f"Candidate {first.candidate} was refused at {first.destination}, {when}:"
+    yield f"{words.candidate(first.candidate)} was refused at {first.destination}, {when}:"
     for tried in routes[:_MAX_ROUTES]:
         yield f"  {tried.calls:>7,}  {tried.route or 'connections'}"
     if len(routes) > _MAX_ROUTES:

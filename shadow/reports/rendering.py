@@ -1,6 +1,5 @@
 """Renders the templates, and holds the filters with which they write numbers and times."""
 
-import re
 from datetime import date, datetime
 from importlib.resources import files
 from urllib.parse import quote, urlencode
@@ -14,10 +13,7 @@ from shadow.reports.escaping import markdown_text
 from shadow.reports.suite_tables import of_run
 from shadow.reports.verdict_view import VerdictView, with_holds
 from shadow.storage.spend import total
-from stats import reasons, scale_of
-
-UNKNOWN = "\N{EN DASH}"
-_TITLES = {"error": "Error rate", "hard_fail": "Hard fails"}
+from stats import words
 
 
 def render(template: str, **values: object) -> str:
@@ -41,39 +37,12 @@ def question(task: Task) -> str:
     return next((turn.text for turn in reversed(task.turns) if turn.role == "user"), "")
 
 
-def _words(name: str) -> str:
-    return _TITLES.get(name) or name.replace("_", " ").capitalize()
-
-
-def _amount(value: float | None, metric: str = "score") -> str:
-    """Writes a metric's value in its unit."""
-    if value is None:
-        return UNKNOWN
-    if metric == "cost":
-        if value >= 0.1 or not value:
-            return f"${value:,.2f}"
-        # A small cost keeps three significant digits, and is never written with an exponent.
-        rounded = float(f"{value:.3g}")
-        return f"${rounded:.8f}".rstrip("0")
-    if metric in ("latency", "first_output"):
-        return f"{value:,.2f} s" if value >= 1 else f"{value * 1000:.0f} ms"
-    return scale_of(metric).show(value)
-
-
 def _change(value: float, metric: str = "score") -> str:
-    """Writes a change with its sign, or without one if it rounds to zero."""
-    shown = scale_of(metric).show_change(value).replace("-", "\N{MINUS SIGN}")
-    return shown if re.search("[1-9]", shown) else shown[1:]
-
-
-def _percent(value: float | None) -> str:
-    if value is None:
-        return UNKNOWN
-    return f"{value:.1%}" if 0 < value < 0.1 else f"{value:.0%}"
+    return words.change(value, metric).replace("-", "\N{MINUS SIGN}")
 
 
 def _when(at: datetime | float) -> str:
-    return reasons.moment(at.timestamp() if isinstance(at, datetime) else at)
+    return words.moment(at.timestamp() if isinstance(at, datetime) else at)
 
 
 def _day(day: date) -> str:
@@ -101,16 +70,17 @@ _templates.globals.update(
     suite_tables=of_run,
 )
 _templates.filters.update(
-    amount=_amount,
+    amount=words.figure,
+    candidate=words.candidate,
     change=_change,
-    commas=lambda number: UNKNOWN if number is None else f"{number:,}",
-    counted=reasons.counted,
+    commas=lambda number: words.UNKNOWN if number is None else f"{number:,}",
+    counted=words.counted,
     day=_day,
-    duration=reasons.duration,
+    duration=words.duration,
     markdown=markdown_text,
-    percent=_percent,
+    percent=words.percent,
     question=question,
     seconds=datetime.timestamp,
     when=_when,
-    words=_words,
+    words=words.label,
 )

@@ -1,7 +1,7 @@
 """Lays out a run's figures as rows of text, for the terminal and Markdown. The first row is the header."""
 
 from shadow.suites.summary import Against, Summary
-from stats import PassRates, State, scale_of
+from stats import PassRates, State, scale_of, words
 
 Rows = list[list[str]]
 
@@ -34,11 +34,11 @@ def _metrics(against: Against) -> Rows:
         rows.append(
             [
                 name,
-                scale.show(result.production),
-                scale.show(result.candidate),
-                scale.show_change(result.difference),
-                " to ".join(map(scale.show_change, result.interval)),
-                "" if result.margin is None else scale.show_change(scale.worsening * result.margin),
+                words.figure(result.production, name),
+                words.figure(result.candidate, name),
+                words.change(result.difference, name),
+                " to ".join(words.change(end, name) for end in result.interval),
+                "" if result.margin is None else words.change(scale.worsening * result.margin, name),
                 "" if result.state is State.UNGATED else result.state,
             ]
         )

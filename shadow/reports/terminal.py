@@ -10,7 +10,7 @@ from shadow.reports.console import out
 from shadow.reports.escaping import one_line
 from shadow.reports.verdict_view import VerdictView
 from shadow.storage.step_tally import Steps
-from stats import Decision, Finding, Verdict, counted, duration, moment, scale_of
+from stats import Decision, Finding, Verdict, counted, duration, moment, words
 
 _GOOD, _BAD = ("promote", "passed", "better"), ("block", "blocked", "worse")
 _SLICE_ROWS = 12
@@ -78,25 +78,24 @@ def _table(*headers: str) -> Table:
 def _metrics(verdict: Verdict) -> Table:
     table = _table("metric", "production", "candidate", "change", "interval", "margin", "")
     for name, metric in verdict.metrics.items():
-        scale = scale_of(name)
+        unit = metric.measured_in or name
         table.add_row(
-            Text(metric.measured_in or name),
-            scale.show(metric.production),
-            scale.show(metric.candidate),
-            scale.show_change(metric.difference),
-            " to ".join(map(scale.show_change, metric.interval)),
-            "" if metric.limit is None else scale.show_change(metric.limit),
+            Text(unit),
+            words.figure(metric.production, unit),
+            words.figure(metric.candidate, unit),
+            words.change(metric.difference, name),
+            " to ".join(words.change(end, name) for end in metric.interval),
+            "" if metric.limit is None else words.change(metric.limit, name),
             _coloured(metric.state) if metric.gated else "",
         )
     for name, labelled in verdict.people.metrics.items() if verdict.people else ():
-        show = scale_of(name).show_change
         table.add_row(
             Text(f"{name} (people)"),
             "",
             "",
-            "" if labelled.difference is None else show(labelled.difference),
-            " to ".join(map(show, labelled.interval)),
-            show(-labelled.margin),
+            "" if labelled.difference is None else words.change(labelled.difference),
+            " to ".join(map(words.change, labelled.interval)),
+            words.change(-labelled.margin),
             _coloured(labelled.state),
         )
     return table
@@ -107,15 +106,15 @@ def _slices(verdict: Verdict) -> Table:
     table = _table("slice", "pairs", "metric", "production", "candidate", "change", "")
     for part in verdict.slices:
         for position, (name, metric) in enumerate(part.metrics.items()):
-            clear, scale = metric.finding is not Finding.UNCLEAR, scale_of(name)
+            clear, unit = metric.finding is not Finding.UNCLEAR, verdict.metrics[name].measured_in or name
             if clear or (position == 0 and len(verdict.slices) <= _SLICE_ROWS):
                 table.add_row(
                     Text(one_line(part.value if part.name == "slice" else f"{part.name}={part.value}")),
                     f"{part.pairs:,}",
                     Text(name),
-                    scale.show(metric.production),
-                    scale.show(metric.candidate),
-                    scale.show_change(metric.difference),
+                    words.figure(metric.production, unit),
+                    words.figure(metric.candidate, unit),
+                    words.change(metric.difference, name),
                     _coloured(metric.finding) if clear else "",
                 )
     return table

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from shadow.gate.report import SCRIPTED_WARNING
-from stats import Decision, Hold, Probing, Spent, State, Verdict, counted, scale_of
+from stats import Decision, Hold, Probing, Spent, State, Verdict, counted, words
 
 _UNDECIDED = "undecided"
 _ON_MISSING_SCORES = ("one_sided", "unscored")
@@ -98,12 +98,12 @@ class VerdictView:
         if verdict.control and verdict.metrics:
             noises = []
             for name, metric in verdict.metrics.items():
-                noises.append(f"{name} ±{scale_of(name).show_change(metric.noise)[1:]}")
+                noises.append(f"{words.title(name)} ±{words.change(metric.noise, name).lstrip('+')}")
             yield f"Noise in one unit: {', '.join(noises)}."
         if verdict.not_measured and verdict.units:
             is_awaited = any(hold.code in _ON_MISSING_SCORES for hold in verdict.holds)
             label = "Not measured on both sides" if is_awaited else "Not measured, so not gated"
-            yield f"{label}: {', '.join(verdict.not_measured)}."
+            yield f"{label}: {', '.join(map(words.title, verdict.not_measured))}."
         for label, counts in (("Skipped", verdict.skips), ("Lost", verdict.lost)):
             listed = ", ".join(f"{count:,} ({reason})" for reason, count in counts.items() if count)
             if listed:
@@ -123,7 +123,7 @@ def _describe_spending(spent: Spent) -> str:
         ("candidate", spent.candidate_calls, spent.candidate_dollars),
     ):
         if calls:
-            price = f" (${dollars:,.{2 if dollars >= 0.1 else 4}f})" if dollars else ""
+            price = f" ({words.dollars(dollars)})" if dollars else ""
             parts.append(counted(calls, f"{role} call") + price)
     unpriced = (
         f" No price is known for {counted(spent.unpriced_calls, 'call')}." if spent.unpriced_calls else ""

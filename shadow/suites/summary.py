@@ -24,7 +24,7 @@ from stats import (
     is_quality,
     paired_test,
     pass_rates,
-    scale_of,
+    words,
 )
 
 REGRESSION_RATE = 0.95
@@ -191,7 +191,7 @@ def _blocks(run: Run, against: Against | None) -> Iterator[str]:
         return
     for name, result in against.metrics.items():
         if result.state is State.BLOCKED:
-            change = scale_of(name).show_change(result.difference)
+            change = words.change(result.difference, name)
             yield f"{name} is worse than the baseline by more than its margin: {change}."
 
 

@@ -47,7 +47,7 @@ def test_a_drop_fires_once_says_what_moved_and_resolves_only_when_it_is_over():
     assert (alarm.metric, alarm.slice) == ("correctness", "")
     assert alarm.since == pytest.approx(2000, abs=30)
     assert alarm.expected - alarm.observed == pytest.approx(0.8, abs=0.3)
-    assert f"correctness is {alarm.observed:.2f} where {alarm.expected:.2f} was expected" in alarm.summary
+    assert f"Correctness is {alarm.observed:.2f} where {alarm.expected:.2f} was expected" in alarm.summary
     after = watched(traffic, watch=during)
     assert after.firing == ()
     assert [(each.fired_at, each.resolved_at > 5000) for each in after.resolved] == [(alarm.fired_at, True)]
@@ -156,7 +156,7 @@ def test_later_turns_have_their_own_baseline_and_their_own_alarm():
     traffic = production(keys, cost=1.0 + 5 * turn, correctness=np.where(broken, 1.0, 5))
     assert watched(traffic, 5400).firing == ()
     (alarm,) = watched(traffic).firing
-    assert alarm.summary.startswith("correctness after a session's first turn is 3.00")
+    assert alarm.summary.startswith("Correctness after a session's first turn is 3.00")
 
 
 @pytest.mark.parametrize(("slow", "fires"), [(0.108, False), (2, True)])

@@ -8,7 +8,6 @@ import pytest
 from loadtest.simulate.models import pairs
 from stats import Circumstances, GateSettings, decide
 from stats.conversations import Linker, Thread
-from stats.scales import scale_of
 
 COUNT = 1000
 USUAL = GateSettings()
@@ -165,11 +164,3 @@ def test_a_popular_request_cannot_be_ruined_unseen():
     ruined = on_candidate(equal(), correctness=np.where(popular, 1.0, 5))
     assert outcome(linked(ruined, threads)) == ("collecting", {"repeats"})
     assert outcome(linked(equal(), threads)) == PROMOTED
-
-
-def test_an_amount_is_never_shown_with_an_exponent():
-    assert [scale_of("cost").show(value) for value in (4.5e-05, 0.0425, 999.7)] == [
-        "0.000045",
-        "0.0425",
-        "1,000",
-    ]

@@ -37,7 +37,7 @@ async def test_on_call_can_list_read_acknowledge_and_test(rig, command):
     incident = await rig.drop()
     assert incident.id in (await command("alerts", "--open")).stdout
     shown = (await command("alerts", "ack", incident.id, "--by", "[bold]ada")).stdout
-    assert f"correctness is {incident.moved[0].observed:.2f} where 4.80 was expected" in shown
+    assert f"Correctness is {incident.moved[0].observed:.2f} where 4.80 was expected" in shown
     assert "[bold]ada acknowledged it" in shown
     assert (
         json.loads((await command("alerts", "show", incident.id, "--json")).stdout)["state"] == "acknowledged"

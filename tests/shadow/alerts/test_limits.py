@@ -27,7 +27,10 @@ async def test_a_rule_needs_its_count_and_more_than_one_outlier_and_does_not_fla
     await rig.traffic(2, metrics={"latency": 300})
     await rig.tick(15)
     (page,) = rig.pager.at()
-    assert page["summary"] == "latency p99 is 500 against a limit of 120, over 33 samples in 60 minutes."
+    assert (
+        page["summary"]
+        == "Latency (p99) is 500.00 s against a limit of 120.00 s, over 33 samples in 60 minutes."
+    )
     assert [each["sample"] for each in page["examples"]] == ["s35", "s36", "s37"]
 
     await rig.tick(3601)
