@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
@@ -23,7 +23,7 @@ from shadow.storage.pairs import start_of_newest
 from shadow.storage.series import SeriesReader
 from shadow.storage.spend import comparison_spend
 from shadow.storage.step_tally import StepTally, tally_steps
-from stats import Approval, Circumstances, Linker, Pairs, closed_units
+from stats import Approval, Circumstances, Linker, Pairs, Probing, closed_units
 from stats.store import Store, moment
 
 # The most pairs that one verdict reads, however long its sessions are.
@@ -77,14 +77,8 @@ async def gather(
     A finished comparison is read as it stood at its last sample, so that its verdict does not change.
     """
     record = tuple(await RECORD.about(store, comparison.id))
-    restarted_at = max((entry.at for entry in record if entry.action == "restart"), default=0)
-    probing = None
-    if comparison.probed_setup and not comparison.log:
-        probing = await stored_probing(
-            store, comparison.panel, comparison.probed_setup, comparison.dimensions
-        )
-    mended_at = probing.mended_at if probing else None
-    since = moment(max(restarted_at, mended_at or 0))
+    probing = await _probing(store, comparison)
+    since = _beginning(record, probing)
     (pairs, horizon, later_pairs), counts, abstentions, steps = await asyncio.gather(
         _read_pairs(store, comparison, since, watermark),
         count_pairs(store, comparison.id, since),
@@ -129,10 +123,31 @@ async def gather(
     if comparison.gate.people.margins and not comparison.log:
         drawn = await read_drawn(draw_log(store, comparison, record))
         circumstances = replace(circumstances, draws=as_draws(drawn, comparison.gate.people, time.time()))
-    in_force = [entry for entry in record if entry.at >= moment(restarted_at).timestamp()]
+    in_force = [entry for entry in record if entry.at >= moment(_restarted_at(record)).timestamp()]
     circumstances = _with_record(with_skips(circumstances, missing), in_force)
     is_rebuilt = any(count.rebuilt for count in counts)
     return Evidence(comparison, record, since, pairs, circumstances, steps, untied, fresh_until, is_rebuilt)
+
+
+async def counted_since(store: Store, comparison: Comparison) -> datetime:
+    """Returns the capture time from which a comparison's pairs count towards its verdict."""
+    return _beginning(await RECORD.about(store, comparison.id), await _probing(store, comparison))
+
+
+def _beginning(record: Sequence[GateEvent], probing: Probing | None) -> datetime:
+    """Returns the last restart, or when blind judges were mended, whichever is later."""
+    mended_at = probing.mended_at if probing else None
+    return moment(max(_restarted_at(record), mended_at or 0))
+
+
+def _restarted_at(record: Sequence[GateEvent]) -> float:
+    return max((entry.at for entry in record if entry.action == "restart"), default=0)
+
+
+async def _probing(store: Store, comparison: Comparison) -> Probing | None:
+    if not comparison.probed_setup or comparison.log:
+        return None
+    return await stored_probing(store, comparison.panel, comparison.probed_setup, comparison.dimensions)
 
 
 def _with_record(circumstances: Circumstances, entries: list[GateEvent]) -> Circumstances:
