@@ -36,7 +36,7 @@ lint: install
 	$(BIN)/lint-imports
 
 drills: install
-	DRILL_SECONDS=70 $(BIN)/pytest loadtest/drills --numprocesses 3 --timeout 1200 -rsP --show-capture=no
+	DRILL_SECONDS=70 DRILL_CLUSTER=1 $(BIN)/pytest loadtest/drills --numprocesses 3 --timeout 1200 -rsP --show-capture=no
 
 # A missed target fails the command, but only after every benchmark has run.
 bench: install

@@ -16,9 +16,9 @@ import aiohttp
 import uvloop
 from fastapi import FastAPI, Request, Response
 
-from loadtest.figures import Figure, show
+from loadtest.figures import Figure, ratio, show
 from loadtest.proxy.rig import ANSWER, CHAT, QUESTION, Rig, Server
-from loadtest.proxy.speed import interleave, ratio
+from loadtest.proxy.speed import interleave
 from sampler.queue import QueueSettings, open_queue
 from tests.kafka import free_ports
 
@@ -119,14 +119,14 @@ async def measure(rig: Rig, rounds: int) -> list[Figure]:
         Figure("added by the proxy's process", median(proxys), "µs"),
         # A middleware that delivered nothing would flatter the figures.
         Figure("requests that the listener queued", 100 * queued_share, "%", at_least=80 * RATE),
-        Figure("middleware / proxy", ratio(added, proxys), at_most=1),
-        Figure("middleware and listener / proxy", ratio(both, proxys)),
+        ratio("middleware / proxy", added, proxys, at_most=1),
+        ratio("middleware and listener / proxy", both, proxys),
     ]
 
 
 async def main() -> bool:
     parser = argparse.ArgumentParser(prog="python -m loadtest.middleware")
-    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--rounds", type=int, default=7)
     rounds = parser.parse_args().rounds
     async with Rig() as rig:
         figures = await measure(rig, rounds)

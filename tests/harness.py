@@ -147,6 +147,16 @@ class Shadow:
 
         return eventually(accounted_for, seconds)
 
+    def report(self, candidate, units):
+        """A candidate's verdict, once it has read this many units. Each candidate's gets there by itself."""
+
+        def whole():
+            report = self.get(f"/candidates/{candidate}/gate")
+            assert report["units"] == units, report
+            return report
+
+        return eventually(whole)
+
     @property
     def log(self):
         return (self.folder / "shadow.log").read_text()

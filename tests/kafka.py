@@ -1,5 +1,6 @@
 """A real Apache Kafka broker for tests and drills, and the `kafka` fixture."""
 
+import asyncio
 import fcntl
 import hashlib
 import os
@@ -10,10 +11,12 @@ import subprocess
 import time
 import uuid
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 import trustme
+from aiokafka.admin import AIOKafkaAdminClient
 from cryptography.hazmat.primitives import serialization as pem
 
 from tests.absent import skip
@@ -73,7 +76,25 @@ class Broker:
         self.ca_file = self._folder / "ca.pem"
         self._log = self._folder / "broker.log"
         self._config = self._folder / "server.properties"
-        self._config.write_text("".join(f"{key}={value}\n" for key, value in self._properties().items()))
+        self._cluster_id = uuid.uuid4().hex[:21] + "A"
+        self._configure(self._properties())
+
+    def _configure(self, properties):
+        self._config.write_text("".join(f"{key}={value}\n" for key, value in properties.items()))
+
+    def join(self, nodes):
+        """Become one of these nodes' cluster, in which a write needs two copies. Call it before `start`."""
+        self._cluster_id = nodes[0]._cluster_id
+        voters = [f"{number}@{node._controller}" for number, node in enumerate(nodes, 1)]
+        clustered = {
+            "node.id": nodes.index(self) + 1,
+            "controller.quorum.voters": ",".join(voters),
+            "offsets.topic.replication.factor": len(nodes),
+            "min.insync.replicas": 2,
+            # A node that is back leads its partitions again within seconds, not minutes.
+            "leader.imbalance.check.interval.seconds": 5,
+        }
+        self._configure(self._properties() | clustered)
 
     def _properties(self):
         listeners = f"PLAINTEXT://{self.address}"
@@ -135,14 +156,7 @@ class Broker:
         self._log.write_text("")
         if not (self._folder / "data").exists():
             scram = f"SCRAM-SHA-512=[name={USER},password={PASSWORD}]"
-            options = [
-                "--cluster-id",
-                uuid.uuid4().hex[:21] + "A",
-                "--config",
-                self._config,
-                "--add-scram",
-                scram,
-            ]
+            options = ["--cluster-id", self._cluster_id, "--config", self._config, "--add-scram", scram]
             self._java("kafka.tools.StorageTool", "format", *options).wait()
         self._process = self._java("kafka.Kafka", self._config)
         deadline = time.monotonic() + 180
@@ -178,6 +192,49 @@ class Broker:
 
     def __exit__(self, *_):
         self.stop()
+
+
+class Cluster:
+    """Three nodes, each a broker and a controller. They stop, start and freeze together, as one Broker."""
+
+    def __init__(self, folder, *, secure=False):
+        self.nodes = [Broker(Path(folder, str(number)), secure=secure) for number in range(3)]
+        for node in self.nodes:
+            node.join(self.nodes)
+        self.address = ",".join(node.address for node in self.nodes)
+        self.sasl_address = ",".join(node.sasl_address for node in self.nodes)
+
+    def _on_each(self, action):
+        # No node finishes its start before there is a quorum.
+        with ThreadPoolExecutor(len(self.nodes)) as threads:
+            list(threads.map(action, self.nodes))
+
+    def start(self):
+        """Start those that are stopped."""
+        self._on_each(lambda node: node._process or node.start())
+
+    def stop(self):
+        self._on_each(Broker.stop)
+
+    def freeze(self):
+        self._on_each(Broker.freeze)
+
+    def thaw(self):
+        self._on_each(Broker.thaw)
+
+    def partitions(self, topic):
+        """Each partition's `leader`, `replicas` and `isr`, as node ids. Node 1 is `nodes[0]`."""
+
+        async def describe():
+            admin = AIOKafkaAdminClient(bootstrap_servers=self.address)
+            await admin.start()
+            try:
+                return await admin.describe_topics([topic])
+            finally:
+                await admin.close()
+
+        (described,) = asyncio.run(describe())
+        return described["partitions"]
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,7 @@
 """Each drill breaks something under traffic, mends it, and checks the ledger.
 
 DRILL_SECONDS is how long a fault lasts. The default is for CI, and `make drills` sets it past every timeout.
+It also sets DRILL_CLUSTER, which makes Kafka three nodes in place of one.
 """
 
 import asyncio
@@ -19,11 +20,14 @@ from shadow.demo import customers
 from shadow.demo.agents import agent_app
 from shadow.demo.judge import judge_app
 from shadow.demo.shop import shop_app
+from tests.absent import skip
 from tests.clickhouse import ClickHouse
 from tests.harness import scripted_judge
+from tests.kafka import Broker, Cluster, KafkaAbsent
 from tests.waiting import eventually
 
 SECONDS = float(os.environ.get("DRILL_SECONDS", "3"))
+ON_CLUSTER = bool(os.environ.get("DRILL_CLUSTER"))
 _PAUSE, _MOST_REQUESTS = 0.2, 20_000
 
 
@@ -133,7 +137,7 @@ class Drill:
         ids = [pair["id"] for pair in self.pairs()]
         assert len(ids) == len(set(ids)) == status["stages"]["stored"] > 0
         # The watermark has moved on, so the gate reads every one of them.
-        eventually(lambda: self.shadow.get("/candidates/next/gate")["units"] == len(ids))
+        self.shadow.report("next", len(ids))
         print(f"\nclients: {dict(self.replies)}, stored: {len(ids)}, dropped: {status['dropped']}")
 
 
@@ -149,3 +153,23 @@ def own_store(shadow, tmp_path):
     shadow.configure(store={"url": store.url, "timeout": 5})
     yield store
     store.kill()
+
+
+@pytest.fixture
+def own_kafka(tmp_path):
+    """Apache Kafka, not yet started, which the drill may kill or freeze."""
+    try:
+        kafka = (Cluster if ON_CLUSTER else Broker)(tmp_path / "kafka", secure=True)
+    except KafkaAbsent as reason:
+        skip(f"this needs Apache Kafka: {reason}")
+    yield kafka
+    kafka.stop()
+
+
+@pytest.fixture
+def running_kafka(request):
+    if not ON_CLUSTER:
+        return request.getfixturevalue("broker")
+    cluster = request.getfixturevalue("own_kafka")
+    cluster.start()
+    return cluster

@@ -14,7 +14,7 @@ SCRIPT = ["one", "two", "refund", "yes", "five", "six"]
 
 
 def test_an_evaluator_is_killed_in_mid_conversation_and_the_twin_equals_production(
-    shadow, services, broker, store_url
+    shadow, services, running_kafka, store_url
 ):
     production = Agent()
     twin, topic = Agent(production.threads), f"drill-{uuid.uuid4().hex}"
@@ -23,7 +23,7 @@ def test_an_evaluator_is_killed_in_mid_conversation_and_the_twin_equals_producti
         candidates=[{"name": "twin", "url": services.serve(twin.app())}],
         graders=[{"name": "heard", "type": "pattern", "pattern": "."}],
         sampling={"routes": ["*/runs/*", "/a2a", "/run", "/agui", "/api/chat", "*/responses"]},
-        queue={"kafka": broker.address, "topic": topic, "group": topic},
+        queue={"kafka": running_kafka.address, "topic": topic, "group": topic},
         store={"url": store_url},
         proxy={"heartbeat": 1},
     )

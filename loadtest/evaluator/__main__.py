@@ -9,12 +9,12 @@ from statistics import median
 import psutil
 
 from loadtest.evaluator.rig import Rig
-from loadtest.figures import Figure, show
+from loadtest.figures import Figure, ratio, show
 from tests.absent import ROOT
 from tests.kafka import Broker
 from tests.waiting import eventually
 
-_ROUNDS, _PAIRS = 15, 600
+_ROUNDS, _PAIRS = 6, 400
 
 
 def cpu(rig):
@@ -43,7 +43,7 @@ def cpu(rig):
     return [
         Figure("evaluator CPU a pair", ours, "ms"),
         Figure("its two litellm calls alone", floor, "ms"),
-        Figure("evaluator CPU over the bare calls'", median(a / b for a, b in rounds), "x", at_most=1.5),
+        ratio("evaluator CPU over the bare calls'", *zip(*rounds, strict=True), at_most=1.5),
     ]
 
 

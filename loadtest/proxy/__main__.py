@@ -16,15 +16,14 @@ from tests.kafka import KafkaAbsent
 
 async def main() -> bool:
     parser = argparse.ArgumentParser(prog="python -m loadtest.proxy")
-    parser.add_argument(
-        "parts", nargs="*", help="cpu, latency, chunks, faults, memory or soak (default: all)"
-    )
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("parts", nargs="*", help="cpu, latency, chunks, faults, memory, or soak if named")
+    parser.add_argument("--rounds", type=int)
     parser.add_argument("--soak-minutes", type=float, default=10)
     options = parser.parse_args()
+    rounds = {"rounds": options.rounds} if options.rounds else {}
     timed = (speed.cpu, speed.latency, speed.chunks, speed.faults)
-    parts = {part.__name__: partial(part, rounds=options.rounds) for part in timed}
-    parts |= {"memory": memory.memory, "soak": partial(memory.soak, minutes=options.soak_minutes)}
+    usual = {part.__name__: partial(part, **rounds) for part in timed} | {"memory": memory.memory}
+    parts = usual | {"soak": partial(memory.soak, minutes=options.soak_minutes)}
     if unknown := set(options.parts) - set(parts):
         parser.error(f"no part is named {min(unknown)}")
     if not (NGINX and shutil.which("wrk")):
@@ -32,7 +31,7 @@ async def main() -> bool:
     resource.setrlimit(resource.RLIMIT_NOFILE, (8192, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
 
     missed = False
-    for name in options.parts or parts:
+    for name in options.parts or usual:
         try:
             async with Rig() as rig:
                 figures = await parts[name](rig)

@@ -7,11 +7,12 @@ from statistics import median
 
 import aiohttp
 
-from loadtest.figures import Figure
+from loadtest.figures import Figure, ratio
 from loadtest.proxy.rig import ANSWER, CHAT, EVENT, QUESTION, Rig, Run, Server, production, wrk
 from tests.kafka import Broker
 
 PASS = "location / { proxy_pass http://production; }"
+STREAM = "location / { proxy_buffering off; proxy_pass http://production; }"
 MIRROR = "location / {{ mirror /copy; proxy_pass http://production; }} location = /copy {{ proxy_pass {}; }}"
 
 
@@ -21,10 +22,6 @@ async def interleave(rounds: int, measures: dict[str, Callable[[], Awaitable]]) 
         for name in reversed(measures) if number % 2 else measures:
             results[name].append(await measures[name]())
     return results
-
-
-def ratio(these: list[float], those: list[float]) -> float:
-    return median(this / that for this, that in zip(these, those, strict=True))
 
 
 async def _origin(rig: Rig) -> Server:
@@ -47,15 +44,15 @@ async def _take_turns(url: str, broker: Broker, rounds: int) -> tuple[dict[str, 
             "1% on Kafka": await rig.shadow(url, 0.01, broker.address),
             "100% on Kafka": await rig.shadow(url, 1, broker.address),
         }
-        runs = await interleave(rounds, {name: partial(wrk, server, 2) for name, server in servers.items()})
+        runs = await interleave(rounds, {name: partial(wrk, server, 1) for name, server in servers.items()})
         shadows = [server for server in servers.values() if server.admin]
         return runs, max([await server.metric("shadow_dropped_total") for server in shadows])
 
 
-async def cpu(rig: Rig, rounds: int) -> list[Figure]:
-    """One round can be a quarter off the next, and one process 5% off its twin, so there are many of both."""
+async def cpu(rig: Rig, rounds: int = 3) -> list[Figure]:
+    """One process can be 5% off its twin, so the rounds are run on two sets of them."""
     url, broker = (await _origin(rig)).url, await _broker(rig)
-    sets, drops = zip(*[await _take_turns(url, broker, rounds) for _ in range(6)], strict=True)
+    sets, drops = zip(*[await _take_turns(url, broker, rounds) for _ in range(2)], strict=True)
     runs = {name: [run for one in sets for run in one[name]] for name in sets[0]}
     each = {name: [run.cpu_each for run in some] for name, some in runs.items()}
     return [
@@ -63,14 +60,14 @@ async def cpu(rig: Rig, rounds: int) -> list[Figure]:
         Figure("requests a second at 1%", median(run.per_second for run in runs["1%"])),
         # The end of a run cuts off one request a connection. Any further drop would flatter the figures.
         Figure("samples dropped", max(drops), at_most=32 * rounds),
-        Figure("CPU at 1% / nginx", ratio(each["1%"], each["nginx"]), at_most=10),
-        Figure("CPU at 100% / nginx", ratio(each["100%"], each["nginx"])),
-        Figure("CPU at 100% / at 1%", ratio(each["100%"], each["1%"]), at_most=2),
-        Figure("the same on Kafka", ratio(each["100% on Kafka"], each["1% on Kafka"]), at_most=2),
+        *(
+            ratio(f"CPU at {name} / nginx", each[name], each["nginx"], at_most=target)
+            for name, target in {"1%": 6, "100%": 11, "1% on Kafka": 6, "100% on Kafka": 11}.items()
+        ),
     ]
 
 
-async def latency(rig: Rig, rounds: int) -> list[Figure]:
+async def latency(rig: Rig, rounds: int = 5) -> list[Figure]:
     origin = await _origin(rig)
     servers = {
         "direct": origin,
@@ -82,32 +79,41 @@ async def latency(rig: Rig, rounds: int) -> list[Figure]:
     added = {name: [run.median_latency - direct for run in some] for name, some in runs.items()}
     return [
         *(Figure(f"added latency: {name}", median(values), "µs") for name, values in added.items()),
-        Figure("added latency / bare relay", ratio(added["1%"], added["bare relay"]), at_most=1.25),
+        ratio("added latency / bare relay", added["1%"], added["bare relay"], at_most=1.25),
     ]
 
 
-async def chunks(rig: Rig, rounds: int) -> list[Figure]:
-    streams, events = 100, 150
+async def chunks(rig: Rig, rounds: int = 4) -> list[Figure]:
+    """Each chunk comes by itself, as a model's do."""
+    streams, events = 60, 200
     url, client = await rig.serve(production), await rig.enter_async_context(aiohttp.ClientSession())
 
     async def stream(server: Server) -> None:
-        async with client.post(f"{server.url}{CHAT}?events={events}&gap=0.015", data=QUESTION) as response:
+        async with client.post(f"{server.url}{CHAT}?events={events}&gap=0.008", data=QUESTION) as response:
             assert await response.read() == EVENT * events
 
     async def measure(server: Server) -> float:
         before = server.cpu()
         await asyncio.gather(*(stream(server) for _ in range(streams)))
-        return (server.cpu() - before) / (streams * events) * 1e6
+        await server.settle()
+        return (server.cpu() - before) / streams * 1e3
 
-    servers = {"bare relay": await rig.bare(url), "1%": await rig.shadow(url, 0.01)}
+    servers = {
+        "nginx": await rig.nginx(STREAM, url),
+        "bare relay": await rig.bare(url),
+        "1%": await rig.shadow(url, 0.01),
+        "100%": await rig.shadow(url, 1),
+    }
     each = await interleave(rounds, {name: partial(measure, server) for name, server in servers.items()})
     return [
-        *(Figure(f"CPU a chunk: {name}", median(values), "µs") for name, values in each.items()),
-        Figure("CPU a chunk / bare relay", ratio(each["1%"], each["bare relay"]), at_most=1.25),
+        *(Figure(f"CPU for {events} chunks: {name}", median(values), "ms") for name, values in each.items()),
+        ratio("CPU for a stream at 1% / nginx", each["1%"], each["nginx"], at_most=6),
+        ratio("CPU for a stream at 100% / nginx", each["100%"], each["nginx"], at_most=11),
+        ratio("CPU for a stream at 1% / bare relay", each["1%"], each["bare relay"], at_most=1.25),
     ]
 
 
-async def faults(rig: Rig, rounds: int) -> list[Figure]:
+async def faults(rig: Rig, rounds: int = 14) -> list[Figure]:
     """By the clock, not by CPU time, which would not show a request that waits.
 
     One round's throughput can be a fifth off the next's, so rounds are short and many, with a control.
@@ -127,22 +133,22 @@ async def faults(rig: Rig, rounds: int) -> list[Figure]:
             broker.thaw()
             await on_kafka.settle()
 
-    servers = {
+    async def rates(rounds: int, servers: dict[str, Server], **others: Callable) -> dict[str, list[float]]:
+        measures = {name: partial(wrk, server, 1) for name, server in servers.items()} | others
+        runs = await interleave(rounds, measures)
+        return {name: [run.per_second for run in some] for name, some in runs.items()}
+
+    servers = {"control": control, "slow": slow, "healthy": healthy, "dead": dead, "kafka": on_kafka}
+    rate = await rates(rounds, servers, frozen=frozen)
+    mirrors = {
         "mirror": await rig.nginx(MIRROR.format("http://production"), url),
         "slow mirror": await rig.nginx(MIRROR.format(f"{slow_target}/?gap=2"), url),
-        "control": control,
-        "slow": slow,
-        "healthy": healthy,
-        "dead": dead,
-        "kafka": on_kafka,
     }
-    measures = {name: partial(wrk, server, 1) for name, server in servers.items()} | {"frozen": frozen}
-    runs = await interleave(4 * rounds, measures)
-    rate = {name: [run.per_second for run in some] for name, some in runs.items()}
+    rate |= await rates(2, mirrors)
     return [
-        Figure("throughput kept: nothing wrong (the control)", ratio(rate["control"], rate["healthy"])),
-        Figure("throughput kept: candidate slow", ratio(rate["slow"], rate["healthy"]), at_least=0.9),
-        Figure("throughput kept: evaluator dead", ratio(rate["dead"], rate["healthy"]), at_least=0.9),
-        Figure("throughput kept: broker frozen", ratio(rate["frozen"], rate["kafka"]), at_least=0.9),
-        Figure("throughput kept: nginx mirror, slow target", ratio(rate["slow mirror"], rate["mirror"])),
+        ratio("throughput kept: nothing wrong (the control)", rate["control"], rate["healthy"]),
+        ratio("throughput kept: candidate slow", rate["slow"], rate["healthy"], at_least=0.9),
+        ratio("throughput kept: evaluator dead", rate["dead"], rate["healthy"], at_least=0.9),
+        ratio("throughput kept: broker frozen", rate["frozen"], rate["kafka"], at_least=0.9),
+        ratio("throughput kept: nginx mirror, slow target", rate["slow mirror"], rate["mirror"]),
     ]

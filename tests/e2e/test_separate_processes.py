@@ -13,7 +13,6 @@ from shadow.demo.judge import judge_app
 from shadow.demo.shop import shop_app
 from tests.clickhouse import sql
 from tests.harness import scripted_judge
-from tests.waiting import eventually
 
 SECRET = "sk-live-0123456789abcdefghijklmnop"
 COUNT = 400
@@ -39,7 +38,7 @@ def test_a_release_from_traffic_to_rollout(shadow, services, kafka, store_url):
         replies = clients.map(lambda body: shadow.ask(body, Authorization=f"Bearer {SECRET}"), bodies)
         assert {reply.status_code for reply in replies} == {200}
     assert set(shadow.settled(COUNT)["stages"].values()) == {COUNT}
-    eventually(lambda: shadow.get("/candidates/sound/gate")["units"] == COUNT)
+    shadow.report("sound", COUNT)
 
     assert shadow.command("gate", "sound").returncode == 0
     blocked = shadow.command("gate", "defective", "--wait", "1m")

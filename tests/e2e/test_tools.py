@@ -64,10 +64,6 @@ def ask_all(shadow, count, **headers):
         return list(clients.map(ask, range(count)))
 
 
-def full_report(shadow, units):
-    return eventually(lambda: (report := shadow.get("/candidates/next/gate"))["units"] == units and report)
-
-
 def addresses(count):
     return [f"127.0.0.1:{free_port()}" for _ in range(count)]
 
@@ -98,7 +94,7 @@ def test_an_mcp_server_sees_only_production_s_writes(shadow, services):
         assert shadow.settled(COUNT, seconds=300)["dropped"] == {}
         assert len(candidate[BODIES]) > COUNT
 
-        report = full_report(shadow, COUNT)
+        report = shadow.report("next", COUNT)
         assert report["steps"] == {"reused": 300, "rerun": 0, "diverged": 200, "stand_ins": 200}
         assert any("50% of pairs rest on a stand-in" in each for each in report["warnings"])
         assert not any("untied" in each for each in report["warnings"])
@@ -168,7 +164,7 @@ def test_workers_and_evaluators_share_recordings_and_their_order(shadow, service
     assert Counter(pair["candidate"]["text"] == pair["production"]["text"] for pair in pairs) == {True: 29}
     assert "bo@" not in json.dumps(pairs)
     assert next(tickets) == 91
-    report = full_report(shadow, 29)
+    report = shadow.report("next", 29)
     assert report["steps"]["reused"] == 87
     assert any("1 tool call of production's arrived untied" in each for each in report["warnings"])
     assert 'shadow_tool_calls_total{stage="untied"} 1' in requests.get(f"{shadow.admin}/metrics").text

@@ -18,7 +18,6 @@ from shadow_asgi.stdio import candidate
 from tests.e2e.test_tools import BODIES, GRADERS, addresses, agent, ask_all
 from tests.middleware.stdio_shop import ENVIRONMENT, WRAPPER, wrapped_shop
 from tests.sampler.consumers import emptied
-from tests.waiting import eventually
 
 COUNT = 80
 SAMPLED, REPLAYED = f"shadow.sample={'a' * 32}", f"shadow.replay={'b' * 32}"
@@ -87,8 +86,7 @@ def test_the_server_sees_only_productions_writes_and_the_twin_is_promoted(shadow
     shadow.run()
     assert ask_all(shadow, COUNT) == [f"Receipt {order}" for order in range(COUNT)]
     assert shadow.settled(COUNT)["dropped"] == {}
-    eventually(lambda: shadow.get("/candidates/twin/gate")["units"] == COUNT)
-    twin, saboteur = (shadow.get(f"/candidates/{name}/gate") for name in ("twin", "saboteur"))
+    twin, saboteur = (shadow.report(name, COUNT) for name in ("twin", "saboteur"))
     assert (twin["verdict"], saboteur["verdict"]) == ("promote", "block")
     assert twin["steps"] == {"reused": 2 * COUNT, "rerun": 0, "diverged": 0, "stand_ins": 0}
     assert saboteur["steps"] == {"reused": COUNT, "rerun": 0, "diverged": COUNT, "stand_ins": COUNT}
