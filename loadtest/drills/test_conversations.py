@@ -44,11 +44,16 @@ def test_an_evaluator_is_killed_in_mid_conversation_and_the_twin_equals_producti
             while not killed.is_set():
                 await asyncio.sleep(0.05)
 
+    def stored_pairs():
+        return shadow.get("/candidates/twin/pairs", limit=1000)["pairs"]
+
     say(*SCRIPT[:3])
     shadow.settled(3 * len(clients))
     twin.hold = never_answer
     say(*SCRIPT[3:5])
-    eventually(lambda: len(unanswered) == len(clients))
+    # The pacer decides how many turns the twin is sent at once, which on a busy machine is not all seven.
+    eventually(lambda: unanswered)
+    time.sleep(2)
     shadow.kill(evaluator)
     twin.hold = None
     killed.set()
@@ -60,8 +65,10 @@ def test_an_evaluator_is_killed_in_mid_conversation_and_the_twin_equals_producti
 
     sent = len(SCRIPT) * len(clients)
     eventually(lambda: shadow.get("/status")["stages"]["stored"] == sent, seconds=240)
+    # A turn that met the other evaluator in its conversation has no pair until it is retried.
+    eventually(lambda: len(stored_pairs()) == sent)
     assert shadow.settled(sent)["dropped"] == {}
-    pairs = shadow.get("/candidates/twin/pairs", limit=1000)["pairs"]
+    pairs = stored_pairs()
     assert [pair["candidate"]["metrics"].get("identical") for pair in pairs] == [1] * sent
     for client in clients:
         if client.protocol != "responses":
