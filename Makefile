@@ -17,7 +17,7 @@ demo: install
 	$(BIN)/shadow demo
 
 test: install
-	$(BIN)/pytest --numprocesses 3 --dist loadfile
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 test-fast: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow"

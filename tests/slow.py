@@ -35,6 +35,8 @@ _PATHS = (
     "tests/shadow/worker/test_consumer.py",
     "tests/stats/test_simulation.py",
 )
+# These start first, so that a run does not end with one of them alone on one core.
+_LONGEST = ("loadtest/", "tests/deploy/", "tests/e2e/")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -42,3 +44,4 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.nodeid.startswith(_PATHS) or _FIXTURES.intersection(item.fixturenames):
             item.add_marker("slow")
+    items.sort(key=lambda item: not item.nodeid.startswith(_LONGEST))

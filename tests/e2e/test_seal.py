@@ -169,18 +169,10 @@ def test_the_mocks_ledgers_hold_only_productions_writes(shadow):
         eventually(lambda: shadow.log.count('"stored"') >= COUNT - 8, 800)
         assert shadow.settled(COUNT)["dropped"] == {}
 
-        def report(name):
-            return shadow.get(f"/candidates/{name}/gate")
-
-        def decided(name, verdict):
-            found = report(name)
-            assert found["verdict"] == verdict, found
-            return found
-
-        eventually(lambda: report("twin")["pairs"] == COUNT, 60)
-        assert decided("twin", "promote")["steps"]["reused"] == 6 * COUNT
-        decided("saboteur", "block")
-        assert report("stranger")["verdict"] not in ("promote", "block")
+        twin, saboteur = (shadow.report(name, COUNT) for name in ("twin", "saboteur"))
+        assert (twin["verdict"], saboteur["verdict"]) == ("promote", "block"), (twin, saboteur)
+        assert twin["steps"]["reused"] == 6 * COUNT
+        assert shadow.get("/candidates/stranger/gate")["verdict"] not in ("promote", "block")
         status = shadow.command("status").stdout
         assert [name for name, url in undeclared.items() if urlsplit(url).netloc not in status] == []
 

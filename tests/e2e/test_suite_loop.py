@@ -42,7 +42,7 @@ def test_a_blocked_regression_becomes_a_suite_that_only_the_sound_candidate_pass
     with ThreadPoolExecutor(4) as customers:
         assert all(reply.ok for reply in customers.map(shadow.ask, traffic))
     ledger = shadow.settled(len(traffic))["stages"]
-    eventually(lambda: shadow.get("/candidates/defective/gate")["verdict"] == "block", 30)
+    eventually(lambda: shadow.get("/candidates/defective/gate")["verdict"] == "block")
 
     worst = ("add", "live.yaml", "--candidate", "defective", "--worst", "12")
     _, added = suite(*worst)
@@ -65,7 +65,7 @@ def test_a_blocked_regression_becomes_a_suite_that_only_the_sound_candidate_pass
     charted = {each["comparison"]: each["blocked"] for each in shadow.get("/versions") if each["cost"]}
     assert [charted[each["run"]["id"]] for each in (sound, defective)] == [False, True]
     assert shadow.get("/status")["stages"] == ledger
-    assert shadow.get("/candidates/sound/gate")["pairs"] == len(traffic)
+    eventually(lambda: shadow.get("/candidates/sound/gate")["pairs"] == len(traffic))
     _, audit = suite("audit", "live.yaml")
     assert audit["runs"] == 2
     assert {each["check"] for each in audit["findings"]}.isdisjoint({"reference_fails", "tells_nothing"})

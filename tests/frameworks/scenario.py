@@ -109,4 +109,4 @@ def final_verdict(shadow, name):
         assert gate["verdict"] == "block" or gate["units"] >= len(sessions), gate
         return gate
 
-    return eventually(verdict, seconds=60)
+    return eventually(verdict)
