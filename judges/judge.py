@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from judges import questions, voting
 from judges.excerpts import Excerpt
-from judges.models import Model, OnCall, Reply
+from judges.models import BeforeCall, Model, OnCall, Reply
 from judges.provider import Message
 from judges.rubric import Rubric
 from judges.scorecard import Choice, Issue, Judgement, Usage
@@ -27,11 +27,16 @@ class Judge:
     """
 
     def __init__(
-        self, settings: JudgeSettings, rubric: Rubric, per_dimension: bool, on_call: OnCall | None
+        self,
+        settings: JudgeSettings,
+        rubric: Rubric,
+        per_dimension: bool,
+        on_call: OnCall | None,
+        before_call: BeforeCall | None = None,
     ) -> None:
         self.name = settings.name
         self.settings = settings
-        self.model = Model(settings, on_call)
+        self.model = Model(settings, on_call, before_call)
         self._rubric = rubric
         groups = [rubric.dimensions]
         if per_dimension:

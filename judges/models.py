@@ -21,6 +21,7 @@ from judges.settings import ModelSettings
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
 OnCall = Callable[[str, Usage, bool], None]
+BeforeCall = Callable[[str], None]
 
 # The longest pause, in seconds, that a request waits out. If the provider asks for more, the request fails.
 _LONGEST_WAIT = 60
@@ -53,13 +54,16 @@ class Model:
     """A litellm model, with its limits on concurrency and rate, and a record of its outages.
 
     `on_call` is called after each request, with the model's name, the usage, and whether the reply was
-    usable.
+    usable. `before_call` is given the name before each request, and may raise to prevent it.
     """
 
-    def __init__(self, settings: ModelSettings, on_call: OnCall | None = None) -> None:
+    def __init__(
+        self, settings: ModelSettings, on_call: OnCall | None = None, before_call: BeforeCall | None = None
+    ) -> None:
         self.name = settings.name
         self._settings = settings
         self._on_call = on_call
+        self._before_call = before_call
         self._slots = asyncio.Semaphore(settings.concurrency)
         self._rate = None
         per_minute = settings.requests_per_minute
@@ -188,6 +192,8 @@ class Model:
         await asyncio.sleep(max(pause, 0))
         if self._rate:
             await self._rate.acquire()
+        if self._before_call:
+            self._before_call(self.name)
         try:
             return await complete(self._settings, messages, options)
         except CallFailed as failure:

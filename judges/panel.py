@@ -12,7 +12,7 @@ from judges.excerpts import Excerpt, Reuse, excerpt
 from judges.families import family
 from judges.graders import Grader, grade
 from judges.judge import Judge, require_a_judge, should_ask
-from judges.models import OnCall, Reply
+from judges.models import BeforeCall, OnCall, Reply
 from judges.questions import PROMPT
 from judges.rubric import load_rubric
 from judges.scorecard import Judgement, Preference, Scorecard
@@ -28,7 +28,7 @@ class Panel:
 
     Building a panel reads its files and calls no model. It raises ValueError for a bad file or a repeated
     name. `on_call` is called after every request to a model, with the judge's name, the usage, and whether
-    the reply was usable.
+    the reply was usable. `before_call` is given the name before every request, and may raise to prevent it.
     """
 
     def __init__(
@@ -38,6 +38,7 @@ class Panel:
         graders: Sequence[GraderSettings] = (),
         *,
         on_call: OnCall | None = None,
+        before_call: BeforeCall | None = None,
     ) -> None:
         _require_unique("judge", [judge.name for judge in judges])
         _require_unique("grader", [grader.name for grader in graders])
@@ -48,7 +49,8 @@ class Panel:
         self._settings = settings
         self._graders = [Grader(grader) for grader in graders]
         self._judges = {
-            judge.name: Judge(judge, self.rubric, settings.per_dimension, on_call) for judge in judges
+            judge.name: Judge(judge, self.rubric, settings.per_dimension, on_call, before_call)
+            for judge in judges
         }
         # The prompt fingerprint covers what one judge is shown.
         self.prompt_fingerprint = _digest(

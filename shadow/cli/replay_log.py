@@ -26,15 +26,15 @@ def replay_log(
 ) -> Replayed | None:
     """Reads the files, says what their replay will cost, and runs it unless this is a dry run."""
     require_scorers(config)
-    salt = _salt(config, is_kept=options.keeper is not None)
+    salt = salt_for(config, is_kept=options.keeper is not None)
     with open_log_index() as index:
         log = Log(index, config, salt)
         with _progress() as progress:
             bar = progress.add_task("Reading", total=_size(options.files))
             log.read(options.files, lambda size: progress.advance(bar, size))
             replay = LogReplay(log, config, candidate, salt, options)
-        for sentence in (*_on_the_log(log), *_on_the_cost(replay)):
-            _say(sentence)
+        for sentence in (*on_the_log(log), *_on_the_cost(replay)):
+            say(sentence)
         if dry_run:
             return None
         try:
@@ -42,14 +42,14 @@ def replay_log(
                 bar = progress.add_task("Replaying", total=replay.planned, completed=replay.resumed)
                 verdict = asyncio.run(replay.run(lambda: progress.advance(bar)))
         except KeyboardInterrupt:
-            _say("Interrupted. Run the same command again to go on from here.")
+            say("Interrupted. Run the same command again to go on from here.")
             raise
     if options.keeper:
-        _say(f"Kept. With `shadow serve`, see {config.server.url}/comparisons/{replay.comparison.id}")
+        say(f"Kept. With `shadow serve`, see {config.server.url}/comparisons/{replay.comparison.id}")
     return verdict
 
 
-def _salt(config: Config, *, is_kept: bool) -> Salt:
+def salt_for(config: Config, *, is_kept: bool) -> Salt:
     """Loads the installation's salt where `shadow forget` will need it. Otherwise no broker is asked."""
     try:
         return asyncio.run(load_salt(config.queue if is_kept else QueueSettings(), config.data_dir))
@@ -67,11 +67,11 @@ def _size(files: Sequence[Path]) -> int | None:
     return None
 
 
-def _say(sentence: str) -> None:
+def say(sentence: str) -> None:
     err.print(one_line(sentence), markup=False, highlight=False, soft_wrap=True)
 
 
-def _on_the_log(log: Log) -> Iterator[str]:
+def on_the_log(log: Log) -> Iterator[str]:
     repeats = f", and left out {counted(log.repeats, 'repeat')}" if log.repeats else ""
     yield f"Read {counted(log.samples, 'sample')} from {' and '.join(log.kinds)}{repeats}."
     for reason, skipped in log.skipped.items():

@@ -110,6 +110,9 @@ class Api:
         for start in range(0, len(labels), BATCH):
             await self.post(object, "/labels", labels=list(map(asdict, labels[start : start + BATCH])))
 
+    async def disliked_samples(self) -> list[str]:
+        return await self.get(list[str], "/feedback/down")
+
     async def add_feedback(self, response_id: str, thumbs: str) -> None:
         await self.post(object, "/feedback", response_id=response_id, thumbs=thumbs)
 

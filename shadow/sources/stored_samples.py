@@ -15,13 +15,14 @@ from shadow.config import Config
 from shadow.core.errors import UserError
 from shadow.formats import values, writer
 from shadow.formats.prices import Prices
+from shadow.formats.redaction.redactor import PLACEHOLDER
 from shadow.formats.request_options import RequestOptions
 from shadow.sources.threads import thread_of
 from shadow.storage.pairs import Pair, Side
 from shadow.tools import recording
 
 _ANSWER = TypeAdapter(Answer)
-_REDACTED = re.compile(rb"\[[\w.-]+:[0-9a-f]{8}\]")
+_REDACTED = re.compile(PLACEHOLDER.pattern.encode())
 _LEFT_OUT = re.compile(rb"\[(image|audio|video|file|\w+/[\w+.-]+|binary: \d+ bytes)\]")
 
 

@@ -27,6 +27,9 @@ _ESCAPED_SPACE = re.compile(r"\\[nrt]")
 _LONGEST_FIELD_NAME = 40
 _MAX_CLEAN_TEXTS = 50_000
 
+# What a redacted value is replaced with.
+PLACEHOLDER = re.compile(r"\[[\w.-]+:[0-9a-f]{8}\]")
+
 
 class Redactor:
     """The configured kinds and patterns to redact, from which each sample's Redaction is made."""

@@ -44,8 +44,8 @@ def preview(cases: Iterable[Case], config: Config, candidate: CandidateSettings)
         costs = [(model or candidate.name, price_list.cost(usage, case.task))]
         is_controlled = has_control(candidate) and case.sample is not None and case.sample.rebuilt
         sides = 3 if is_controlled else 2
-        bill = Bill(sides * (read + written + _JUDGE_PROMPT_TOKENS), sides * _JUDGE_REPLY_TOKENS)
-        costs += [(judge.model, _judge_cost(judge, bill)) for judge in config.judges]
+        bill = judge_bill(read + written, sides)
+        costs += [(judge.model, judge_cost(judge, bill)) for judge in config.judges]
         tokens += read + written + len(config.judges) * (bill.input + bill.output)
         if is_controlled:
             tokens += read + written
@@ -58,7 +58,12 @@ def preview(cases: Iterable[Case], config: Config, candidate: CandidateSettings)
     return Preview(tokens / max(count, 1), dollars / max(count, 1), tuple(sorted(unpriced)), dict(shares))
 
 
-def _judge_cost(judge: JudgeSettings, bill: Bill) -> float | None:
+def judge_bill(transcript_tokens: int, answers: int = 1) -> Bill:
+    """Estimates what one judge reads and writes to score so many answers."""
+    return Bill(answers * (transcript_tokens + _JUDGE_PROMPT_TOKENS), answers * _JUDGE_REPLY_TOKENS)
+
+
+def judge_cost(judge: JudgeSettings, bill: Bill) -> float | None:
     if judge.input_price is None or judge.output_price is None:
         return prices.cost(judge.model, bill)
     return prices.cost(judge.model, bill, Price(input=judge.input_price, output=judge.output_price))

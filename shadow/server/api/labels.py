@@ -12,8 +12,11 @@ from shadow.server.backend import Backend
 from shadow.server.endpoints import Endpoints
 from shadow.server.guard import Access
 from shadow.storage.labels import BATCH, LabelledAnswer, labelled_answers, write_feedback, write_labels
+from shadow.storage.samples import disliked_samples
 
 endpoints = Endpoints()
+
+_MOST_DISLIKED = 5000
 
 Id = Annotated[str, Field(min_length=1, max_length=200)]
 
@@ -69,6 +72,12 @@ async def add_labels(backend: Backend, given: Labels) -> Accepted:
     await require_storable(backend.store, labels, backend.panel.rubric.names)
     await write_labels(backend.store, labels)
     return Accepted(len(given.labels))
+
+
+@endpoints.get("/feedback/down")
+async def list_disliked(backend: Backend) -> list[str]:
+    """The ids of the newest samples that got a thumbs down, and still have their text."""
+    return await disliked_samples(backend.store, _MOST_DISLIKED)
 
 
 @endpoints.post("/feedback", Access.FEEDBACK)
