@@ -9,7 +9,7 @@ install: .venv/.installed
 .venv/.installed: requirements.lock pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --no-compile --require-hashes --no-deps -r requirements.lock
-	-$(BIN)/python -m compileall -qq -j0 .venv/lib
+	-$(BIN)/python -m compileall -qq -j0 .venv/lib sampler judges stats shadow
 	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
 	touch $@
 

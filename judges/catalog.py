@@ -1,6 +1,7 @@
 """Loads litellm, and finds a model in the table that ships with it."""
 
 import functools
+import gc
 import os
 import re
 import warnings
@@ -35,8 +36,14 @@ def load_litellm() -> Any:
     warnings.filterwarnings("ignore", message=".*`ReadOnly` qualifier", category=UserWarning)
     # A call that is cancelled as it starts, as when a verdict ends a replay, leaves a coroutine of litellm's.
     warnings.filterwarnings("ignore", message=r"coroutine '\w+\.a\w*completion\w*' was never awaited")
-    import litellm
-
+    # Its objects last as long as the process. Collections would walk them again and again, which slows the
+    # import by a quarter, and later stalls the calls that are being timed.
+    gc.disable()
+    try:
+        import litellm
+    finally:
+        gc.freeze()
+        gc.enable()
     litellm.suppress_debug_info = True
     return litellm
 

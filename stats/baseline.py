@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import betaincinv
+import scipy
 
 from stats.detector import Readings
 from stats.evidence import FRACTIONS
@@ -81,7 +81,9 @@ class Baseline:
         jump = (moments.squares + unseen**2) / (moments.total + unseen)
         events = moments.total / jump
         non_events = moments.units - events
-        highest_rate = float(betaincinv(events + 1, non_events, 1 - alpha)) if non_events > 1e-6 else 1
+        highest_rate = (
+            float(scipy.special.betaincinv(events + 1, non_events, 1 - alpha)) if non_events > 1e-6 else 1
+        )
         limit = jump * highest_rate
         if scale.kind == "amount":
             limit = float(tolerance.allowed(limit))

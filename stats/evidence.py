@@ -9,10 +9,10 @@ with a different fraction.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from statistics import NormalDist
 
 import numpy as np
-from scipy.optimize import brentq
-from scipy.special import ndtri
+import scipy
 
 from stats.observations import Flags, Floats
 from stats.verdict import Finding
@@ -24,7 +24,7 @@ RUIN = 1e-300
 # A relative loss has no upper limit, so the search for its upper bound stops here.
 _LARGEST_RATIO = 1e6
 # Evenly spaced quantiles of the standard normal distribution, which stand in for differences not yet seen.
-NORMAL_QUANTILES = ndtri((np.arange(200) + 0.5) / 200)
+NORMAL_QUANTILES = np.array([NormalDist().inv_cdf((rank + 0.5) / 200) for rank in range(200)])
 NORMAL_QUANTILES /= NORMAL_QUANTILES.std()
 
 
@@ -80,9 +80,11 @@ class Bet:
         if log_wealth.max() <= 1e-9:
             return math.inf
         surely_enough = (log_goal + math.log(len(FRACTIONS)) + 1) / log_wealth.max()
-        return float(
-            brentq(lambda multiple: log_mean_wealth(multiple * log_wealth) - log_goal, 1, surely_enough)
-        )
+
+        def surplus(multiple: float) -> float:
+            return float(log_mean_wealth(multiple * log_wealth)) - log_goal
+
+        return float(scipy.optimize.brentq(surplus, 1, surely_enough))
 
     def winning_streak(self, alpha: float) -> int:
         """Returns how many of the last units win the bet by themselves, or 0 if no such run does.
@@ -172,6 +174,6 @@ class Contrast:
         while near != last:
             far = last if step >= abs(last - near) else near + math.copysign(step, last - near)
             if surplus(far) >= 0:
-                return float(brentq(surplus, near, far, xtol=1e-6))
+                return float(scipy.optimize.brentq(surplus, near, far, xtol=1e-6))
             near, step = far, step * 4
         return end

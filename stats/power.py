@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import log_ndtr, nctdtr, ndtr, stdtrit
+import scipy
 
 from stats.evidence import log_growth
 from stats.observations import Floats
@@ -45,8 +45,10 @@ def sequential(payoffs: Floats, alpha: float, power: float, shares: Floats | Non
     def enough(units: int) -> bool:
         spread = np.sqrt(variance * units)
         # A walk has reached the goal if it is above it now, or if it was and has fallen back.
-        above_goal = ndtr((drift * units - goal) / spread)
-        fell_back = np.exp(2 * drift * goal / variance + log_ndtr(-(drift * units + goal) / spread))
+        above_goal = scipy.special.ndtr((drift * units - goal) / spread)
+        fell_back = np.exp(
+            2 * drift * goal / variance + scipy.special.log_ndtr(-(drift * units + goal) / spread)
+        )
         return bool((above_goal + fell_back >= power).any())
 
     return _smallest_size(enough) if enough(MOST_SAMPLES) else None
@@ -54,7 +56,9 @@ def sequential(payoffs: Floats, alpha: float, power: float, shares: Floats | Non
 
 def _t_power(noncentrality: float, degrees_of_freedom: int, alpha: float) -> float:
     """Returns the power of a two-sided t-test, from the noncentral t distribution."""
-    miss = nctdtr(degrees_of_freedom, noncentrality, stdtrit(degrees_of_freedom, 1 - alpha / 2))
+    miss = scipy.special.nctdtr(
+        degrees_of_freedom, noncentrality, scipy.special.stdtrit(degrees_of_freedom, 1 - alpha / 2)
+    )
     # The chance of a miss comes out as NaN far out in the tail, where it is really zero.
     return 1 - float(np.nan_to_num(miss))
 

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import stats
 
 from judges.rubric import SCALE
 
@@ -34,7 +34,7 @@ def share(hits: int, count: int) -> Estimate | None:
     """Estimates the proportion `hits / count`, with Wilson's interval."""
     if not count:
         return None
-    low, high = stats.binomtest(int(hits), int(count)).proportion_ci(method="wilson")
+    low, high = scipy.stats.binomtest(int(hits), int(count)).proportion_ci(method="wilson")
     return Estimate(float(hits / count), float(low), float(high), int(count))
 
 
@@ -42,7 +42,7 @@ def spearman(judged: Floats, human: Floats) -> Estimate | None:
     """Estimates Spearman's rank correlation, with an interval from Bonett and Wright's variance."""
     if not _can_correlate(judged, human):
         return None
-    rho = float(np.corrcoef(stats.rankdata(judged), stats.rankdata(human))[0, 1])
+    rho = float(np.corrcoef(scipy.stats.rankdata(judged), scipy.stats.rankdata(human))[0, 1])
     return _with_fisher_interval(rho, (1 + rho**2 / 2) / (len(human) - 3), len(human))
 
 
@@ -51,7 +51,7 @@ def kendall(judged: Floats, human: Floats) -> Estimate | None:
     if not _can_correlate(judged, human):
         return None
     return _with_fisher_interval(
-        float(stats.kendalltau(judged, human).statistic), 0.437 / (len(human) - 4), len(human)
+        float(scipy.stats.kendalltau(judged, human).statistic), 0.437 / (len(human) - 4), len(human)
     )
 
 
@@ -97,7 +97,7 @@ def effect(cause: Floats, judged: Floats, human: Floats) -> Estimate | None:
     # The slope is rounded so that floating-point error does not give a perfect judge a bias.
     slope = round(float(x @ y / (x @ x)), 9)
     standard_error = math.sqrt(((y - slope * x) ** 2).sum() / (count - 3) / (x @ x))
-    half_width = float(stats.t.ppf(0.975, count - 3)) * standard_error
+    half_width = float(scipy.special.stdtrit(count - 3, 0.975)) * standard_error
     return Estimate(slope, slope - half_width, slope + half_width, count)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 import numpy as np
-from scipy import optimize, special
+import scipy
 
 from judges import voting
 from judges.calibration.estimates import Estimate, Floats, share
@@ -180,12 +180,12 @@ def _logistic_regression(votes: Floats, winners: Floats) -> Floats:
 
     def loss_and_gradient(coefficients: Floats) -> tuple[float, Floats]:
         margins = votes_for_winner @ coefficients
-        loss = coefficients @ coefficients / 2 - special.log_expit(margins).sum()
-        gradient = coefficients - special.expit(-margins) @ votes_for_winner
+        loss = coefficients @ coefficients / 2 - scipy.special.log_expit(margins).sum()
+        gradient = coefficients - scipy.special.expit(-margins) @ votes_for_winner
         return loss / count, gradient / count
 
     tolerances = {"gtol": 1e-4, "ftol": 1e-14}
-    result = optimize.minimize(
+    result = scipy.optimize.minimize(
         loss_and_gradient, np.zeros(judge_count), jac=True, method="L-BFGS-B", options=tolerances
     )
     return np.asarray(result.x, dtype=float)

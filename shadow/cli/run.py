@@ -21,6 +21,7 @@ from shadow.cli.candidate_flags import (
 )
 from shadow.cli.options import ConfigPath
 from shadow.core.errors import UserError
+from shadow.core.imports import uncollected
 from shadow.reports.console import err
 
 _NOT_LISTENING = (
@@ -60,8 +61,9 @@ def run(
     config: ConfigPath = None,
 ) -> None:
     """Run the proxy or the listener, the evaluator and the server on this machine."""
-    from shadow.config import load
-    from shadow.runtime.supervisor import Child, supervise
+    with uncollected():
+        from shadow.config import load
+        from shadow.runtime.supervisor import Child, supervise
 
     flags = CandidateFlags(
         model=candidate_model,
@@ -95,7 +97,8 @@ def run(
     }
     os.environ.update({name: value for name, value in overrides.items() if value})
     if not proxy:
-        from shadow.runtime import services
+        with uncollected():
+            from shadow.runtime import services
 
         return services.run(lambda: load(config), evaluate=True, serve=True)
 

@@ -1,6 +1,7 @@
 """The server's state: facts that are appended and never changed."""
 
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Generic, TypeVar
 
 from pydantic import TypeAdapter
@@ -19,7 +20,12 @@ class Journal(Generic[T]):
 
     def __init__(self, kind: str, shape: type[T]) -> None:
         self._kind = kind
-        self._shape = TypeAdapter(shape)
+        self._type = shape
+
+    @cached_property
+    def _shape(self) -> TypeAdapter[T]:
+        """The validator, which is built on first use because that is slow."""
+        return TypeAdapter(self._type)
 
     async def append(self, store: Store, subject: str, event: T) -> None:
         body = self._shape.dump_json(event).decode()

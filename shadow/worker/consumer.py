@@ -1,7 +1,6 @@
 """Takes messages from the queue, and acknowledges each once its result is in the store."""
 
 import asyncio
-import gc
 import time
 import uuid
 from collections.abc import AsyncIterator
@@ -70,7 +69,10 @@ class Worker:
                 if self._gateway:
                     tasks.create_task(self._gateway.run())
                     tasks.create_task(self._send_heartbeats(self._gateway.queue))
+                litellm_loaded = tasks.create_task(asyncio.to_thread(load_litellm))
                 await self._start()
+                await litellm_loaded
+                log.info("evaluating", candidates=[candidate.name for candidate in self._config.candidates])
                 tasks.create_task(self._journal.run())
                 tasks.create_task(self._thinning.run())
                 tasks.create_task(
@@ -107,10 +109,6 @@ class Worker:
         self._seals = await self._connections.enter_async_context(Seals(config))
         self._started = True
         await self._use(self._config)
-        await asyncio.to_thread(load_litellm)
-        # Otherwise every full collection walks all of litellm, and stalls the replays being timed.
-        gc.freeze()
-        log.info("evaluating", candidates=[candidate.name for candidate in config.candidates])
 
     async def _use(self, config: Config) -> None:
         pipeline = Pipeline(

@@ -56,6 +56,8 @@ def connector(settings: StoreSettings, data_dir: Path) -> Iterator[Callable[[], 
             path=str(data_dir / "store"),
             tz_mode="aware",
             settings=_SETTINGS,
+            # By default it measures its memory 20 times a second, which is half of an idle engine's work.
+            chdb_options={"memory_worker_period_ms": 1000},
         )
 
 
