@@ -36,7 +36,9 @@ def blocked(blocks: Sequence[str], may_approve: bool) -> Hold:
     remedy = "Fix the candidate and compare it as a new version"
     if may_approve:
         remedy += ", or have a person approve past the block"
-    return Hold("blocked", f"The candidate is blocked on {listed(blocks)}. {remedy}.")
+    # A key may go on to name a grader or a slice, which is users' text and stays as it is.
+    names = [title(key) if key.isidentifier() else key for key in blocks]
+    return Hold("blocked", f"The candidate is blocked on {listed(names)}. {remedy}.")
 
 
 def budget_spent(units: int) -> Hold:

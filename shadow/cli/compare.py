@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from shadow.cli.options import AsJson, ConfigPath, Judges, with_judges
+from shadow.cli.options import AsJson, ConfigPath, Details, Judges, with_judges
 from shadow.core.errors import UserError
 from shadow.reports.console import err, print_json
 
@@ -30,6 +30,7 @@ def compare(
     margin: Annotated[
         list[str] | None, typer.Option(metavar="METRIC=0.3", help="How much worse it may be. Repeatable.")
     ] = None,
+    details: Details = False,
     as_json: AsJson = False,
     config: ConfigPath = None,
 ) -> None:
@@ -47,7 +48,7 @@ def compare(
     if as_json:
         print_json(verdict)
     else:
-        print_verdict((candidate_file or file).name, verdict)
+        print_verdict((candidate_file or file).name, verdict, details=details)
     raise typer.Exit(exit_status(verdict))
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from shadow.cli.options import AsJson, ConfigPath, ask_server
+from shadow.cli.options import AsJson, ConfigPath, Details, ask_server
 from shadow.core.errors import UserError
 from shadow.reports.console import err, print_json
 
@@ -27,6 +27,7 @@ def gate(
     restart: Annotated[bool, typer.Option("--restart", help="Begin the comparison again.")] = False,
     by: Annotated[str | None, typer.Option(metavar="NAME", help="Who approves or restarts.")] = None,
     reason: Annotated[str | None, typer.Option(help="Why, for the record.")] = None,
+    details: Details = False,
     as_json: AsJson = False,
     config: ConfigPath = None,
 ) -> None:
@@ -49,7 +50,7 @@ def gate(
     if as_json:
         print_json(report)
     else:
-        print_verdict(report.title, report, report.steps)
+        print_verdict(report.title, report, report.steps, details=details)
     # A restart that worked is a success, though its verdict can only be `collecting`.
     raise typer.Exit(0 if restart and not wait else exit_status(report))
 

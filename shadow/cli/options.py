@@ -19,6 +19,7 @@ ConfigPath = Annotated[
     Path | None, typer.Option("--config", metavar="FILE", help="The config file.", show_default="shadow.toml")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Details = Annotated[bool, typer.Option("--details", help="Print every reason, metric and slice.")]
 Judges = Annotated[
     list[str] | None, typer.Option(metavar="MODEL", help="Score the answers with this model. Repeatable.")
 ]

@@ -18,7 +18,7 @@ from shadow.cli.candidate_flags import (
     CandidateWithout,
     NoSideEffects,
 )
-from shadow.cli.options import AsJson, ConfigPath, Judges, Listen, ask_server, with_judges
+from shadow.cli.options import AsJson, ConfigPath, Details, Judges, Listen, ask_server, with_judges
 from shadow.core.errors import UserError
 from shadow.reports.console import err, out, print_json
 
@@ -73,6 +73,7 @@ def replay(
     fresh: Annotated[bool, typer.Option("--fresh", help="Do not resume a log's interrupted replay.")] = False,
     judge: Judges = None,
     listen: Listen = None,
+    details: Details = False,
     as_json: AsJson = False,
     config: ConfigPath = None,
 ) -> None:
@@ -116,7 +117,9 @@ def replay(
     if as_json:
         print_json(verdict)
     else:
-        print_verdict(f"{agent.name} {candidate_version or ''}".strip(), verdict, verdict.steps)
+        print_verdict(
+            f"{agent.name} {candidate_version or ''}".strip(), verdict, verdict.steps, details=details
+        )
         if verdict.refused_routes:
             out.print(f"\n{refused_advice(verdict.refused_routes, settings)}", soft_wrap=True)
     raise typer.Exit(exit_status(verdict))

@@ -6,11 +6,12 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from shadow.reports.charts import deciding
 from shadow.reports.console import out
 from shadow.reports.escaping import one_line
-from shadow.reports.verdict_view import VerdictView
+from shadow.reports.verdict_view import Reason, VerdictView, with_holds
 from shadow.storage.step_tally import Steps
-from stats import Decision, Finding, Verdict, counted, duration, moment, words
+from stats import Decision, Finding, Verdict, counted, duration, moment, reasons, words
 
 _GOOD, _BAD = ("promote", "passed", "better"), ("block", "blocked", "worse")
 _SLICE_ROWS = 12
@@ -21,16 +22,65 @@ def exit_status(verdict: Verdict) -> int:
     return {Decision.PROMOTE: 0, Decision.BLOCK: 1}.get(verdict.verdict, 3)
 
 
-def print_verdict(name: str, verdict: Verdict, steps: Steps | None = None) -> None:
-    """Prints a verdict with its reasons, its tables of metrics and slices, and its notes."""
+def print_verdict(name: str, verdict: Verdict, steps: Steps | None = None, *, details: bool = False) -> None:
+    """Prints the decision, its main reason, its holds and its warnings. `details` adds all the rest."""
     title = f"{name} (control): " if verdict.control else f"{name}: "
     out.print(Text.assemble(title, _coloured(verdict.verdict), style="bold"))
+    if details:
+        _print_details(verdict, steps)
+    else:
+        _print_summary(verdict)
+
+
+def _print_summary(verdict: Verdict) -> None:
+    main, *others = _main_reasons(verdict)
+    out.print(one_line(str(main)))
+    warnings = _main_warnings(verdict)
+    _print_list([*(("-", str(reason)) for reason in others), *(("!", warning) for warning in warnings)])
+    left_out = len(verdict.warnings) - len(warnings)
+    more = f" and {counted(left_out, 'more warning')}" if left_out else ""
+    hint = f" --details shows every figure{more}." if verdict.metrics else ""
+    out.print(f"{_extent(verdict)}.{hint}", style="dim")
+
+
+def _main_reasons(verdict: Verdict) -> list[Reason]:
+    """Lists the reason that decides the verdict, then every other hold and any approval."""
+    view = VerdictView(verdict)
+    approvals = [Reason(reasons.approved(approval)) for approval in verdict.approvals]
+    if verdict.verdict is Decision.PROMOTE and approvals:
+        return [*approvals, Reason("Every other gated metric is within its margin.")]
+    if verdict.verdict is Decision.BLOCK:
+        # The hold names every block, so the first one's figures are enough.
+        return [view.reasons[0], *with_holds((), verdict.holds), *approvals]
+    if verdict.holds and all(hold.code == "undecided" for hold in verdict.holds):
+        awaited = deciding(verdict.metrics.values())
+        for name, metric in verdict.metrics.items():
+            if metric is awaited:
+                return [Reason(reasons.standing(name, metric)), *view.brief_reasons]
+    return view.brief_reasons
+
+
+def _main_warnings(verdict: Verdict) -> list[str]:
+    """Lists the warnings, less those on single metrics while the candidate cannot ship anyway."""
+    if verdict.verdict is Decision.PROMOTE or verdict.control:
+        return list(verdict.warnings)
+    on_metrics = set(reasons.warnings(verdict.metrics, verdict.slices, verdict.control))
+    return [warning for warning in verdict.warnings if warning not in on_metrics]
+
+
+def _extent(verdict: Verdict) -> str:
     span = verdict.span
     covered = f" over {duration(span.end - span.start)} to {moment(span.end)}" if span else ""
-    out.print(f"{counted(verdict.pairs, 'pair')}, {counted(verdict.units, 'unit')}{covered}")
+    return f"{counted(verdict.pairs, 'pair')}, {counted(verdict.units, 'unit')}{covered}"
+
+
+def _print_details(verdict: Verdict, steps: Steps | None) -> None:
     view = VerdictView(verdict)
-    _print_list("-", map(str, view.reasons))
-    _print_list("!", verdict.warnings)
+    out.print(_extent(verdict))
+    for bullet, sentences in (("-", view.reasons), ("!", verdict.warnings)):
+        if sentences:
+            out.print()
+            _print_list((bullet, str(sentence)) for sentence in sentences)
     for table in (_metrics(verdict), _slices(verdict)):
         if table.row_count:
             out.print()
@@ -42,7 +92,7 @@ def print_verdict(name: str, verdict: Verdict, steps: Steps | None = None) -> No
             f"({counted(steps.stand_ins, 'stand-in')})."
         )
     if verdict.win_rate is not None:
-        out.print(f"Win rate against production: {verdict.win_rate:.0%}.", style="dim")
+        out.print(f"Win rate against production: {words.percent(verdict.win_rate)}.", style="dim")
     for note in view.small_print:
         out.print(note, style="dim")
 
@@ -55,14 +105,14 @@ def _coloured(word: str) -> Text:
     return Text(word, "yellow")
 
 
-def _print_list(bullet: str, sentences: Iterable[str]) -> None:
+def _print_list(items: Iterable[tuple[str, str]]) -> None:
+    """Prints each sentence behind its bullet."""
     grid = Table.grid(padding=(0, 1))
     grid.add_column()
     grid.add_column(overflow="fold")
-    for sentence in sentences:
+    for bullet, sentence in items:
         grid.add_row(bullet, Text(one_line(sentence)))
     if grid.row_count:
-        out.print()
         out.print(grid)
 
 

@@ -98,7 +98,8 @@ def test_an_mcp_server_sees_only_production_s_writes(shadow, services):
         assert report["steps"] == {"reused": 300, "rerun": 0, "diverged": 200, "stand_ins": 200}
         assert any("50% of pairs rest on a stand-in" in each for each in report["warnings"])
         assert not any("untied" in each for each in report["warnings"])
-        assert "300 reused, 0 rerun, 200 diverged (200 stand-ins)" in shadow.command("gate").stdout
+        printed = shadow.command("gate", "--details").stdout
+        assert "300 reused, 0 rerun, 200 diverged (200 stand-ins)" in printed
         (pair,) = shadow.get("/candidates/next/pairs", text="199 is my")["pairs"]
         assert [step["result"] for step in pair["production"]["steps"]][1:] == ["Receipt 199"]
         page = requests.get(f"{shadow.server}/pairs/{report['comparison']}/{pair['id']}").text

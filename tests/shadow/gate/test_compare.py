@@ -105,7 +105,7 @@ def test_tau2_shows_its_gain_in_telecom_and_is_not_blocked():
 def test_the_printed_verdict_fits_80_columns_and_keeps_labels_as_text(folder):
     rows = ["[red]\x1b[8mx,5,2,1,9", "plain,5,5,1,1"] * 100
     (folder / "pairs.csv").write_text("\n".join([f"slice,{SCORES},production_cost,candidate_cost", *rows]))
-    printed = shadow("compare", "pairs.csv").stdout
+    printed = shadow("compare", "pairs.csv", "--details").stdout
     assert printed.startswith("pairs.csv: block")
     assert "[red] [8mx" in printed
     assert "\x1b" not in printed

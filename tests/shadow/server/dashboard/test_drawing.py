@@ -9,7 +9,6 @@ from judges.transcript import ToolCall
 from shadow.reports import charts
 from shadow.reports.differences import aligned, marked
 from shadow.reports.escaping import markdown_text
-from shadow.reports.rendering import _amount
 from stats.verdict import State
 
 quick = settings(derandomize=True, max_examples=60, deadline=None)
@@ -47,11 +46,6 @@ def test_an_axis_holds_its_values_between_a_few_ticks(values):
 def test_a_time_axis_has_enough_ticks_to_show_its_scale():
     for span in (20 * 1.1**n for n in range(150)):
         assert 2 <= len(charts.time_axis([1.8e9, 1.8e9 + span]).ticks) <= 5
-
-
-def test_a_small_cost_keeps_its_digits_and_an_unknown_one_is_not_zero():
-    shown = [_amount(value, "cost") for value in (0.0000421, 0.012345, 0.05, 1234.5, 0, None)]
-    assert shown == ["$0.0000421", "$0.0123", "$0.05", "$1,234.50", "$0.00", "\N{EN DASH}"]
 
 
 def test_text_in_markdown_can_be_no_image_cell_or_mention():

@@ -1,0 +1,63 @@
+"""The verdict as the terminal prints it."""
+
+import re
+
+import numpy as np
+
+from shadow.gate.batch import with_warnings
+from shadow.reports.terminal import print_verdict
+from stats import Approval, Circumstances, GateSettings, Hold, Pairs, decide
+
+PRODUCTION = {"correctness": 5, "completeness": 5, "user_preference": 5, "cost": 9e-06, "latency": 0.216}
+SETTINGS = GateSettings(margins={"user_preference": 0.3})
+
+
+def verdict_on(count, circumstances=None, **changed):
+    sides = [PRODUCTION, PRODUCTION | changed]
+    columns = [{name: np.full(count, float(value)) for name, value in side.items()} for side in sides]
+    pairs = Pairs(np.arange(count, dtype=float), np.full(count, "", dtype=object), *columns)
+    return with_warnings(decide(pairs, SETTINGS, circumstances or Circumstances()), [], scripted=True)
+
+
+def printed(capsys, verdict, **flags):
+    print_verdict("v2", verdict, **flags)
+    lines = capsys.readouterr().out.splitlines()
+    return lines, " ".join(" ".join(lines).split())
+
+
+def test_a_block_leads_with_one_reason_and_keeps_the_rest_for_details(capsys):
+    blocked = verdict_on(300, correctness=2, completeness=2, user_preference=2, latency=1.5)
+    lines, text = printed(capsys, blocked)
+    assert text.startswith("v2: block Correctness is worse than its margin")
+    assert text.count("is worse") == 1
+    assert re.search(r"\[blocked\] The candidate is blocked on [a-z, ]*user preference", text)
+    assert "scripted judges" in text
+    assert "--details shows every figure and 2 more warnings" in text
+    assert len(lines) <= 10
+
+    _, text = printed(capsys, blocked, details=True)
+    assert "User preference is worse" in text
+    assert "1.50 s against production's 216 ms" in text
+    assert "cost $0.000009 $0.000009 0%" in text
+
+
+def test_a_promotion_keeps_every_warning_and_names_an_approval(capsys):
+    _, text = printed(capsys, verdict_on(900, latency=1.5))
+    assert text.startswith("v2: promote Every gated metric is within its margin.")
+    assert "Latency is worse than production's" in text
+
+    approved = Circumstances(approvals=[Approval("correctness", "Ana", "Known.", 0)])
+    _, text = printed(capsys, verdict_on(900, approved, correctness=2))
+    assert text.startswith("v2: promote Ana approved past the block on correctness")
+    assert "Every gated" not in text
+
+
+def test_every_hold_is_shown_and_an_undecided_verdict_says_how_long_it_needs(capsys):
+    holds = [Hold("lost", "Too much was lost."), Hold("stale", "It is stale.")]
+    _, text = printed(capsys, verdict_on(20, Circumstances(holds=holds)))
+    assert text.startswith(
+        "v2: collecting [lost] Too much was lost. - [stale] It is stale. - [undecided] Still"
+    )
+
+    _, text = printed(capsys, verdict_on(40))
+    assert text.count("should decide it") == 1
