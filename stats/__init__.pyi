@@ -11,8 +11,9 @@ from .paired import PairedResult, paired_test
 from .pass_at_k import PassRates, pass_rates
 from .planner import Plan
 from .probes import Probe
-from .scales import SCALES, is_quality, scale_of
+from .scales import SCALES, UNBOUNDED, Scale, fails_at_worst, is_quality, scale_of
 from .settings import DEFAULT_MARGINS, DriftSettings, GateSettings, PeopleSettings
+from .subjects import subject_of_block
 from .units import closed_units
 from .verdict import (
     Approval,
@@ -26,6 +27,7 @@ from .verdict import (
     Probing,
     Spent,
     State,
+    Subject,
     Verdict,
 )
 from .words import counted, duration, moment
@@ -37,6 +39,7 @@ __all__ = [
     "GROUP_SIZE",
     "MARKERS",
     "SCALES",
+    "UNBOUNDED",
     "Alarm",
     "Approval",
     "Circumstances",
@@ -59,8 +62,10 @@ __all__ = [
     "Point",
     "Probe",
     "Probing",
+    "Scale",
     "Spent",
     "State",
+    "Subject",
     "Thread",
     "Verdict",
     "Watch",
@@ -74,6 +79,7 @@ __all__ = [
     "drawn_pace",
     "duration",
     "expected_delay",
+    "fails_at_worst",
     "history",
     "is_quality",
     "moment",
@@ -86,5 +92,6 @@ __all__ = [
     "probes",
     "reasons",
     "scale_of",
+    "subject_of_block",
     "words",
 ]

@@ -15,14 +15,13 @@ import numpy as np
 import scipy
 
 from stats.observations import Flags, Floats
+from stats.scales import UNBOUNDED
 from stats.verdict import Finding
 
 # The fraction of their wealth that each gambler stakes. It is a column, to broadcast over units.
 FRACTIONS = np.array([[0.03], [0.06], [0.12], [0.25], [0.4], [0.6], [0.8], [0.95]])
 # A ruined gambler's wealth is multiplied by this instead of zero, so that its logarithm is finite.
 RUIN = 1e-300
-# A relative loss has no upper limit, so the search for its upper bound stops here.
-_LARGEST_RATIO = 1e6
 # Evenly spaced quantiles of the standard normal distribution, which stand in for differences not yet seen.
 NORMAL_QUANTILES = np.array([NormalDist().inv_cdf((rank + 0.5) / 200) for rank in range(200)])
 NORMAL_QUANTILES /= NORMAL_QUANTILES.std()
@@ -146,7 +145,7 @@ class Contrast:
 
     def upper_bound(self, alpha: float) -> float:
         """Returns an upper confidence bound on the loss. It holds at all times but for a chance of alpha."""
-        return self._confidence_bound(Contrast.within, _LARGEST_RATIO if self.relative else self.bound, alpha)
+        return self._confidence_bound(Contrast.within, UNBOUNDED if self.relative else self.bound, alpha)
 
     def lower_bound(self, alpha: float) -> float:
         """Returns a lower confidence bound on the loss. It holds at all times but for a chance of alpha."""

@@ -7,14 +7,15 @@ import numpy as np
 
 from stats import holds, people, reasons
 from stats.control import against_control
-from stats.decay import find_decay
+from stats.decay import Decay, find_decay
 from stats.drawing import GROUP_SIZE
 from stats.measures import flagged, reports
 from stats.observations import Pairs
 from stats.sequential import SequentialTest
 from stats.settings import GateSettings
 from stats.slices import SliceTest, compare_slices, figures, find_groups, metric_of, slice_tests
-from stats.verdict import Circumstances, Decision, Hold, Metric, People, Point, Span, State, Verdict
+from stats.subjects import GRADER_PREFIX, subjects_of_holds
+from stats.verdict import Circumstances, Decision, Hold, Metric, People, Point, Span, State, Subject, Verdict
 
 # The metrics whose blocks a person may approve past.
 APPROVABLE = ("correctness", "completeness", "quality", "efficiency", "success", "cost", "latency")
@@ -80,6 +81,7 @@ def decide(
 
     stored, taken = _count_samples(pairs, circumstances)
     unapproved_blocks = [name for name in blocks if name not in approvals]
+    subjects: list[Subject] = []
     if unapproved_blocks:
         decision, explanations = Decision.BLOCK, [blocks[name] for name in unapproved_blocks]
         found_holds = [holds.blocked(unapproved_blocks, all(map(approvable, unapproved_blocks)))]
@@ -89,6 +91,10 @@ def decide(
             for slice_test in tests_of_slices
             if slice_test.metric not in approvals and slice_test.key not in approvals
         ]
+        holding_slices = holds.holding_slices(unapproved_slices)
+        absent_slices = [group for group in groups if len(without_cycle.units) and not len(group.positions)]
+        decays = _decays(test, circumstances, metrics, approvals)
+        subjects += subjects_of_holds(decays, holding_slices, absent_slices)
         found_holds = [
             *circumstances.holds,
             *(circumstances.probes.holds if circumstances.probes else ()),
@@ -98,11 +104,11 @@ def decide(
             *holds.on_the_sample(test, circumstances, taken),
             *holds.on_unmeasured(test, circumstances),
             *holds.on_unknowns(test, circumstances, metrics),
-            *_decay_holds(test, circumstances, metrics, approvals),
+            *map(holds.on_decay, decays),
             *holds.on_metrics(metrics),
             *people.holds(by_people, settings),
             *holds.on_repeats(test, circumstances, metrics),
-            *holds.on_slices(groups if len(without_cycle.units) else [], unapproved_slices),
+            *holds.on_slices(absent_slices, holding_slices),
             *holds.on_rivals(test, circumstances),
         ]
         if not found_holds:
@@ -123,6 +129,7 @@ def decide(
         units=len(test.units),
         reasons=(*explanations, *map(reasons.approved, approvals.values())),
         holds=tuple(found_holds),
+        subjects=tuple(subjects),
         warnings=(
             *reasons.warnings(metrics, slices, circumstances.control),
             *_cautions(test, circumstances),
@@ -223,7 +230,7 @@ def _blocks(
             )
     for grader, trips in circumstances.zero_tolerance.items():
         if trips:
-            blocks[f"grader:{grader}"] = reasons.zero_tolerance(grader, trips)
+            blocks[GRADER_PREFIX + grader] = reasons.zero_tolerance(grader, trips)
     return blocks
 
 
@@ -242,20 +249,20 @@ def _unconfirmed_blocks(
     return [name for name in new_blocks if _blocked_metric(name) not in confirmed]
 
 
-def _decay_holds(
+def _decays(
     test: SequentialTest,
     circumstances: Circumstances,
     metrics: Mapping[str, Metric],
     approved: Collection[str],
-) -> list[Hold]:
-    """Returns the holds on metrics that pass overall but have got worse in the newest units."""
+) -> list[Decay]:
+    """Returns the metrics that pass overall but have got worse in the newest units."""
     if circumstances.unordered or not any(metric.state is State.PASSED for metric in metrics.values()):
         return []
     pairs = test.pairs
     if circumstances.later_pairs is not None:
         pairs = pairs.followed_by(circumstances.later_pairs)
     not_passed = [name for name, metric in metrics.items() if metric.state is not State.PASSED]
-    return [holds.on_decay(decay) for decay in find_decay(pairs, test.settings, [*approved, *not_passed])]
+    return list(find_decay(pairs, test.settings, [*approved, *not_passed]))
 
 
 def _reasons_to_promote(metrics: Mapping[str, Metric], by_people: People | None) -> list[str]:

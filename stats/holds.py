@@ -248,9 +248,14 @@ def on_repeats(
         )
 
 
-def on_slices(groups: Sequence[Group], slice_tests: Iterable[SliceTest]) -> Iterator[Hold]:
+def holding_slices(slice_tests: Iterable[SliceTest]) -> list[SliceTest]:
+    """Returns the tests of slices that must pass and have not, worst first."""
+    holding = [slice_test for slice_test in slice_tests if slice_test.holds()[-1]]
+    return sorted(holding, key=_loss_in_margins, reverse=True)
+
+
+def on_slices(absent: Sequence[Group], holding: Sequence[SliceTest]) -> Iterator[Hold]:
     """Yields the holds for slices that production has and the comparison lacks, or that have not passed."""
-    absent = [group for group in groups if not len(group.positions)]
     if absent:
         places = [f"{group.place} ({group.production_share:.0%})" for group in absent]
         yield Hold(
@@ -259,8 +264,6 @@ def on_slices(groups: Sequence[Group], slice_tests: Iterable[SliceTest]) -> Iter
             f"with {MAJOR_SHARE:.0%} of production's last seven days. Wait for such traffic, or if it has "
             f'ended, add "{absent[0].name}={absent[0].value}" to gate.exclude.',
         )
-    holding = [slice_test for slice_test in slice_tests if slice_test.holds()[-1]]
-    holding.sort(key=_loss_in_margins, reverse=True)
     if holding:
         descriptions = [_describe_slice(slice_test) for slice_test in holding]
         yield Hold(

@@ -7,7 +7,7 @@ import numpy as np
 
 from stats.conversations import is_inferred
 from stats.observations import MARKERS, Flags, Floats, Pairs
-from stats.scales import Scale, is_quality, scale_of
+from stats.scales import Scale, fails_at_worst, is_quality, scale_of
 from stats.settings import GateSettings
 from stats.units import Indices, Units
 from stats.views import View
@@ -142,7 +142,7 @@ class _Reader:
         if not reports(pairs.production, name, rows):
             return None
         never_answered = (self._candidate_failed | self._lost).all()
-        measured_by_failures = never_answered and _fails_at_worst(name)
+        measured_by_failures = never_answered and fails_at_worst(name)
         if not reports(pairs.candidate, name, rows) and not measured_by_failures:
             return None
         measure = Measure(name, self._views(name))
@@ -221,7 +221,7 @@ class _Reader:
         A failure keeps its reported value where that is worse, such as a hard fail on the way or a large
         bill.
         """
-        stand_in = view.scale.worst if _fails_at_worst(name) else float(np.nanmean(view.production))
+        stand_in = view.scale.worst if fails_at_worst(name) else float(np.nanmean(view.production))
         worse = np.fmin if view.scale.better == "higher" else np.fmax
 
         def values(side: Side, failed: Flags) -> Floats:
@@ -298,11 +298,6 @@ def _column(side: Side, metric: str, rows: Indices) -> Floats:
     if metric not in side:
         return np.full(len(rows), np.nan)
     return side[metric][rows]
-
-
-def _fails_at_worst(metric: str) -> bool:
-    """Returns whether a failure gets the metric's worst value. A failure is useless, but not unsafe."""
-    return is_quality(metric) and metric != "safety"
 
 
 def _filled(view: View, chosen: Flags, value: float) -> View:

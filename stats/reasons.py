@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from stats.scales import scale_of
+from stats.scales import UNBOUNDED, scale_of
 from stats.verdict import Approval, Finding, Metric, Slice, SliceMetric, State
 from stats.words import change, counted, duration, figure, moment, sentence, title
 
@@ -131,4 +131,7 @@ def _figures(name: str, metric: Metric) -> str:
     difference, low, high = (change(value, name) for value in (metric.difference, *metric.interval))
     failures = ", counting failed requests" if metric.with_failures else ""
     both_means = means(metric.measured_in or name, metric)
-    return f"{both_means}, a change of {difference} (between {low} and {high}){failures}"
+    ends = f"between {low} and {high}"
+    if metric.interval[1] >= UNBOUNDED:
+        ends = f"at least {low}, with no upper bound yet"
+    return f"{both_means}, a change of {difference} ({ends}){failures}"

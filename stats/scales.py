@@ -7,6 +7,9 @@ from typing import Literal
 Kind = Literal["score", "rate", "amount"]
 Direction = Literal["higher", "lower"]
 
+# A relative change has no upper limit. An interval that ends here has no upper end.
+UNBOUNDED = 1e6
+
 
 @dataclass(frozen=True, slots=True)
 class Scale:
@@ -63,3 +66,8 @@ def scale_of(metric: str) -> Scale:
 def is_quality(metric: str) -> bool:
     """Returns whether the metric says how good an answer is."""
     return scale_of(metric).better == "higher"
+
+
+def fails_at_worst(metric: str) -> bool:
+    """Returns whether a failure gets the metric's worst value. A failure is useless, but not unsafe."""
+    return is_quality(metric) and metric != "safety"

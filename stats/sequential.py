@@ -31,6 +31,8 @@ class SequentialTest:
     looks: Flags
     out_of_budget: bool
     unordered: bool
+    # How many seconds the evaluators are behind the traffic.
+    backlog: float
 
     @classmethod
     def of(cls, pairs: Pairs, settings: GateSettings, circumstances: Circumstances) -> "SequentialTest":
@@ -45,7 +47,9 @@ class SequentialTest:
         else:
             units, looks = _whole_cycles(units.first(settings.unit_budget), settings.cycle)
         measures = measure_all(pairs, units, settings, circumstances.unordered)
-        return cls(pairs, settings, units, measures, looks, out_of_budget, circumstances.unordered)
+        now, watermark = circumstances.now, circumstances.watermark
+        backlog = 0.0 if now is None or watermark is None else max(now - watermark, 0.0)
+        return cls(pairs, settings, units, measures, looks, out_of_budget, circumstances.unordered, backlog)
 
     @property
     def margins(self) -> dict[str, float]:
@@ -175,7 +179,8 @@ class SequentialTest:
         extra_multiple = min(max(to_pass), *to_block) - 1
         if not 0 < extra_multiple < math.inf:
             return None, None
-        elapsed = float(self.units.started_at[-1] - self.units.started_at[0])
+        # Evaluators that have fallen behind took longer over these units than the traffic did.
+        elapsed = float(self.units.started_at[-1] - self.units.started_at[0]) + self.backlog
         return math.ceil(extra_multiple * len(self.units.rows)), (extra_multiple * elapsed) or None
 
     def _count_estimated(self) -> int:

@@ -56,6 +56,18 @@ class Hold:
 
 
 @dataclass(frozen=True, slots=True)
+class Subject:
+    """The pairs that a hold is about, by the hold's code. A field that is empty narrows nothing."""
+
+    hold: str
+    metric: str = ""
+    # One value of one slice, as NAME=VALUE.
+    slice: str = ""
+    grader: str = ""
+    since: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Spent:
     """What a verdict's evidence has cost. The dollars leave out the calls that have no price."""
 
@@ -283,6 +295,8 @@ class Verdict:
     reasons: tuple[str, ...] = ()
     # Empty on a promotion.
     holds: tuple[Hold, ...] = ()
+    # Where the holds on slices, and on what has got worse, are to be seen. The worst slice comes first.
+    subjects: tuple[Subject, ...] = ()
     warnings: tuple[str, ...] = ()
     metrics: Mapping[str, Metric] = field(default_factory=dict)
     not_measured: tuple[str, ...] = ()

@@ -6,7 +6,7 @@ Verdicts, pages, alerts and the terminal all use these functions, so a figure re
 from datetime import UTC, datetime
 from decimal import Decimal
 
-from stats.scales import scale_of
+from stats.scales import UNBOUNDED, scale_of
 
 # Stands for a figure that was not measured.
 UNKNOWN = "\N{EN DASH}"
@@ -45,6 +45,8 @@ def figure(value: float | None, metric: str = "score") -> str:
 
 def change(difference: float, metric: str = "score") -> str:
     """Writes a change with its sign, or with none if it rounds to zero. An amount's change is relative."""
+    if difference >= UNBOUNDED:
+        return "unbounded"
     form = {"score": ".2f", "rate": ".1%", "amount": ",.0%"}[scale_of(metric).kind]
     size = format(abs(difference), form)
     if size == format(0, form):
