@@ -12,7 +12,7 @@ from .panel import Panel
 from .prices import Bill, Price, estimate_tokens
 from .questions import Explained
 from .refusals import FILTERED_FINISHES, is_filter_error
-from .rubric import Dimension, load_rubric
+from .rubric import Dimension, as_name, load_rubric
 from .scorecard import (
     Abstention,
     Choice,
@@ -85,6 +85,7 @@ __all__ = [
     "Weights",
     "add_up",
     "all_pass",
+    "as_name",
     "defects",
     "draw",
     "estimate_tokens",

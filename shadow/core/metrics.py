@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from statistics import fmean
 
 from judges import Answer, Scorecard
+from stats import Scale, scale_of
 
 WORST, BEST = 1.0, 5.0
 # What `measure` gives beside a rubric's dimensions. A rule on production may name any of them.
@@ -57,6 +58,11 @@ def measure(answer: Answer, scorecard: Scorecard) -> dict[str, float]:
 def is_tested(metric: str, dimensions: Collection[str]) -> bool:
     """Returns whether a metric can be tested: it is a rubric's dimension, or is not merely descriptive."""
     return metric in dimensions or metric not in DESCRIPTIVE
+
+
+def scale_in_lists(metric: str) -> Scale:
+    """Returns the scale that a list ranks a metric on. Of a descriptive count or time, less is better."""
+    return scale_of("tokens" if metric in DESCRIPTIVE - {"score"} else metric)
 
 
 def quality(metrics: Mapping[str, float]) -> float | None:

@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 
 from shadow.gate.versions import Version
 from shadow.storage.trends import IssueWeek
-from stats import Metric, Point, State
+from stats import UNBOUNDED, Metric, Point, State
 
 _HOUR, _DAY = 3600, 86_400
 # No step is more than 2.5 times the last, so an axis has at least two ticks.
@@ -85,7 +85,7 @@ def margin_axis(metric: Metric) -> Axis:
 
     Worse is always to the left, and no change is in the middle, so that rows can be compared.
     """
-    reach = 1.15 * max(abs(metric.difference), *map(abs, metric.interval))
+    reach = 1.15 * max(abs(metric.difference), *(abs(end) for end in metric.interval if end < UNBOUNDED))
     if metric.margin:
         reach = max(min(reach, 5 * metric.margin), 1.15 * abs(metric.difference), 2 * metric.margin)
     reach = (reach or 1) * (1 if metric.better == "higher" else -1)
@@ -117,7 +117,7 @@ def history_axis(points: Sequence[Point], limit: float | None) -> Axis:
     """
     values = [0, limit or 0]
     for point in points[len(points) // 3 :]:
-        values += point.interval
+        values += [end for end in point.interval if end < UNBOUNDED]
     values += [point.difference for point in points]
     return axis(values, upright=True)
 

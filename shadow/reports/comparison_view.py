@@ -1,17 +1,23 @@
 """Gathers all that is shown of one comparison, on its page and in its report."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from itertools import takewhile
 
+from shadow.core.skips import SkipReason
 from shadow.gate.gates import Gates
+from shadow.gate.refusals import unsettled_routes
 from shadow.gate.report import Report
+from shadow.reports.leads import filters_of
+from shadow.reports.refused import refused_advice
+from shadow.reports.skip_view import Skipped, skipped_samples
 from shadow.storage.comparisons import Comparison
-from shadow.storage.listing import Filters, find
+from shadow.storage.filters import Filters
+from shadow.storage.listing import find
 from shadow.storage.pair_summaries import IssueShare, Tally, issue_shares, tally_wins
 from shadow.storage.pairs import Pair, read_pairs_at
-from stats import Decision, Point, State, approvable, history
+from stats import Decision, Finding, Point, State, Subject, approvable, history, subject_of_block
 from stats.store import Store
 
 _WORST = 8
@@ -39,14 +45,21 @@ class ComparisonView:
     worst: list[Pair]
     # What the candidate's prompt takes the place of: its passage, or the newest pair's system prompt.
     replaced_prompt: str | None = None
+    # The filters that `worst` was listed by.
+    worst_by: dict[str, str] = field(default_factory=dict)
+    skips: list[Skipped] = field(default_factory=list)
+    # The calls that the candidate's seal refused, with the config that would settle each.
+    refused: str = ""
 
 
 async def view_comparison(
     store: Store, gates: Gates, comparison: Comparison, metric: str | None
 ) -> ComparisonView:
-    """Reads a comparison's view, with the history of `metric` or else of the metric most in doubt."""
+    """Reads a comparison's view, with the history and worst pairs of `metric` or of the prime suspect."""
     assessment = await gates.assess(comparison)
     report, evidence = assessment.report, assessment.evidence
+    suspect = Subject("", metric) if metric and metric in report.metrics else _prime_suspect(report)
+    worst_by, metric = filters_of(report, suspect), suspect.metric
     if metric not in report.metrics:
         metric = min(
             report.metrics, key=lambda name: _URGENCY.index(report.metrics[name].state), default=None
@@ -58,14 +71,44 @@ async def view_comparison(
         ),
         tally_wins(store, comparison.id, evidence.since),
         issue_shares(store, comparison.id, recently),
-        _worst_pairs(store, comparison, evidence.since),
+        _worst_pairs(store, comparison, evidence.since, worst_by),
         gates.current(),
     )
     current = comparison in running.values()
     may_approve = current and report.verdict is Decision.BLOCK and all(map(approvable, report.blocks))
     replaced = await _replaced_prompt(store, comparison, evidence.since)
     return ComparisonView(
-        comparison, report, current, may_approve, metric, points, tally, issues[:_CATEGORIES], worst, replaced
+        comparison,
+        report,
+        current,
+        may_approve,
+        metric,
+        points,
+        tally,
+        issues[:_CATEGORIES],
+        worst,
+        replaced,
+        worst_by,
+        skips=skipped_samples(report, [*evidence.circumstances.replays, SkipReason.THINNED]),
+        refused=await _refused_calls(store, gates, comparison) if current else "",
+    )
+
+
+def _prime_suspect(report: Report) -> Subject:
+    """Returns what blocks the verdict, else what holds it, else what is worse, else overall quality."""
+    approved = {approval.metric for approval in report.approvals}
+    blocks = sorted(report.blocks, key=lambda block: block in approved)
+    suspects = [*map(subject_of_block, blocks), *(subject for subject in report.subjects if subject.metric)]
+    for name, metric in report.metrics.items():
+        if metric.gated and metric.finding is Finding.WORSE:
+            suspects.append(Subject("", name))
+    return suspects[0] if suspects else Subject("")
+
+
+async def _refused_calls(store: Store, gates: Gates, comparison: Comparison) -> str:
+    routes = await unsettled_routes(store, gates.config)
+    return refused_advice(
+        [tried for tried in routes if tried.candidate == comparison.candidate], gates.config
     )
 
 
@@ -82,6 +125,9 @@ async def _replaced_prompt(store: Store, comparison: Comparison, since: datetime
     return None
 
 
-async def _worst_pairs(store: Store, comparison: Comparison, since: datetime) -> list[Pair]:
-    found = await find(store, comparison.id, Filters(order="worst", since=since, limit=_WORST))
+async def _worst_pairs(
+    store: Store, comparison: Comparison, since: datetime, worst_by: dict[str, str]
+) -> list[Pair]:
+    filters = Filters.model_validate({"since": since, "limit": _WORST, **worst_by})
+    found = await find(store, comparison.id, filters)
     return await read_pairs_at(store, comparison, found.keys, comparison.dimensions)

@@ -1,19 +1,25 @@
 """Renders the templates, and holds the filters with which they write numbers and times."""
 
+import re
 from datetime import date, datetime
 from importlib.resources import files
-from urllib.parse import quote, urlencode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
 from judges import Outcome, Task
+from shadow.core.skip_causes import explain
 from shadow.gate.report import SCRIPTED_WARNING
 from shadow.reports import charts, differences
+from shadow.reports.addresses import link
 from shadow.reports.escaping import markdown_text
+from shadow.reports.leads import leads_of
+from shadow.reports.pair_figures import heading, pair_figures
 from shadow.reports.suite_tables import of_run
 from shadow.reports.verdict_view import VerdictView, with_holds
 from shadow.storage.spend import total
 from stats import words
+
+_COMMAND = re.compile(r"`(shadow [^`]+)`")
 
 
 def render(template: str, **values: object) -> str:
@@ -23,13 +29,6 @@ def render(template: str, **values: object) -> str:
 def static(name: str) -> str:
     """Returns the text of a file in the package's `static` folder."""
     return files("shadow.reports").joinpath("static", name).read_text("utf-8")
-
-
-def link(*parts: str, **query: object) -> str:
-    """Builds a path of the dashboard. Empty values are left out of its query."""
-    given = {name: value for name, value in query.items() if value}
-    path = "/" + "/".join(quote(part, safe="") for part in parts)
-    return f"{path}?{urlencode(given)}" if given else path
 
 
 def question(task: Task) -> str:
@@ -60,7 +59,10 @@ _templates = Environment(
 _templates.globals.update(
     charts=charts,
     differences=differences,
+    explain_skip=explain,
+    leads_of=leads_of,
     link=link,
+    pair_figures=pair_figures,
     SCRIPTED_WARNING=SCRIPTED_WARNING,
     VerdictView=VerdictView,
     with_holds=with_holds,
@@ -74,13 +76,16 @@ _templates.filters.update(
     candidate=words.candidate,
     change=_change,
     commas=lambda number: words.UNKNOWN if number is None else f"{number:,}",
+    around_commands=_COMMAND.split,
     counted=words.counted,
     day=_day,
     duration=words.duration,
+    heading=heading,
     markdown=markdown_text,
     percent=words.percent,
     question=question,
     seconds=datetime.timestamp,
+    title_of=words.title,
     when=_when,
     words=words.label,
 )

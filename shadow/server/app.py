@@ -24,7 +24,7 @@ from shadow.server.api import (
     verdicts,
 )
 from shadow.server.backend import BACKEND, Backend
-from shadow.server.dashboard import pages, signin
+from shadow.server.dashboard import downloads, lists, pages, signin
 from shadow.server.dashboard import review as review_pages
 from shadow.server.denial import Denied
 from shadow.server.endpoints import json_response
@@ -73,6 +73,7 @@ def build_app(backend: Backend, guard: Guard) -> web.Application:
     app[BACKEND], app[GUARD] = backend, guard
     app.on_response_prepare.append(_add_headers)
     app.add_routes([*probes.routes, *flagger.routes, *pages.routes, *review_pages.routes, *signin.routes])
+    app.add_routes([*lists.routes, *downloads.routes])
     app.add_routes(
         [web.get("/api/v1/openapi.json", _serve_openapi), *(endpoint.route() for endpoint in ENDPOINTS)]
     )

@@ -8,7 +8,7 @@ from judges import Outcome, Scorecard, Step, Task, ToolCall
 from shadow.core.metrics import quality
 from shadow.storage import transcripts
 from shadow.storage.comparisons import Comparison
-from shadow.storage.listing import Key
+from shadow.storage.listing import Count, Key
 from shadow.storage.queries import sql
 from shadow.storage.times import BEGINNING, milliseconds
 from shadow.storage.transcripts import Transcript
@@ -65,14 +65,21 @@ class Pair:
 
 @dataclass(frozen=True, slots=True)
 class Page:
-    """One page of a list of pairs, with the cursor of the next page."""
+    """One page of a list of pairs, with the cursors of its neighbours."""
 
     pairs: list[Pair]
     next: str | None
     comparison: Comparison | None = None
     scripted: bool = False
-    # Where a search for text stopped before the page was full. `next` goes on from there.
+    # Where a search for text stopped, if not at the oldest transcript. `next` goes on from there.
     searched_to: datetime | None = None
+    # Where it began, if not at the newest transcript.
+    searched_from: datetime | None = None
+    previous: str | None = None
+    # This is None unless it was asked for. In a search, it covers the stretch that was searched.
+    count: Count | None = None
+    # When the comparison last began, if the pairs from before then are left out.
+    counted_since: datetime | None = None
 
     @property
     def dimensions(self) -> tuple[str, ...]:

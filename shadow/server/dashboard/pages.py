@@ -11,7 +11,8 @@ from urllib.parse import quote, unquote
 from aiohttp import web
 
 from shadow.core.errors import InvalidInput
-from shadow.reports.rendering import link, render, static
+from shadow.reports.addresses import link
+from shadow.reports.rendering import render, static
 from shadow.server.api import (
     alerts,
     comparisons,
@@ -33,8 +34,6 @@ routes = web.RouteTableDef()
 _PAGES: dict[str, tuple[str, Callable[..., Awaitable[Any]]]] = {
     "/": ("overview.html", overview.read_overview),
     "/comparisons/{id}": ("comparison.html", comparisons.read_comparison),
-    "/comparisons/{id}/pairs": ("list.html", pairs.list_comparison_pairs),
-    "/samples": ("list.html", pairs.list_samples),
     "/pairs/{comparison}/{sample}": ("pair.html", pairs.read_pair),
     "/samples/{sample}": ("pair.html", pairs.read_sample),
     "/trends": ("trends.html", trends.read_trends),

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 from aiohttp import web
 
-from shadow.reports.rendering import link
+from shadow.reports.addresses import link
 from shadow.server.api import pair_review, review
 from shadow.server.backend import BACKEND
 from shadow.server.dashboard.pages import posted, read_form, see, show

@@ -26,8 +26,8 @@ from shadow.server.forgetting import delete_text
 from shadow.server.guard import Guard
 from shadow.sources.log_files.log import Log
 from shadow.sources.stored_samples import from_store
+from shadow.storage.filters import Filters
 from shadow.storage.forgetting import delete_stored_text
-from shadow.storage.listing import Filters
 from shadow.storage.log_index import open_log_index
 from shadow.storage.request_options import read_options
 from shadow.suites.drafts import Chosen, draft

@@ -12,7 +12,8 @@ from shadow.core.metrics import measure
 from shadow.gate.compare import compare_file
 from shadow.gate.replay import replay_samples
 from shadow.sources.stored_samples import from_store
-from shadow.storage.listing import Filters, find
+from shadow.storage.filters import Filters
+from shadow.storage.listing import find
 from shadow.storage.pairs import read_pairs_at
 from shadow.storage.request_options import read_options
 from shadow.suites.runner import Choices, Runner

@@ -13,8 +13,9 @@ import pytest
 from judges import Weights, read_document
 from shadow.gate import status
 from shadow.sources.exports import exported
+from shadow.storage.filters import Filters
 from shadow.storage.labels import labelled_answers
-from shadow.storage.listing import Filters, find
+from shadow.storage.listing import find
 from shadow.storage.pairs import read_pairs_at
 from shadow.storage.request_options import read_options
 from shadow.suites import files, runs
