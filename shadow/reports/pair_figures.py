@@ -44,7 +44,7 @@ def _value(side: Side, metric: str) -> float | None:
 
 
 def _written(side: Side | None, metric: str) -> str:
-    value = side and _value(side, metric)
+    value = _value(side, metric) if side else None
     if value is None:
         return "failed" if side and side.outcome.failed else words.UNKNOWN
     if metric in _YES_OR_NO:

@@ -9,9 +9,9 @@ from pydantic import TypeAdapter
 from pydantic_core import to_json
 
 from loadtest.simulate.models import costs, pairs, scores, session_keys
-from stats import Circumstances, GateSettings, Verdict, decide
+from stats import UNBOUNDED, Circumstances, GateSettings, Verdict, decide, words
 from stats.gate import history
-from stats.verdict import Approval
+from stats.verdict import Approval, Subject
 
 USUAL = GateSettings()
 
@@ -57,6 +57,28 @@ def test_an_undecided_metric_says_how_many_more_pairs_and_how_long():
     assert verdict.metrics["safety"].pairs_needed == 86
     assert verdict.metrics["safety"].seconds_needed == pytest.approx(86, abs=2)
     assert "About 86 more pairs" in said(verdict)
+
+
+def test_evaluators_that_work_at_a_tenth_of_the_traffics_pace_need_ten_times_as_long():
+    traffic = pairs(safety=steady(5, 5, 100))
+    first, last = traffic.captured_at[[0, -1]]
+
+    def seconds_needed(now):
+        verdict = decide(traffic, USUAL, Circumstances(watermark=last + 1, now=now))
+        return verdict.metrics["safety"].seconds_needed
+
+    assert seconds_needed(now=last + 1) == pytest.approx(86, abs=2)
+    assert seconds_needed(now=first + 1000) == pytest.approx(860, abs=20)
+
+
+def test_an_interval_with_no_upper_end_says_so():
+    verdict = verdict_on(
+        GateSettings(margins={"latency": 0.2}, latency_cap=600), latency=steady(1e-4, 1e-4, 1)
+    )
+    assert verdict.metrics["latency"].interval[1] == UNBOUNDED
+    assert "with no upper bound yet" in said(verdict)
+    assert "000,000%" not in said(verdict)
+    assert words.change(UNBOUNDED, "latency") == "unbounded"
 
 
 @pytest.mark.parametrize("count", [60, 150, 400, 1500])
@@ -225,6 +247,7 @@ def test_slices_show_the_one_place_where_a_candidate_is_worse():
     assert findings == {str(tenant): "unclear" for tenant in range(20)} | {"7": "worse"}
     assert [hold.code for hold in verdict.holds] == ["slice_undecided"]
     assert "where tenant is 7" in said(verdict)
+    assert verdict.subjects == (Subject("slice_undecided", "correctness", "tenant=7"),)
 
 
 def test_a_control_shows_its_noise_and_warns_when_it_differs_either_way():

@@ -15,6 +15,7 @@ from shadow.server.api import pairs
 from shadow.server.backend import BACKEND
 from shadow.server.dashboard.lists import FormFilters, comparison_in
 from shadow.server.dashboard.pages import read_form
+from shadow.storage.pairs import Pair
 from stats.store import StoreError
 
 routes = web.RouteTableDef()
@@ -53,7 +54,7 @@ async def download_pairs(request: web.Request) -> web.StreamResponse:
     dimensions = comparison.dimensions if comparison else backend.panel.dimensions
     batches = pairs.every_pair(backend, comparison, filters)
     # A store that is away is found out here, while the answer can still be an error.
-    first = await anext(batches, [])
+    first: list[Pair] = await anext(batches, [])
 
     name = f"{comparison.label} pairs" if comparison else "samples"
     response = web.StreamResponse(headers=_as_file(name, form))

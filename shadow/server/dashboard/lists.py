@@ -40,16 +40,26 @@ async def list_page(request: web.Request) -> web.StreamResponse:
     """Show a list. A filter that cannot be read is named above the form, and nothing is listed."""
     backend, comparison = request.app[BACKEND], await comparison_in(request)
     fields = {name: value for name, value in request.query.items() if value}
-    choosing = pairs.choices(backend, comparison)
+    view = problem = None
     try:
-        filters = parse(FormFilters, fields | {"count": True})
+        filters: Filters = parse(FormFilters, fields | {"count": True})
+        view, choices = await asyncio.gather(
+            pairs.page(backend, comparison, filters), pairs.choices(backend, comparison)
+        )
     except InvalidInput as error:
-        readable = _without_faults(fields)
-        values = {"view": None, "problem": str(error), "choices": await choosing, "filters": readable}
-        return show(request, "list.html", 400, comparison=comparison, times=_times(readable), **values)
-    view, choices = await asyncio.gather(pairs.page(backend, comparison, filters), choosing)
-    values = {"view": view, "problem": None, "choices": choices, "filters": filters}
-    return show(request, "list.html", comparison=comparison, times=_times(filters), **values)
+        problem, filters = str(error), _without_faults(fields)
+        choices = await pairs.choices(backend, comparison)
+    return show(
+        request,
+        "list.html",
+        400 if problem else 200,
+        comparison=comparison,
+        view=view,
+        problem=problem,
+        filters=filters,
+        times=_times(filters),
+        choices=choices,
+    )
 
 
 async def comparison_in(request: web.Request) -> Comparison | None:

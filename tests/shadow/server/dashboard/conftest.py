@@ -47,7 +47,7 @@ class Site:
 
 
 @contextmanager
-def _site(config, guard=None):
+def open_site(config, guard=None):
     site, stack = Site(asyncio.new_event_loop()), AsyncExitStack()
     threading.Thread(target=site.loop.run_forever, daemon=True).start()
     try:
@@ -60,12 +60,12 @@ def _site(config, guard=None):
 
 @pytest.fixture
 def new_site():
-    return _site
+    return open_site
 
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    with _site(config_for(tmp_path_factory.mktemp("site"), "sound", "defective")) as site:
+    with open_site(config_for(tmp_path_factory.mktemp("site"), "sound", "defective")) as site:
         site.sides = site.run(fill(site.backend))
         yield site
 

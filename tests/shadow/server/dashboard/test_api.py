@@ -52,6 +52,16 @@ def test_cursors_lead_through_every_pair_once_in_either_order(site, pairs):
         ({"text": "五天"}, lambda pair: pair["id"] == "s0002"),
         ({"text": 'src="/pixel'}, lambda pair: pair["id"] == "s0000"),
         ({"text": "read_policy"}, lambda pair: pair["id"] == "s0004"),
+        # Arguments as a page spells them, in an order in which they were not stored, and a tool's result.
+        ({"text": '{"amount": 89, "id": "A4"}'}, lambda pair: pair["id"] == "s0004"),
+        ({"text": '"amount": 96.5'}, lambda pair: pair["id"] == "s0004"),
+        ({"text": '"price": 89.0}'}, lambda pair: pair["id"] == "s0004"),
+        ({"text": "。"}, lambda pair: pair["id"] == "s0002"),
+        ({"category": "Factual error"}, lambda pair: "factual_error" in pair["candidate"]["issues"]),
+        (
+            {"metric": "correctness", "at_least": 3, "at_most": 4},
+            lambda pair: 3 <= pair["candidate"]["scores"]["correctness"] <= 4,
+        ),
     ],
 )
 def test_a_filter_keeps_exactly_the_pairs_that_match(site, pairs, query, keeps):
@@ -66,6 +76,7 @@ def test_a_span_of_time_includes_both_its_ends(site, pairs):
 
 
 def test_a_search_finds_no_json_key_and_is_not_read_as_sql(site):
+    assert walk(site, PAIRS, text="stand_in") == walk(site, PAIRS, text='"amount": 89, "id": "tent"') == []
     assert walk(site, PAIRS, text="input_tokens") == walk(site, PAIRS, text="' OR 1 = 1 -- \\") == []
 
 
@@ -78,8 +89,42 @@ def test_a_search_stops_at_its_limit_and_its_cursor_goes_on(site, monkeypatch):
     assert walk(site, PAIRS, text="tent", limit=1000) == whole
 
 
+def test_a_search_among_regressions_keeps_to_them_worst_first(site, monkeypatch):
+    regressions = site.get(PAIRS, order="worst", limit=1000)["pairs"]
+    expected = [pair["id"] for pair in regressions if "head torch" in pair["task"]["turns"][-1]["text"]]
+    assert walk(site, PAIRS, order="worst", text="head torch", limit=30) == expected
+    monkeypatch.setattr(listing, "SEARCHED", 700)
+    assert sorted(walk(site, PAIRS, order="worst", text="head torch", limit=10)) == sorted(expected)
+
+
+@pytest.mark.parametrize("order", ["newest", "ranked"])
+def test_previous_retraces_next_and_each_page_knows_its_place(site, order):
+    def page(cursor):
+        return site.get(PAIRS, order=order, slice="tenant=north", limit=70, count=True, cursor=cursor)
+
+    first = page(None)
+    second = page(first["next"])
+    third = page(second["next"])
+    assert (first["previous"], third["next"], third["count"]) == (None, None, {"total": 200, "before": 140})
+    assert page(third["previous"]) == second
+    assert page(second["previous"]) == first
+
+
+def test_less_is_better_in_an_amount_and_samples_rank_alone(site):
+    def total(path, **query):
+        return site.get(path, count=True, limit=1, **query)["count"]["total"]
+
+    assert [total(PAIRS, metric="cost", order=order) for order in ("worst", "best")] == [0, SAMPLES]
+    longest = site.get(PAIRS, metric="characters", order="worst", limit=1)["pairs"]
+    assert longest[0]["id"] == "s0003"
+    best = site.get("/samples", metric="correctness", order="best", limit=SAMPLES)["pairs"]
+    scores = [pair["production"]["scores"]["correctness"] for pair in best]
+    assert scores == sorted(scores, reverse=True)
+    assert total("/samples", metric="correctness", order="worst") == SAMPLES - scores.count(5)
+
+
 @pytest.mark.parametrize(
-    "query", ["cursor=x", "limit=0", "score=nan", "slice=north", "outcome=fine", "since=soon"]
+    "query", ["cursor=x", "at_most=inf", "limit=0", "score=nan", "slice=north", "outcome=fine", "since=soon"]
 )
 def test_a_bad_filter_is_refused_by_name(site, query):
     reply = requests.get(site.at(f"/api/v1/samples?{query}"))
