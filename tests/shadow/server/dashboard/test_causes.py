@@ -153,14 +153,14 @@ def test_to_takes_in_its_own_minute(site, page):
 def test_a_shared_link_fills_its_form_and_the_form_gives_the_same_list(site, page):
     at = datetime.fromisoformat(site.get("/samples", limit=100)["pairs"][-1]["captured_at"])
     since = f"{at + timedelta(hours=2):%Y-%m-%dT%H:%M:%S}%2B02:00"
-    query = f"since={since}&score=3.6&category=Factual+error&slice=tenant=west&metric=safety&at_least=4.5"
+    query = f"since={since}&score=3.7&category=Factual+error&slice=tenant=west&metric=safety&at_least=4.5"
     page.goto(site.at(f"/comparisons/{{wrong}}/pairs?{query}"))
     assert page.evaluate("Object.fromEntries([...new FormData(document.forms[0])].filter(([, v]) => v))") == {
         "order": "newest",
         "metric": "safety",
         "slice": "tenant=west",
         "category": "factual_error",
-        "score": "3.6",
+        "score": "3.7",
         "at_least": "4.5",
         "since": f"{at:%Y-%m-%dT%H:%M:%S}",
     }
