@@ -40,7 +40,7 @@ SELECT
     'answered', candidate_metrics, candidate_issues, review
 FROM traffic;
 
-INSERT INTO transcripts
+INSERT INTO transcripts (captured_at, sample, side, task, answer, scorecard, format)
 SELECT
     captured_at, id, side,
     if(side = 'production', concat(

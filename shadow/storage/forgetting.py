@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from shadow.storage.answers import answers_of_samples
+from shadow.storage.history import keep_only_for_others, pieces_of_samples
 from shadow.storage.queries import sql
 from shadow.storage.times import BEGINNING
 from stats.store import Store
@@ -39,10 +40,15 @@ async def delete_stored_text(store: Store, samples: Sequence[str]) -> set[str]:
         batch = list(samples[start : start + _BATCH])
         had_text |= {answer.sample for answer in await answers_of_samples(store, batch, BEGINNING)}
         await _delete_changes(store, batch)
+        pieces = await pieces_of_samples(store, batch)
+        # Pieces go first, since after a crash they can only be found through the samples' rows.
+        await keep_only_for_others(store, pieces, batch)
         for table in _TABLES:
             await store.execute(sql(f"forget_{table}"), samples=batch)
+        # Meanwhile, another sample that shares a piece may have been stored, or forgotten.
+        await keep_only_for_others(store, pieces, batch)
     if samples:
-        await store.purge(_TABLES)
+        await store.purge((*_TABLES, "pieces"))
     return had_text
 
 

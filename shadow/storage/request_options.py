@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from pydantic import TypeAdapter
 
 from shadow.formats.request_options import RequestOptions
+from shadow.storage.history import with_history
 from shadow.storage.queries import sql
 from stats.store import EnvelopeRow, Store
 
@@ -28,4 +29,4 @@ async def read_options(store: Store, samples: Sequence[tuple[datetime, str]]) ->
     rows = await store.fetch(
         EnvelopeRow, sql("envelopes"), since=min(times), until=max(times), samples=list(ids)
     )
-    return {row.sample: _JSON.validate_json(row.envelope) for row in rows}
+    return {row.sample: _JSON.validate_json(row.envelope) for row in await with_history(store, rows)}

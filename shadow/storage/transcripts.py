@@ -7,6 +7,7 @@ from datetime import datetime
 from pydantic import TypeAdapter
 
 from judges import Answer, Scorecard, Task
+from shadow.storage.history import with_history
 from shadow.storage.queries import sql
 from stats.store import PRODUCTION, JudgementRow, Row, Store, TranscriptRow
 
@@ -66,6 +67,7 @@ async def read(
         samples=list(ids),
         sides=[PRODUCTION, *sides],
     )
+    rows = await with_history(store, rows)
     tasks = {(row.sample, row.side): _TASK.validate_json(row.task) for row in rows if row.task}
     return {
         (row.sample, row.side): Transcript(

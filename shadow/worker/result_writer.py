@@ -6,8 +6,9 @@ from datetime import datetime
 
 from sampler import Sample
 from shadow.core.batcher import Batcher
+from shadow.storage.history import insert_results
 from shadow.storage.samples import finished_samples
-from stats.store import Row, SampleRow, Store, moment
+from stats.store import Row, Store, moment
 
 
 class ResultWriter:
@@ -35,6 +36,4 @@ class ResultWriter:
         return await finished_samples(self._store, [sample.id for sample in samples], since, until)
 
     async def _insert(self, batches: list[Sequence[Row]]) -> None:
-        # A sample's own row says that it is finished, so it goes in after all the others.
-        rows = (row for batch in batches for row in batch)
-        await self._store.insert(sorted(rows, key=lambda row: (isinstance(row, SampleRow), row.table)))
+        await insert_results(self._store, (row for batch in batches for row in batch))

@@ -80,11 +80,17 @@ class Store:
 
     async def apply_retention(self) -> None:
         """Has the engine delete transcripts past their age. It does so lazily, so queries filter too."""
-        rule = f"TTL toDateTime(captured_at) + toIntervalDay({self.settings.transcript_days})"
+        days = self.settings.transcript_days
+        rules = {
+            "transcripts": f"TTL toDateTime(captured_at) + toIntervalDay({days})",
+            # A day's shared history is needed until the last transcript of that day has expired.
+            "pieces": f"TTL day + toIntervalDay({days + 1})",
+        }
 
         def apply(client: Client) -> None:
-            if rule not in str(client.command("SHOW CREATE TABLE transcripts")):
-                client.command(f"ALTER TABLE transcripts MODIFY {rule}")
+            for table, rule in rules.items():
+                if rule not in str(client.command(f"SHOW CREATE TABLE {table}")):
+                    client.command(f"ALTER TABLE {table} MODIFY {rule}")
 
         await self._call(apply)
 

@@ -82,6 +82,24 @@ class TranscriptRow:
     answer: str
     scorecard: str
     format: int = 1
+    # In format 2 the messages are in `pieces`, and these columns refer to them.
+    history: str = ""
+    pieces: tuple[int, ...] = ()
+    placeholders: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class PieceRow:
+    """A redacted message that a conversation's turns share on one day, or a group of such messages' ids."""
+
+    table: ClassVar[str] = "pieces"
+
+    history: str
+    id: int
+    day: datetime
+    text: str = ""
+    members: tuple[int, ...] = ()
+    format: int = 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -294,6 +312,10 @@ class EnvelopeRow:
     expires_at: datetime
     envelope: str
     format: int = 1
+    # In format 2 the messages are in `pieces`, and these columns refer to them.
+    history: str = ""
+    pieces: tuple[int, ...] = ()
+    placeholders: str = ""
 
 
 def moment(seconds: float) -> datetime:

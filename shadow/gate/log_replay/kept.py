@@ -7,6 +7,7 @@ from shadow.core.errors import Conflict
 from shadow.gate.report import Report
 from shadow.storage.comparisons import Comparison, stored_comparisons
 from shadow.storage.events import Journal
+from shadow.storage.history import insert_results
 from shadow.storage.transcripts import Transcript
 from stats.store import PRODUCTION, PairRow, Row, Store
 
@@ -35,7 +36,7 @@ async def store_pairs(store: Store, replay: str, pairs: Sequence[KeptPair]) -> N
         for side, transcript in ((PRODUCTION, pair.production), (replay, pair.candidate)):
             if transcript:
                 rows += transcript.rows(pair.row.captured_at, pair.row.sample, side)
-    await store.insert(sorted(rows, key=lambda row: row.table))
+    await insert_results(store, rows)
 
 
 async def store_verdict(store: Store, comparison: Comparison, report: Report) -> None:

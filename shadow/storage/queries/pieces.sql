@@ -1,0 +1,1 @@
+SELECT * FROM pieces WHERE history IN {histories:Array(String)} AND id IN {ids:Array(UInt64)}
