@@ -132,6 +132,8 @@ class Link:
     previous: str
     # None once the chain is too long to keep.
     items: str | None
+    # Where the client resent its history, the number of items in `previous`'s input, which `items` follow.
+    resent: int | None = None
     kind: Literal["link"] = "link"
 
 

@@ -27,6 +27,7 @@ from shadow.conversations.dialects.dialect import Dialect, Exchange, Reading, jo
 from shadow.conversations.entries import Effect, Entry, ProductionTurn, Seen, waits
 from shadow.conversations.history import said, since_last_start, task_of
 from shadow.conversations.journal import Journal
+from shadow.conversations.resent import KeptInputs
 from shadow.core.skips import Skip, SkipReason
 from shadow.formats import openai_responses
 from shadow.formats.reader import Reader
@@ -44,6 +45,7 @@ class Tracker:
         self._reader = Reader(config.formats)
         self._dialects = Dialects(config, self._reader)
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._kept_inputs = KeptInputs(config.queue.retention)
         self._idle = config.gate.session_idle
         # Under a key that the config names, a session's runs may be sampled and its creation not.
         sampling = config.sampling
@@ -76,7 +78,7 @@ class Tracker:
         try:
             if self._is_responses(request):
                 exchange = await asyncio.to_thread(read_exchange, request, response)
-                return await chains.follow(case, exchange, self._journal)
+                return await chains.follow(case, exchange, self._journal, self._kept_inputs)
             dialect = self._dialects.of(request)
             if dialect is None:
                 return case

@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 
+from shadow.conversations.tracker import Tracker
 from tests.shadow.conversations.rig import gist, productions
 from tests.shadow.conversations.servers import Agent, stream
 
@@ -24,6 +25,24 @@ async def test_each_branch_of_a_chain_has_its_own_history(stage):
     client.last = fork
     task = (await stage.follow(await client.say("right"))).task
     assert [turn.text for turn in task.turns] == ["one", "Heard: one", "right"]
+
+
+async def test_a_history_that_its_client_resends_is_kept_once_and_can_be_continued(stage):
+    client, tracker, messages = stage.client("responses"), Tracker(stage.config, stage.journal), []
+    by_id = client.responses
+    client.responses = lambda *_: ("/v1/responses", {"model": "m", "input": messages})
+    stage.production.recap = lambda said: f"Answer {len(said)}"
+    for number in range(5):
+        messages.append({"role": "user", "content": f"Question {number}. " + "Well? " * 400})
+        sample = await client.say("")
+        messages.append({"role": "assistant", "content": f"Answer {number + 1}"})
+        if number != 2:
+            await stage.follow(sample, tracker)
+    kept = [entry for entries in stage.journal._entries.values() for entry in entries]
+    assert b"".join(kept).count(b"Question 0.") == 1
+    client.responses = by_id
+    task = (await stage.follow(await client.say("Last"))).task
+    assert [turn.text for turn in task.turns] == [*(message["content"] for message in messages), "Last"]
 
 
 async def test_a_provider_without_the_responses_api_is_sent_the_history(stage):

@@ -63,7 +63,9 @@ class Conversation:
 
 
 async def all_text(store):
-    query = "SELECT text FROM pieces UNION ALL SELECT task FROM transcripts UNION ALL SELECT envelope FROM envelopes"
+    query = " UNION ALL ".join(
+        ("SELECT text FROM pieces", "SELECT task FROM transcripts", "SELECT envelope FROM envelopes")
+    )
     return "".join(*await store.columns(query))
 
 
