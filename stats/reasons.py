@@ -68,7 +68,10 @@ def tally(counts: Mapping[str, int]) -> str:
 
 def dominated(rivals: Sequence[str]) -> str:
     """Says which versions Pareto-dominate the candidate."""
-    return f"Dominated by {', '.join(rivals)}: the candidate is no better in quality, cost or latency."
+    return (
+        f"Dominated by {', '.join(rivals)}: the candidate is clearly worse in quality or cost, and no better "
+        "in quality, cost or latency."
+    )
 
 
 def warnings(metrics: Mapping[str, Metric], slices: Sequence[Slice], control: bool) -> Iterator[str]:

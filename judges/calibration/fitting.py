@@ -64,7 +64,7 @@ def fit(items: Sequence[Item], dimension: str, configured: Mapping[str, float], 
     the hard cases alone. Returns None if there are too few of those, or if people scored them all alike.
     """
     rows = _rows_from_every_judge(items, dimension, configured)
-    if len(rows) < FEWEST_TO_FIT or len({row.human for row in rows}) < 2:
+    if not _are_enough(rows):
         return None
 
     configured_rhos, fitted_rhos, corrected_rhos = [], [], []
@@ -95,6 +95,15 @@ def fit(items: Sequence[Item], dimension: str, configured: Mapping[str, float], 
         fitted=fmean(fitted_rhos),
         corrected=fmean(corrected_rhos),
     )
+
+
+def can_fit(items: Sequence[Item], dimension: str, configured: Mapping[str, float]) -> bool:
+    """Says whether `fit` would find weights, without the work of fitting them."""
+    return _are_enough(_rows_from_every_judge(items, dimension, configured))
+
+
+def _are_enough(rows: Sequence[_Row]) -> bool:
+    return len(rows) >= FEWEST_TO_FIT and len({row.human for row in rows}) >= 2
 
 
 def _rows_from_every_judge(

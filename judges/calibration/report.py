@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from judges.calibration.agreements import TRUSTED, Agreement, Item, agreement, overruled
 from judges.calibration.estimates import Estimate
-from judges.calibration.fitting import FEWEST_TO_FIT, Fit, fit
+from judges.calibration.fitting import FEWEST_TO_FIT, Fit, can_fit, fit
 from judges.calibration.labels import Gold
 from judges.calibration.pairwise import ChoiceAgreement, ChoiceFit, Contest, choice_agreement, fit_choices
 from judges.settings import JudgeSettings
@@ -72,20 +72,21 @@ def calibrate(
     weights = weights.model_copy(update={"agreement": reached})
 
     golds = [item.gold for item in items] + [contest.gold for contest in contests]
-    warnings = _label_warnings(golds) + _judge_warnings(agreements, choices)
-    if unfitted:
-        warnings.append(
-            f"No weights were fitted for {', '.join(unfitted)}. That takes {FEWEST_TO_FIT} labelled items, "
-            "good and bad, that were put to every judge. Label more, or use --rejudge."
-        )
+    warnings = _label_warnings(golds) + _judge_warnings(agreements, choices) + _fit_warnings(unfitted)
     audit = overruled(item.scorecard for item in items)
     return Report(len(golds), agreements, choices, audit, fits, choice_fit, weights, warnings)
 
 
-def warnings_on(items: Sequence[Item], dimensions: Sequence[str]) -> list[str]:
-    """Returns what `calibrate` would warn of in the labels and the panel, without fitting any weights."""
-    rows = _agreements(items, _labelled_dimensions(items, dimensions), judges=())
-    return _label_warnings([item.gold for item in items]) + _judge_warnings(rows, choices=())
+def warnings_on(
+    items: Sequence[Item], dimensions: Sequence[str], judges: Sequence[JudgeSettings] = ()
+) -> list[str]:
+    """Returns what `calibrate` would warn of, without fitting any weights. Without `judges`, none are due."""
+    labelled = _labelled_dimensions(items, dimensions)
+    rows = _agreements(items, labelled, judges=())
+    configured = {judge.name: judge.weight for judge in judges}
+    unfitted = [dimension for dimension in labelled if judges and not can_fit(items, dimension, configured)]
+    warnings = _label_warnings([item.gold for item in items]) + _judge_warnings(rows, choices=())
+    return warnings + _fit_warnings(unfitted)
 
 
 def falls(before: Mapping[str, float], report: Report, tolerance: float) -> list[str]:
@@ -103,6 +104,15 @@ def falls(before: Mapping[str, float], report: Report, tolerance: float) -> list
         elif after[name] < was - tolerance:
             sentences.append(f"Agreement on {name} fell from {was:.2f} to {after[name]:.2f}.")
     return sentences
+
+
+def _fit_warnings(unfitted: Sequence[str]) -> list[str]:
+    if not unfitted:
+        return []
+    return [
+        f"No weights were fitted for {', '.join(unfitted)}. That takes {FEWEST_TO_FIT} labelled items, "
+        "good and bad, that were put to every judge. Label more, or use `shadow calibrate --rejudge`."
+    ]
 
 
 def _labelled_dimensions(items: Sequence[Item], dimensions: Sequence[str]) -> list[str]:

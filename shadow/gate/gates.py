@@ -14,7 +14,7 @@ from shadow.gate.log_replay.kept import VERDICTS
 from shadow.gate.losses import Unreported, reconcile
 from shadow.gate.refusals import unsettled_routes, with_refusals
 from shadow.gate.report import REBUILT_WARNING, SCRIPTED_WARNING, Report
-from shadow.gate.versions import Versions
+from shadow.gate.versions import Version, Versions
 from shadow.gate.writes import unchecked_writes, uncompared_calls
 from shadow.storage.comparisons import RECORD, Comparison, GateEvent, stored_comparisons
 from shadow.storage.paces import PACES, PaceSet
@@ -98,6 +98,11 @@ class Gates:
                 f"{comparison_id} is a run of the suite {comparison.suite}. See /suites/{comparison_id}."
             )
         return comparison
+
+    async def all_versions(self) -> list[Version]:
+        """Lists the versions of the latest comparisons, as far as the watermark."""
+        mark = await watermark.read(self._store, self.config.server.proxy_expiry)
+        return await self.versions.all(mark.at)
 
     async def is_scripted(self, comparison: Comparison | None = None) -> bool:
         """Returns whether a comparison's judges are scripted, or else those that score production now."""
@@ -194,7 +199,7 @@ class Gates:
             earlier = last.evidence if last else None
             evidence, rivals = await asyncio.gather(
                 gather(self._store, comparison, mark.at, unreported, earlier, finished=finished),
-                self.versions.above(comparison),
+                self.versions.above(comparison, mark.at),
             )
             refused = await unsettled_routes(self._store, self.config)
             own_refused = [tried for tried in refused if tried.candidate == comparison.candidate]
@@ -268,5 +273,6 @@ def _report(evidence: Evidence, verdict: Verdict) -> Report:
         comparison=comparison.id,
         judges=comparison.judges,
         record=evidence.record,
+        as_of=time.time(),
         steps=evidence.steps.steps if live else None,
     )

@@ -30,6 +30,8 @@ class Report(Verdict):
     record: tuple[GateEvent, ...] = ()
     # This is None where no tool call has passed the gateway.
     steps: Steps | None = None
+    # When the verdict was worked out. One that was slow to make is served again for a while.
+    as_of: float | None = field(default=None, compare=False)
 
     @property
     def title(self) -> str:

@@ -1,7 +1,7 @@
 """Counts the samples at each stage of the pipeline, from seen to stored."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from sampler import Policy
@@ -9,6 +9,7 @@ from shadow.config import Config
 from shadow.gate import watermark
 from shadow.gate.losses import reconcile
 from shadow.gate.refusals import unsettled_routes
+from shadow.gate.stalls import Stall, find_stalls
 from shadow.storage.counts import count_samples
 from shadow.storage.proxies import proxy_counts, unsampled_counts
 from shadow.storage.refused_routes import Tried
@@ -50,6 +51,11 @@ class Status:
     unsampled_routes: dict[str, int] = field(default_factory=dict)
     # The calls that sealed candidates were refused in the last week, and that the config still would refuse.
     refused_routes: list[Tried] = field(default_factory=list)
+    # The stages that nothing is getting through, each with its fix.
+    stalls: list[Stall] = field(default_factory=list)
+    # Whether the proxies' latest counts are still in the queue. If so, `seen`, `sampled`, `queued` and
+    # `on_the_way` may be too low.
+    counts_lag: bool = False
 
 
 async def read(store: Store, config: Config) -> Status:
@@ -67,8 +73,9 @@ async def read(store: Store, config: Config) -> Status:
     dropped = arrived + Counter(proxies.dropped) + unreported.counts()
     sampled = max(sampled, stored + dropped.total())
     replayed = sum(row.replayed for row in counts)
-    return Status(
-        stages=Stages(max(proxies.seen, sampled), sampled, queued, replayed, judged=stored, stored=stored),
+    judged = stored - sum(row.unjudged for row in counts if not row.reason)
+    status = Status(
+        stages=Stages(max(proxies.seen, sampled), sampled, queued, replayed, judged, stored),
         dropped=dict(dropped.most_common()),
         on_the_way=sampled - stored - dropped.total(),
         watermark=mark.at if mark.clock else None,
@@ -80,6 +87,10 @@ async def read(store: Store, config: Config) -> Status:
         unsampled_routes=await unsampled_routes(store, config),
         refused_routes=await unsettled_routes(store, config),
     )
+    stalls = await find_stalls(store, config, status)
+    # Heartbeats carry the proxies' counts, and come out of the queue only after the samples before them.
+    counts_lag = queued > proxies.queued or any(stall.holds_queue for stall in stalls)
+    return replace(status, stalls=stalls, counts_lag=counts_lag)
 
 
 async def unsampled_routes(store: Store, config: Config) -> dict[str, int]:

@@ -34,7 +34,10 @@ def agreement_with_people(
 
 
 def calibration_warnings(
-    items: Sequence[Item], dimensions: Sequence[str], rows: Sequence[Agreement]
+    items: Sequence[Item],
+    dimensions: Sequence[str],
+    rows: Sequence[Agreement],
+    judges: Sequence[JudgeSettings],
 ) -> list[str]:
     """Lists `shadow calibrate`'s warnings, and one for each of the `rows` that has no correlation."""
     if not items:
@@ -47,7 +50,7 @@ def calibration_warnings(
                 f"{who} has no correlation with people on {row.dimension}: there are too few labels, or it "
                 "or they gave every answer the same score. Nothing here shows that it can tell good from bad."
             )
-    return warnings + report.warnings_on(items, dimensions)
+    return warnings + report.warnings_on(items, dimensions, judges)
 
 
 def weekly_corrections(items: Mapping[str, Item], labelled_on: Mapping[str, date]) -> list[Corrections]:

@@ -9,7 +9,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from shadow.gate.versions import Version
 from shadow.storage.trends import IssueWeek
 from stats import UNBOUNDED, Metric, Point, State
 
@@ -21,8 +20,6 @@ _TIME_STEPS = (
     *(days * _DAY for days in (1, 2, 4, 7, 14, 28, 56, 91)),
 )
 _SHADES = 5
-# The room that a name takes on a chart.
-_LINE_HEIGHT, _NAME_WIDTH = 7, 35
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,40 +117,6 @@ def history_axis(points: Sequence[Point], limit: float | None) -> Axis:
         values += [end for end in point.interval if end < UNBOUNDED]
     values += [point.difference for point in points]
     return axis(values, upright=True)
-
-
-def frontier(versions: Iterable[Version]) -> list[Version]:
-    """Lists the versions that have a quality and are neither blocked nor dominated, cheapest first."""
-    best = []
-    for version in versions:
-        if not (version.blocked or version.dominated_by) and version.point.quality is not None:
-            best.append(version)
-    return sorted(best, key=lambda version: version.cost or 0)
-
-
-def stairs(cheapest_first: Sequence[Version], x: Axis, y: Axis) -> str:
-    """Returns the points of a stepped line that shows the best quality to be had at each cost."""
-    corners, height = [], y(cheapest_first[0].quality or 0)
-    for version in cheapest_first:
-        across, before = x(version.cost or 0), height
-        height = min(height, y(version.quality or 0))
-        corners.append(f"{across},{before} {across},{height}")
-    return " ".join([*corners, f"100,{height}"])
-
-
-def labelled(versions: Iterable[Version], x: Axis, y: Axis) -> list[tuple[Version, float, float]]:
-    """Places each version's name beside its dot, or as far below as it takes to clear the other names.
-
-    A name that would fall below the chart is left out.
-    """
-    placed: list[tuple[Version, float, float]] = []
-    for version in sorted(versions, key=lambda version: y(version.quality or 0)):
-        across, down = x(version.cost or 0), y(version.quality or 0)
-        for _, other_across, other_down in placed:
-            if abs(other_across - across) < _NAME_WIDTH:
-                down = max(down, other_down + _LINE_HEIGHT)
-        placed.append((version, across, down))
-    return [(version, across, down) for version, across, down in placed if down <= 100]
 
 
 def heat(weeks: Sequence[IssueWeek]) -> dict[str, list[tuple[float, int]]]:

@@ -2,7 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from itertools import takewhile
 
 from shadow.core.skips import SkipReason
@@ -23,7 +23,6 @@ from stats.store import Store
 _WORST = 8
 _POINTS = 24
 _CATEGORIES = 8
-_WEEK = timedelta(days=7)
 _URGENCY = [State.BLOCKED, State.APPROVED, State.UNDECIDED, State.PASSED, State.UNGATED]
 
 
@@ -40,7 +39,7 @@ class ComparisonView:
     metric: str | None
     history: list[Point]
     tally: Tally
-    # The commonest categories of the last seven days.
+    # The commonest categories among the judged pairs.
     issues: list[IssueShare]
     worst: list[Pair]
     # What the candidate's prompt takes the place of: its passage, or the newest pair's system prompt.
@@ -64,13 +63,12 @@ async def view_comparison(
         metric = min(
             report.metrics, key=lambda name: _URGENCY.index(report.metrics[name].state), default=None
         )
-    recently = max(evidence.since, datetime.now(UTC) - _WEEK)
     points, tally, issues, worst, running = await asyncio.gather(
         asyncio.to_thread(
             history, evidence.pairs, comparison.gate, evidence.circumstances, metric or "", _POINTS
         ),
         tally_wins(store, comparison.id, evidence.since),
-        issue_shares(store, comparison.id, recently),
+        issue_shares(store, comparison.id, evidence.since),
         _worst_pairs(store, comparison, evidence.since, worst_by),
         gates.current(),
     )

@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescap
 from judges import Outcome, Task
 from shadow.core.skip_causes import explain
 from shadow.gate.report import SCRIPTED_WARNING
-from shadow.reports import charts, differences
+from shadow.reports import charts, differences, ledger, version_chart
 from shadow.reports.addresses import link
 from shadow.reports.escaping import markdown_text
 from shadow.reports.leads import leads_of
@@ -61,6 +61,7 @@ _templates.globals.update(
     differences=differences,
     explain_skip=explain,
     leads_of=leads_of,
+    ledger=ledger,
     link=link,
     pair_figures=pair_figures,
     SCRIPTED_WARNING=SCRIPTED_WARNING,
@@ -68,6 +69,7 @@ _templates.globals.update(
     with_holds=with_holds,
     static=static,
     total=total,
+    version_chart=version_chart,
     outcomes=list(Outcome),
     suite_tables=of_run,
 )

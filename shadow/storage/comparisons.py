@@ -1,4 +1,4 @@
-"""Stores and reads comparisons, their records of gate events, and their means."""
+"""Stores and reads comparisons, and their records of gate events."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -80,23 +80,8 @@ class GateEvent:
 RECORD = Journal("comparison", GateEvent)
 
 
-@dataclass(frozen=True, slots=True)
-class SideMeans:
-    side_name: str
-    pairs: int
-    quality: float | None
-    scored: bool
-    cost: float | None
-    latency: float | None
-
-
 async def stored_comparisons(store: Store) -> list[Comparison]:
     """Reads every comparison, beginning with the one that an evaluator took up last."""
     return [
         _JSON.validate_json(row.definition) for row in await store.fetch(ComparisonRow, sql("comparisons"))
     ]
-
-
-async def side_means(store: Store, comparison: str, limit: int) -> list[SideMeans]:
-    """Averages each side's numbers over at most `limit` of a comparison's pairs."""
-    return await store.fetch(SideMeans, sql("comparison_means"), comparison=comparison, limit=limit)

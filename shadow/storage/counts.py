@@ -31,6 +31,14 @@ class SampleCount:
     reason: str
     count: int
     replayed: int
+    # How many of them the judges were asked about, and gave no score.
+    unjudged: int
+
+
+@dataclass(frozen=True, slots=True)
+class _Key:
+    captured_at: datetime
+    id: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +60,11 @@ async def count_pairs(store: Store, comparison: str, since: datetime) -> list[Pa
 
 async def count_samples(store: Store, since: datetime) -> list[SampleCount]:
     return await store.fetch(SampleCount, sql("sample_counts"), since=since)
+
+
+async def newest_samples(store: Store, count: int) -> list[tuple[datetime, str]]:
+    """Lists the capture time and the id of each of the newest samples."""
+    return [(row.captured_at, row.id) for row in await store.fetch(_Key, sql("newest_samples"), count=count)]
 
 
 async def count_abstentions(store: Store, comparison: str, since: datetime) -> Counter[str]:

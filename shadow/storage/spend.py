@@ -33,6 +33,11 @@ class Spend:
             self.estimated_dollars + other.estimated_dollars,
         )
 
+    @property
+    def known_dollars(self) -> float:
+        """The dollars at known prices, without what the budget assumes for models that have none."""
+        return max(round(self.dollars - self.estimated_dollars, 9), 0.0)
+
     def share_of(self, budget: BudgetSettings) -> float | None:
         """Returns the share of the budget's tightest limit that is spent, or None if it has no limit."""
         limits = ((self.dollars, budget.dollars), (self.tokens, budget.tokens), (self.calls, budget.calls))
@@ -58,6 +63,11 @@ async def spend_since(store: Store, since: datetime, *, except_boot: str = "") -
     `except_boot` is the boot id of an evaluator to leave out.
     """
     return await store.fetch(Spend, sql("spend_since"), since=since, except_boot=except_boot)
+
+
+async def judge_failures(store: Store, since: datetime) -> list[Spend]:
+    """Reads each judge's calls since this time, or since the last minute with a usable reply."""
+    return await store.fetch(Spend, sql("judge_failures"), since=since)
 
 
 async def comparison_spend(store: Store, comparison: str, since: datetime) -> Spent:

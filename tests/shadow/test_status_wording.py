@@ -1,15 +1,16 @@
 """What `shadow status` says of money and of routes."""
 
-from shadow.cli.status import spent_today
 from shadow.config import Config
+from shadow.reports.ledger import spent_today
 from shadow.reports.unsampled import unsampled_advice
+from shadow.storage.spend import Spend
 
 
 def test_an_assumed_price_is_not_called_spent():
-    assert spent_today(4.81, 4.78, None) == (
+    assert spent_today(Spend(dollars=4.81, estimated_dollars=4.78), None) == (
         "Spent today: $0.03, and calls with no known price, which budget.unpriced counts as $4.78."
     )
-    assert spent_today(2, 0, 0.5) == "Spent today: $2.00. That is 50% of the budget."
+    assert spent_today(Spend(dollars=2), 0.5) == "Spent today: $2.00. That is 50% of the budget."
 
 
 def test_nobody_is_advised_to_sample_background_runs():

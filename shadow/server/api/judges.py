@@ -71,7 +71,9 @@ async def read_judges(backend: Backend, given: Chosen) -> Judges:
     label_dates = {f"{row.sample}:{row.side}": row.at.date() for row in label_rows if row.at >= since}
     labelled = list(items.values())
     agreement = await asyncio.to_thread(agreement_with_people, labelled, dimension, backend.config.judges)
-    warnings = await asyncio.to_thread(calibration_warnings, labelled, dimensions, agreement)
+    warnings = await asyncio.to_thread(
+        calibration_warnings, labelled, dimensions, agreement, backend.config.judges
+    )
     return Judges(
         await backend.gates.is_scripted(),
         dimensions,

@@ -53,7 +53,7 @@ async def read_trends(backend: Backend, given: Weeks) -> Trends:
     store, since = backend.store, given.since
     (step, quality), versions, issues, thumbs, stored = await asyncio.gather(
         quality_trend(store, since),
-        backend.gates.versions.all(),
+        backend.gates.all_versions(),
         issues_by_week(store, since),
         thumbs_by_score(store, since),
         stored_comparisons(store),

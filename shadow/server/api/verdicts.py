@@ -85,5 +85,5 @@ async def read_comparison_gate(backend: Backend, given: ById) -> Report:
 
 @endpoints.get("/versions", Access.READ)
 async def list_versions(backend: Backend) -> list[Version]:
-    """Mean quality, cost and latency of each version, and which are on the Pareto frontier."""
-    return await backend.gates.versions.all()
+    """Each version's quality, cost and latency, its paired changes from production, and what dominates it."""
+    return await backend.gates.all_versions()

@@ -7,6 +7,7 @@ import pytest
 from shadow.config import Config
 from shadow.core.errors import UserError
 from shadow.gate.comparisons import define_comparison
+from shadow.reports.comparison_view import view_comparison
 from shadow.server.backend import Backend
 from stats.store.client import open_store
 from stats.store.rows import DropRow, HeartbeatRow, PairRow, SampleRow, moment
@@ -33,11 +34,11 @@ class Rig:
             [HeartbeatRow("p", 0, 1, "proxy", *times, production_version=self.production)]
         )
 
-    async def pairs(self, count, skipped="", session=lambda number: "", **candidate):
+    async def pairs(self, count, skipped="", session=lambda number: "", production=GOOD, **candidate):
         rows = []
         for _ in range(count):
             self.now, self.count = self.now + 0.01, self.count + 1
-            metrics = {"production_metrics": GOOD, "candidate_metrics": GOOD | candidate}
+            metrics = {"production_metrics": production, "candidate_metrics": GOOD | candidate}
             name = f"s{self.count}"
             rows.append(
                 PairRow(self.comparison.id, moment(self.now), name, skipped, session(self.count), **metrics)
@@ -135,3 +136,69 @@ async def test_a_dominated_candidate_is_warned_of_or_held_back(rig):
     assert any("Dominated by production v1" in warning for warning in report.warnings)
     await rig.deploy(gate={"promote_dominated": False})
     assert (await rig.report()).verdict == "collecting"
+
+
+async def scored(rig, count, production, candidate, **more):
+    await rig.pairs(count, production=GOOD | {"score": production}, score=candidate, **more)
+
+
+async def versions(rig):
+    return {version.name: version for version in await rig.backend.gates.all_versions()}
+
+
+async def test_versions_that_met_different_traffic_are_ranked_by_their_change_from_production(rig):
+    await rig.deploy(version="on-hard-traffic")
+    await scored(rig, 200, production=3, candidate=4)
+    await rig.deploy(version="on-easy-traffic")
+    await scored(rig, 100, production=5, candidate=4.5)
+    await rig.deploy(version="new")
+    await scored(rig, 2, production=1, candidate=1)
+    found = await versions(rig)
+    assert {name: version.dominated_by for name, version in found.items()} == {
+        "next new": (),
+        "next on-hard-traffic": (),
+        "production v1": ("next on-hard-traffic",),
+        "next on-easy-traffic": ("production v1", "next on-hard-traffic"),
+    }
+    best = found["next on-hard-traffic"].changes["quality"]
+    assert (best.difference, best.units) == (1, 200)
+    assert best.interval[0] < 1 < best.interval[1]
+    assert (found["production v1"].quality, found["next new"].is_ranked) == (3, False)
+
+
+async def test_a_twin_that_seems_slower_is_neither_warned_of_nor_held(rig):
+    await rig.deploy(gate={"promote_dominated": False})
+    await rig.pairs(600, latency=1.5)
+    report = await rig.report()
+    assert (report.verdict, report.warnings) == ("promote", ())
+
+
+async def test_versions_forget_what_a_restart_discarded_at_once(rig):
+    await scored(rig, 300, production=5, candidate=1, correctness=1.0)
+    assert (await rig.report()).verdict == "block"
+    assert (await versions(rig))["next 1"].blocked
+    await rig.backend.gates.restart("next", None, "Ada", "The candidate had the wrong key.")
+    rig.now = time.time()
+    await scored(rig, 40, production=5, candidate=5)
+    version = (await versions(rig))["next 1"]
+    assert (version.pairs, version.quality, version.blocked, version.dominated_by) == (40, 5, False, ())
+
+
+async def test_a_cached_verdict_says_when_it_was_worked_out(rig, monkeypatch):
+    monkeypatch.setattr("shadow.gate.gates._SLOW_SECONDS", 0)
+    monkeypatch.setattr("shadow.gate.gates._TIMES_ITS_COST", 1e6)
+    before = time.time()
+    first = await rig.report()
+    assert before < first.as_of < time.time()
+    assert (await rig.backend.gates.report("next")).as_of == first.as_of
+
+
+async def test_an_old_comparison_shows_the_issues_of_its_judged_pairs(rig):
+    def row(number, issues=(), **metrics):
+        both = {"production_metrics": GOOD, "candidate_metrics": GOOD | metrics, "candidate_issues": issues}
+        return PairRow(rig.comparison.id, moment(rig.now - 30 * 86_400 + number), f"s{number}", **both)
+
+    rows = [row(0, ("factual_error",)), row(1), row(2), row(3), row(4, unjudged=1.0)]
+    await rig.store.insert(rows)
+    view = await view_comparison(rig.store, rig.backend.gates, rig.comparison, None)
+    assert [(issue.category, issue.candidate) for issue in view.issues] == [("factual_error", 0.25)]

@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from datetime import UTC, datetime, timedelta
 from statistics import fmean
 
 import pytest
@@ -136,13 +135,10 @@ def test_win_rates_and_the_weeks_issues_add_up_from_the_pairs(site, pairs):
     worse = sum(shortfall(pair) > 0 for pair in pairs)
     assert view["tally"] == {"better": 0, "same": SAMPLES - worse, "worse": worse}
     assert view["history"][-1]["interval"] == view["report"]["metrics"][view["metric"]]["interval"]
-    week = [
-        p for p in pairs if datetime.fromisoformat(p["captured_at"]) > datetime.now(UTC) - timedelta(days=7)
-    ]
     for side in ("production", "candidate"):
-        counts = Counter(issue for pair in week for issue in pair[side]["issues"])
+        counts = Counter(issue for pair in pairs for issue in pair[side]["issues"])
         shares = {each["category"]: each[side] for each in view["issues"]}
-        assert shares == pytest.approx({name: count / len(week) for name, count in counts.items()})
+        assert shares == pytest.approx({name: count / len(pairs) for name, count in counts.items()})
 
 
 def test_trends_add_up_from_productions_answers(site, pairs):

@@ -3,8 +3,9 @@
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from judges import Judgement, PanelSettings, Scorecard, Usage
+from judges import Judgement, JudgeSettings, PanelSettings, Scorecard, Usage
 from judges.calibration import Item, Label, resolve
+from judges.calibration.report import calibrate, warnings_on
 from shadow.labels.judge_quality import agreement_with_people, calibration_warnings
 from shadow.storage.probes import PROBES
 from shadow.suites.stored import RUNS
@@ -41,6 +42,11 @@ def test_a_judge_that_gives_one_score_to_everything_gets_a_warning():
         Item(resolve([Label("answer", "script", {"correctness": score})]), card)
         for score in (1, 2, 3, 4, 5) * 4
     ]
-    warnings = calibration_warnings(items, ["correctness"], agreement_with_people(items, "correctness", []))
+    judges = [JudgeSettings(name=name, model=f"openai/{name}") for name in ("kind", "absent")]
+    rows = agreement_with_people(items, "correctness", judges)
+    warnings = calibration_warnings(items, ["correctness"], rows, judges)
+    assert warnings[-1].startswith("No weights were fitted for correctness")
+    assert warnings[-1] == calibrate(items, judges, ["correctness"]).warnings[-1]
+    assert not any("No weights" in warning for warning in warnings_on(items * 3, ["correctness"], judges[:1]))
     assert "Judge kind has no correlation with people on correctness" in warnings[1]
     assert any(warning.startswith("Only one person labelled 20") for warning in warnings)

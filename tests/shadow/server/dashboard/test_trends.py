@@ -1,0 +1,44 @@
+"""The chart of versions, as a browser draws it."""
+
+import time
+from dataclasses import replace
+from itertools import combinations
+
+from shadow.gate.comparisons import define_comparison
+from stats.store import HeartbeatRow, PairRow, moment
+from tests.shadow.server.dashboard.world import config_for
+
+NAMES = [f"support-agent-with-the-rewritten-refund-prompt-{number}" for number in range(11)]
+_BOXES = "tags => tags.map(tag => tag.getBoundingClientRect().toJSON())"
+
+
+def overlap(one, other):
+    is_beside = one["right"] <= other["left"] or other["right"] <= one["left"]
+    return not (is_beside or one["bottom"] <= other["top"] or other["bottom"] <= one["top"])
+
+
+async def fill_with_twins(backend):
+    now, same = time.time(), {"score": 4.0, "error": 0.0, "cost": 0.01, "latency": 1.0}
+    first = define_comparison(backend.config, backend.panel, backend.config.candidates[0], "v1")
+    rows = [HeartbeatRow("boot", 0, 1, "proxy", moment(now), moment(now), production_version="v1")]
+    rows += [replace(first, id=name, candidate=name, version=name).row() for name in NAMES]
+    for name in NAMES:
+        for number in range(40):
+            at = moment(now - 100 + number)
+            rows.append(PairRow(name, at, f"s{number}", production_metrics=same, candidate_metrics=same))
+    await backend.store.insert(rows)
+
+
+def test_twins_on_one_spot_keep_their_whole_names_and_tags_that_do_not_overlap(new_site, page, tmp_path):
+    with new_site(config_for(tmp_path, "twin")) as site:
+        site.run(fill_with_twins(site.backend))
+        page.goto(site.at("/trends"))
+    assert sorted(page.locator(".versions th a").all_inner_texts()) == sorted(NAMES)
+    rows = page.inner_text(".versions tbody")
+    assert (rows.count("40 units scored"), rows.count("frontier")) == (len(NAMES), len(NAMES) + 1)
+    for width in (1280, 360):
+        page.set_viewport_size({"width": width, "height": 800})
+        tags = page.locator(".plot .tag").evaluate_all(_BOXES)
+        assert len(tags) == len(NAMES) + 1
+        assert not any(overlap(*two) for two in combinations(tags, 2))
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
