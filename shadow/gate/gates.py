@@ -9,6 +9,7 @@ from shadow.candidates.clearance import what_to_choose
 from shadow.config import Config
 from shadow.core.errors import Conflict, NotFound
 from shadow.gate import watermark
+from shadow.gate.current import current_comparisons
 from shadow.gate.evidence import Evidence, gather
 from shadow.gate.log_replay.kept import VERDICTS
 from shadow.gate.losses import Unreported, reconcile
@@ -48,30 +49,8 @@ class Gates:
     async def current(self) -> dict[str, Comparison | None]:
         """Returns each candidate's comparison, or None until an evaluator takes up the configured version."""
         stored = await stored_comparisons(self._store)
-        live_versions = (
-            await watermark.read(self._store, self.config.server.proxy_expiry)
-        ).production_versions
-        # While a release of production rolls through the proxies, the config says which version is meant.
-        production = {self.config.production.version} & set(live_versions) or set(live_versions[:1])
-        configured = {candidate.name: candidate for candidate in self.config.candidates}
-        current: dict[str, Comparison | None] = dict.fromkeys(configured)
-        # Without a config, Shadow was started by flags, and only the store knows its candidates.
-        by_flags = not (configured or self.config.production.url or self.config.ingest)
-        for comparison in stored:
-            if comparison.log:
-                continue
-            if comparison.suite is not None or (
-                production and comparison.production_version not in production
-            ):
-                continue
-            listed = (
-                comparison.is_of(configured[comparison.candidate])
-                if comparison.candidate in configured
-                else by_flags
-            )
-            if listed and current.get(comparison.candidate) is None:
-                current[comparison.candidate] = comparison
-        return current
+        mark = await watermark.read(self._store, self.config.server.proxy_expiry)
+        return current_comparisons(stored, self.config, mark.production_versions)
 
     async def comparison(self, name: str) -> Comparison | None:
         """Returns a candidate's current comparison, if it has one. Raises NotFound for an unknown name."""

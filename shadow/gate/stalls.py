@@ -10,9 +10,11 @@ from judges import Abstention
 from shadow.candidates.clearance import what_to_choose
 from shadow.config import Config
 from shadow.core.skips import Cause, SkipReason, cause_of
+from shadow.gate.current import current_comparisons
+from shadow.gate.watermark import Watermark
 from shadow.storage import transcripts
-from shadow.storage.comparisons import Comparison, stored_comparisons
-from shadow.storage.counts import SampleCount, count_pairs, count_samples, newest_samples
+from shadow.storage.comparisons import stored_comparisons
+from shadow.storage.counts import SampleCount, count_pairs, count_samples
 from shadow.storage.spend import judge_failures, total
 from stats import words
 from stats.store import Store
@@ -21,7 +23,7 @@ if TYPE_CHECKING:
     from shadow.gate.status import Status
 
 # A stage is stuck if none of this many of the newest samples got through it.
-_RECENT_SAMPLES = 20
+RECENT_SAMPLES = 20
 # The judges are down once this many calls in a row have failed, within the window.
 _FAILED_CALLS, _FAILURE_WINDOW = 3, timedelta(minutes=15)
 _LONGEST_BACKLOG = 120
@@ -49,14 +51,15 @@ class Stall:
     holds_queue: bool = False
 
 
-async def find_stalls(store: Store, config: Config, status: "Status") -> list[Stall]:
-    """Lists what is stuck. A stall that only follows from another is left out."""
-    newest = await newest_samples(store, _RECENT_SAMPLES)
+async def find_stalls(
+    store: Store, config: Config, status: "Status", mark: Watermark, newest: Sequence[tuple[datetime, str]]
+) -> list[Stall]:
+    """Lists what is stuck, judging by the `newest` samples. A stall that follows from another is left out."""
     stalls: list[Stall] = []
     if newest:
         since = min(captured_at for captured_at, _ in newest)
         recent = await count_samples(store, since)
-        stalls += await _on_candidates(store, config, since)
+        stalls += await _on_candidates(store, config, mark, since)
         stalls += await _on_scores(store, recent, newest)
         stalls += _on_drops(recent)
     # While the judges are down, heartbeats wait behind the samples, so the earlier stages look stuck too.
@@ -121,7 +124,8 @@ async def _on_judges(store: Store, config: Config) -> Stall | None:
         "judged",
         f"The last {failed.calls:,} calls to the judges ({', '.join(names)}) all failed, so samples are "
         "waiting in the queue.",
-        f"Check {key}, the model's name and its address, then start the evaluator again. {_TEST_JUDGES}",
+        f"Check {key}, the model's name and its address, and restart the evaluator if you change them. "
+        + _TEST_JUDGES,
         holds_queue=True,
     )
 
@@ -141,10 +145,11 @@ async def _on_scores(
     return [Stall("judged", problem, f"{_ABSTENTION_FIXES.get(cause, '')} {_TEST_JUDGES}".strip())]
 
 
-async def _on_candidates(store: Store, config: Config, since: datetime) -> list[Stall]:
+async def _on_candidates(store: Store, config: Config, mark: Watermark, since: datetime) -> list[Stall]:
     """Returns a stall for each candidate that is not called, or that lost every replay since this time."""
     stalls = []
-    for comparison in _latest_comparisons(await stored_comparisons(store), config):
+    current = current_comparisons(await stored_comparisons(store), config, mark.production_versions)
+    for comparison in filter(None, current.values()):
         name = comparison.candidate
         if comparison.awaits_clearance:
             stalls.append(
@@ -161,17 +166,6 @@ async def _on_candidates(store: Store, config: Config, since: datetime) -> list[
             problem = f"{words.candidate(name)} gave no answer to the last {replays} (`{reason}`)."
             stalls.append(Stall("replayed", problem, _fix_for(reason)))
     return stalls
-
-
-def _latest_comparisons(stored: Sequence[Comparison], config: Config) -> list[Comparison]:
-    """Selects each candidate's latest live comparison. A config without candidates may have had flags."""
-    configured = {candidate.name for candidate in config.candidates}
-    latest: dict[str, Comparison] = {}
-    for comparison in stored:
-        is_live = not (comparison.suite or comparison.log)
-        if is_live and (comparison.candidate in configured or not (configured or config.production.url)):
-            latest.setdefault(comparison.candidate, comparison)
-    return list(latest.values())
 
 
 def _on_drops(recent: Sequence[SampleCount]) -> Iterator[Stall]:

@@ -9,8 +9,8 @@ from shadow.config import Config
 from shadow.gate import watermark
 from shadow.gate.losses import reconcile
 from shadow.gate.refusals import unsettled_routes
-from shadow.gate.stalls import Stall, find_stalls
-from shadow.storage.counts import count_samples
+from shadow.gate.stalls import RECENT_SAMPLES, Stall, find_stalls
+from shadow.storage.counts import count_samples, newest_samples
 from shadow.storage.proxies import proxy_counts, unsampled_counts
 from shadow.storage.refused_routes import Tried
 from shadow.storage.spend import Spend, spend_since, today, total
@@ -87,9 +87,13 @@ async def read(store: Store, config: Config) -> Status:
         unsampled_routes=await unsampled_routes(store, config),
         refused_routes=await unsettled_routes(store, config),
     )
-    stalls = await find_stalls(store, config, status)
+    newest = await newest_samples(store, RECENT_SAMPLES)
+    stalls = await find_stalls(store, config, status, mark, newest)
     # Heartbeats carry the proxies' counts, and come out of the queue only after the samples before them.
-    counts_lag = queued > proxies.queued or any(stall.holds_queue for stall in stalls)
+    is_past_heartbeats = any(mark.clock is None or captured_at > mark.clock for captured_at, _ in newest)
+    counts_lag = (is_past_heartbeats and queued > proxies.queued) or any(
+        stall.holds_queue for stall in stalls
+    )
     return replace(status, stalls=stalls, counts_lag=counts_lag)
 
 

@@ -90,7 +90,8 @@ async def test_thinned_samples_uncounted_arrivals_and_assumed_prices_are_shown_a
 ):
     await live.start({})
     await live.beat()
-    now = moment(time.time())
+    await live.stop()
+    now = moment(time.time() + 0.01)
     rows = [SampleRow(now, f"s{number}", "thinned" if number else "") for number in range(46)]
     await live.store.insert([*rows, SpendRow(now, "boot", "local", "judge", 9, 0, 900, 4.81, 4.78)])
     page, terminal = await shown(live, capsys, monkeypatch)
