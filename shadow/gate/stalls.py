@@ -74,7 +74,7 @@ def _on_intake(config: Config, status: "Status") -> Iterator[Stall]:
     stages, backlog = status.stages, status.backlog_seconds
     if backlog is None:
         if not stages.seen:
-            problem = "No evaluator has finished a message from the queue."
+            problem = "Nothing has come through the queue yet."
             fix = "Start a proxy and an evaluator. `shadow run` starts both."
             yield Stall("queued", problem, fix, holds_queue=True)
     elif backlog > _LONGEST_BACKLOG:

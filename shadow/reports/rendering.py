@@ -47,7 +47,7 @@ def _when(at: datetime | float) -> str:
 
 def _with_code(text: str) -> Markup:
     """Escapes a message, and sets what it has between backticks as code."""
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text)))
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 def _day(day: date) -> str:
