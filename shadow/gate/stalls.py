@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal
 from judges import Abstention
 from shadow.candidates.clearance import what_to_choose
 from shadow.config import Config
+from shadow.core.skip_causes import explain
 from shadow.core.skips import Cause, SkipReason, cause_of
 from shadow.gate.current import current_comparisons
 from shadow.gate.watermark import Watermark
@@ -163,8 +164,8 @@ async def _on_candidates(store: Store, config: Config, mark: Watermark, since: d
         if lost and not counts[""]:
             ((reason, _),) = lost.most_common(1)
             replays = words.counted(lost.total(), "replay")
-            problem = f"{words.candidate(name)} gave no answer to the last {replays} (`{reason}`)."
-            stalls.append(Stall("replayed", problem, _fix_for(reason)))
+            problem = f"{words.candidate(name)} gave no answer to the last {replays} ({reason})."
+            stalls.append(Stall("replayed", problem, explain(reason)))
     return stalls
 
 
@@ -175,9 +176,5 @@ def _on_drops(recent: Sequence[SampleCount]) -> Iterator[Stall]:
         if reason in ("", SkipReason.THINNED) or cause_of(reason) is Cause.CANDIDATE:
             return
     for reason, _ in dropped.most_common(1):
-        problem = f"Nothing was stored of the last {words.counted(dropped.total(), 'sample')} (`{reason}`)."
-        yield Stall("stored", problem, _fix_for(reason))
-
-
-def _fix_for(reason: str) -> str:
-    return "`shadow check` tests each connection, and the evaluator's log has the error."
+        problem = f"Nothing was stored of the last {words.counted(dropped.total(), 'sample')} ({reason})."
+        yield Stall("stored", problem, explain(reason))

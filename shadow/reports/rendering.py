@@ -5,7 +5,6 @@ from datetime import date, datetime
 from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
-from markupsafe import Markup, escape
 
 from judges import Outcome, Task
 from shadow.core.skip_causes import explain
@@ -43,11 +42,6 @@ def _change(value: float, metric: str = "score") -> str:
 
 def _when(at: datetime | float) -> str:
     return words.moment(at.timestamp() if isinstance(at, datetime) else at)
-
-
-def _with_code(text: str) -> Markup:
-    """Escapes a message, and sets what it has between backticks as code."""
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 def _day(day: date) -> str:
@@ -95,6 +89,5 @@ _templates.filters.update(
     seconds=datetime.timestamp,
     title_of=words.title,
     when=_when,
-    with_code=_with_code,
     words=words.label,
 )

@@ -82,6 +82,7 @@ async def test_an_unreachable_candidate_is_named_though_another_answers(live, ca
     for text in await shown(live, capsys, monkeypatch):
         assert "stuck at replayed" in text
         assert "candidate gone gave no answer to the last 3 replays (candidate_unreachable)" in text
+        assert "no connection could be made" in text
         assert "candidate twin gave no answer" not in text
 
 
@@ -110,4 +111,4 @@ async def test_samples_that_are_all_dropped_name_the_reason(live):
     await live.send(questions(2, every=1, path="/unknown", messages=None))
     (stall,) = (await status.read(live.store, live.config)).stalls
     assert stall.stage == "stored"
-    assert "the last 2 samples (`unknown_format`)" in stall.problem
+    assert "the last 2 samples (unknown_format)" in stall.problem

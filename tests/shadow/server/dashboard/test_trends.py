@@ -5,7 +5,6 @@ from dataclasses import replace
 from itertools import combinations
 
 from shadow.gate.comparisons import define_comparison
-from shadow.reports.rendering import render
 from stats.store import HeartbeatRow, PairRow, moment
 from tests.shadow.server.dashboard.world import config_for
 
@@ -43,9 +42,3 @@ def test_twins_on_one_spot_keep_their_whole_names_and_tags_that_do_not_overlap(n
         assert len(tags) == len(NAMES) + 1
         assert not any(overlap(*two) for two in combinations(tags, 2))
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-
-
-def test_a_message_sets_its_commands_as_code_and_its_markup_as_text():
-    message = "Run `shadow <b>check`. <img src=x>"
-    page = render("problem.html", heading="No", message=message, path="/", signed_in=False)
-    assert "Run <code>shadow &lt;b&gt;check</code>. &lt;img src=x&gt;" in page
