@@ -38,6 +38,9 @@ def export(
     ] = "route",
     since: Annotated[str | None, typer.Option(metavar="TIME", help="Such as 2026-03-01, in UTC.")] = None,
     until: Annotated[str | None, typer.Option(metavar="TIME", help="Only pairs captured before it.")] = None,
+    discarded: Annotated[
+        bool, typer.Option("--discarded", help="Also the pairs from before a restart.")
+    ] = False,
     config: ConfigPath = None,
 ) -> None:
     """Write pairs, newest first, in the columns that `shadow compare` reads."""
@@ -50,7 +53,7 @@ def export(
 
     async def write_all(api: Api) -> int:
         chosen = None if production else comparison or await api.current_comparison(name)
-        pages = api.pages(chosen, _PAGE_SIZE, since, until)
+        pages = api.pages(chosen, _PAGE_SIZE, since, until, discarded=discarded)
         first = await anext(pages)
         if first.scripted:
             err.print(SCRIPTED_WARNING)

@@ -98,8 +98,8 @@ def _on_intake(config: Config, status: "Status") -> Iterator[Stall]:
 
 def _where_to_send(config: Config) -> str:
     if config.ingest and not config.production.url:
-        return f"Send traces or logs to the listener, `{config.ingest.listen}`."
-    return f"Point your clients at the proxy, `{config.proxy.listen}`, in place of production."
+        return f"Send traces or logs to the listener, {config.ingest.listen}."
+    return f"Point your clients at the proxy, {config.proxy.listen}, in place of production."
 
 
 def _how_to_sample(status: "Status") -> str:
@@ -107,7 +107,7 @@ def _how_to_sample(status: "Status") -> str:
         return "Wait for more requests, or raise sampling.rate."
     busiest = next(iter(status.unsampled_routes))
     return (
-        f"The busiest route that sampling.routes leaves out is `{busiest}`. If that is your agent's, add it. "
+        f"The busiest route that sampling.routes leaves out is {busiest}. If that is your agent's, add it. "
         "`shadow status` prints the config."
     )
 

@@ -18,6 +18,8 @@ from shadow.storage.times import BEGINNING
 from stats.store import Store
 
 _MAX_ROUTES = 5
+# This is several heartbeats, so a backlog that is any longer holds back counts.
+_COUNTS_FRESH_SECONDS = 30
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,9 +93,9 @@ async def read(store: Store, config: Config) -> Status:
     stalls = await find_stalls(store, config, status, mark, newest)
     # Heartbeats carry the proxies' counts, and come out of the queue only after the samples before them.
     is_past_heartbeats = any(mark.clock is None or captured_at > mark.clock for captured_at, _ in newest)
-    counts_lag = (is_past_heartbeats and queued > proxies.queued) or any(
-        stall.holds_queue for stall in stalls
-    )
+    has_uncounted = is_past_heartbeats and queued > proxies.queued
+    is_late = (status.backlog_seconds or 0) > _COUNTS_FRESH_SECONDS
+    counts_lag = has_uncounted or is_late or any(stall.holds_queue for stall in stalls)
     return replace(status, stalls=stalls, counts_lag=counts_lag)
 
 

@@ -85,13 +85,27 @@ class Api:
         return await self.get(ComparisonView, _path("comparisons", comparison))
 
     async def pages(
-        self, comparison: str | None, size: int, since: str | None = None, until: str | None = None
+        self,
+        comparison: str | None,
+        size: int,
+        since: str | None = None,
+        until: str | None = None,
+        *,
+        discarded: bool = False,
     ) -> AsyncIterator[Page]:
         """Yield a comparison's pairs, or else production's samples, from the newest back."""
         path = _path("comparisons", comparison, "pairs") if comparison else "/samples"
         cursor = None
         while True:
-            page = await self.get(Page, path, limit=size, since=since, until=until, cursor=cursor)
+            page = await self.get(
+                Page,
+                path,
+                limit=size,
+                since=since,
+                until=until,
+                cursor=cursor,
+                discarded="true" if discarded else None,
+            )
             yield page
             cursor = page.next
             if not cursor:

@@ -109,10 +109,12 @@ def test_pareto_panel_agrees_with_the_server(deployed):
         return all(each["pairs"] == 60 for each in versions) and {each["name"]: each for each in versions}
 
     versions = eventually(up_to_date)
-    assert {row["version"] for row in points} == {"production build-416", "agent build-417"}
-    for row in points:
-        served = versions[row["version"]]
-        assert (row["cost"], row["quality"]) == pytest.approx((served["cost"], served["quality"]))
+    changes = versions["agent build-417"]["changes"]
+    served = changes["cost"]["difference"], changes["quality"]["difference"]
+    assert {row["version"]: (row["cost"], row["quality"]) for row in points} == {
+        "production": (0, 0),
+        "agent build-417": pytest.approx(served, abs=1e-5),
+    }
     unbeaten = [
         row["quality"]
         for row in sorted(points, key=lambda row: row["cost"])

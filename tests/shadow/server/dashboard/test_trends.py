@@ -1,12 +1,15 @@
-"""The chart of versions, as a browser draws it."""
+"""Versions on Trends, as a browser draws them, and what a restart leaves of them and of an export."""
 
 import time
 from dataclasses import replace
 from itertools import combinations
 
+from typer.testing import CliRunner
+
+from shadow import cli
 from shadow.gate.comparisons import define_comparison
 from stats.store import HeartbeatRow, PairRow, moment
-from tests.shadow.server.dashboard.world import config_for
+from tests.shadow.server.dashboard.world import config_for, fill
 
 NAMES = [f"support-agent-with-the-rewritten-refund-prompt-{number}" for number in range(11)]
 _BOXES = "tags => tags.map(tag => tag.getBoundingClientRect().toJSON())"
@@ -42,3 +45,19 @@ def test_twins_on_one_spot_keep_their_whole_names_and_tags_that_do_not_overlap(n
         assert len(tags) == len(NAMES) + 1
         assert not any(overlap(*two) for two in combinations(tags, 2))
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_a_restart_takes_the_discarded_pairs_out_of_trends_and_the_export(new_site, tmp_path, monkeypatch):
+    def exported(*flags):
+        result = CliRunner().invoke(cli.build(only="export"), ["export", "--no-text", *flags])
+        assert result.exit_code == 0, result.output
+        return len(result.stdout.splitlines())
+
+    monkeypatch.chdir(tmp_path)
+    with new_site(config_for(tmp_path, "defective")) as site:
+        monkeypatch.setenv("SHADOW_SERVER__LISTEN", site.url.removeprefix("http://"))
+        site.run(fill(site.backend, 10))
+        assert (exported(), len(site.get("/trends")["versions"])) == (10, 2)
+        assert site.post("/candidates/defective/restart", by="Ana", reason="Fixed.").ok
+        assert (exported(), site.get("/trends")["versions"]) == (0, [])
+        assert exported("--discarded") == 10
