@@ -9,6 +9,7 @@ with a different fraction.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache
 from statistics import NormalDist
 
 import numpy as np
@@ -22,6 +23,8 @@ from stats.verdict import Finding
 FRACTIONS = np.array([[0.03], [0.06], [0.12], [0.25], [0.4], [0.6], [0.8], [0.95]])
 # A ruined gambler's wealth is multiplied by this instead of zero, so that its logarithm is finite.
 RUIN = 1e-300
+# The growth of this many units fits the processor's cache.
+_UNITS_AT_ONCE = 4096
 # Evenly spaced quantiles of the standard normal distribution, which stand in for differences not yet seen.
 NORMAL_QUANTILES = np.array([NormalDist().inv_cdf((rank + 0.5) / 200) for rank in range(200)])
 NORMAL_QUANTILES /= NORMAL_QUANTILES.std()
@@ -36,6 +39,18 @@ def log_growth(payoffs: Floats) -> Floats:
     growth += 1
     np.log(np.maximum(growth, RUIN, out=growth), out=growth)
     return growth
+
+
+def final_log_wealth(payoffs: Floats, counts: Floats | None = None) -> Floats:
+    """Returns each gambler's log wealth after all units. `counts` says how many units have each payoff."""
+    log_wealth = np.zeros(len(FRACTIONS))
+    for start in range(0, len(payoffs), _UNITS_AT_ONCE):
+        units = slice(start, start + _UNITS_AT_ONCE)
+        growth = log_growth(payoffs[units])
+        if counts is not None:
+            growth *= counts[units]
+        log_wealth += growth.sum(axis=1)
+    return log_wealth
 
 
 def log_mean_wealth(log_wealth: Floats) -> Floats:
@@ -66,14 +81,14 @@ class Bet:
 
     def has_won(self, alpha: float) -> bool:
         """Returns whether the evidence is enough after the last unit."""
-        return bool(log_mean_wealth(log_growth(self.payoffs).sum(axis=1)) >= -math.log(alpha))
+        return bool(log_mean_wealth(final_log_wealth(self.payoffs)) >= -math.log(alpha))
 
     def sample_multiple_to_win(self, alpha: float) -> float:
         """Estimates the multiple of the present sample that wins the bet, if wealth keeps its pace.
 
         The result is 1 if the bet is already won, and infinity if no gambler is gaining.
         """
-        log_wealth, log_goal = log_growth(self.payoffs).sum(axis=1), -math.log(alpha)
+        log_wealth, log_goal = final_log_wealth(self.payoffs), -math.log(alpha)
         if log_mean_wealth(log_wealth) >= log_goal:
             return 1.0
         if log_wealth.max() <= 1e-9:
@@ -156,11 +171,13 @@ class Contrast:
         # Scores take few distinct values, so merging equal units makes each step of the search nearly free.
         # A complex number packs a unit's loss and base into one value for `np.unique`.
         distinct, counts = np.unique(self.losses + 1j * self.bases, return_counts=True)
-        merged = replace(self, losses=distinct.real, bases=distinct.imag)
+        merged = replace(self, losses=distinct.real.copy(), bases=distinct.imag.copy())
+        weights = counts.astype(float)
 
+        @cache
         def surplus(margin: float) -> float:
             """Returns the log wealth less the log goal, which is zero or more where the bet has won."""
-            log_wealth = log_growth(claim(merged, margin).payoffs) @ counts
+            log_wealth = final_log_wealth(claim(merged, margin).payoffs, weights)
             return float(log_mean_wealth(log_wealth)) + math.log(alpha)
 
         near, last = self.loss, end * (1 - 1e-9)

@@ -91,13 +91,12 @@ def _pilot(config: "Config", stored: bool, candidate: str | None, file: Path | N
     if file:
         from rich.progress import Progress
 
-        from shadow.gate.batch import as_pairs
+        from shadow.gate.batch import only_tested
         from shadow.gate.compare import read_file
-        from shadow.sources.pair_file import as_rows
 
         recorded, _ = read_file(file, config, Progress(disable=True))
-        rows, _ = as_rows(recorded)
-        return as_pairs(rows, config.gate)
+        pairs, _ = recorded.as_pairs()
+        return only_tested(pairs, config.gate)
     if stored or candidate:
         from shadow.gate.batch import numbers_as_pairs
 

@@ -21,12 +21,12 @@ MAX_CELL = 16 * 2**20
 MAX_ARRAY = 512 * 2**20
 _HEAD_LINES = 30
 _NO_SEPARATOR = "Save the file with no thousands separator, and with one kind of decimal mark."
-_MISSING = ("", "-", "na", "n/a", "#n/a", "nan", "null", "none")
-_FLAGS = {"true": "1", "yes": "1", "pass": "1", "false": "0", "no": "0", "fail": "0"}
+MISSING = ("", "-", "na", "n/a", "#n/a", "nan", "null", "none")
+FLAGS = {"true": "1", "yes": "1", "pass": "1", "false": "0", "no": "0", "fail": "0"}
 # 4,5 and 0,125 can only be fractions. 1,250 may not be one.
 _DECIMAL_COMMA = re.compile(r"(?![1-9]\d{0,2},\d{3}$)\d+,\d+(e-?\d+)?")
 # 2.850 is a fraction, or where commas are decimal it is a number of thousands.
-_MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.\d{3}")
+MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.\d{3}")
 _JSON_ARRAY = re.compile(r"\s*\[\s*[{\]]")
 
 
@@ -34,18 +34,21 @@ _JSON_ARRAY = re.compile(r"\s*\[\s*[{\]]")
 class Notation:
     """A record of the decimal marks that one file's numbers have used so far."""
 
+    separator: str = ""
     has_decimal_comma: bool = False
     has_decimal_point: bool = False
     # The error to raise for the first number that could be read in two ways.
     ambiguity: UserError | None = None
 
-    def check(self, separator: str) -> None:
+    def check(self) -> None:
         """Raises the error for an ambiguous number if the file suggests that points separate thousands."""
-        if self.ambiguity and (self.has_decimal_comma or (separator == ";" and not self.has_decimal_point)):
+        is_european = self.has_decimal_comma or (self.separator == ";" and not self.has_decimal_point)
+        if self.ambiguity and is_european:
             raise self.ambiguity
 
 
-@dataclass(frozen=True, slots=True)
+# A frozen dataclass takes three times as long to make, and a file may have millions of rows.
+@dataclass(slots=True)
 class Row:
     """One row of a file, with its cells under column names in snake_case.
 
@@ -80,12 +83,12 @@ class Row:
         """
         written = self.text(column)
         text = written.lower()
-        if text in _MISSING:
+        if text in MISSING:
             return None
         if _DECIMAL_COMMA.fullmatch(text):
             self.notation.has_decimal_comma = True
             text = text.replace(",", ".")
-        elif _MAYBE_THOUSANDS.fullmatch(text) and int(text.replace(".", "")) <= high:
+        elif MAYBE_THOUSANDS.fullmatch(text) and int(text.replace(".", "")) <= high:
             ambiguity = self.error(column, f"{text} may mean {text.replace('.', '')}. {_NO_SEPARATOR}")
             if is_count and isinstance(self.cells[column], str):
                 raise ambiguity
@@ -93,7 +96,7 @@ class Row:
         elif "." in text:
             self.notation.has_decimal_point = True
         try:
-            value = float(_FLAGS.get(text, text) if high == 1 else text)
+            value = float(FLAGS.get(text, text) if high == 1 else text)
         except ValueError:
             fix = "Write it like 1234.5, with no unit or thousands separator, or leave it empty."
             raise self.error(column, f"{written[:40]!r} is not a plain number. {fix}") from None
@@ -106,6 +109,12 @@ class Row:
 
 def read_rows(path: Path) -> Iterator[Row]:
     """Streams the rows that are not empty. Raises UserError if the file is unreadable or has no rows."""
+    for (row,) in read_blocks(path, 1):
+        yield row
+
+
+def read_blocks(path: Path, size: int) -> Iterator[list[Row]]:
+    """Streams those rows, `size` at a time. Read a block's numbers before asking for the next block."""
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
             head = list(islice(file, _HEAD_LINES))
@@ -116,11 +125,13 @@ def read_rows(path: Path) -> Iterator[Row]:
                 rows = _json_rows(path, lines)
             else:
                 rows = _csv_rows(path, lines, head)
-            first = next(rows, None)
-            if first is None:
+            notation = None
+            while block := list(islice(rows, size)):
+                notation = block[0].notation
+                yield block
+            if notation is None:
                 raise UserError(f"{path}: there are no rows of data. Check the export.")
-            yield first
-            yield from rows
+            notation.check()
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}. Check the path.") from None
     except UnicodeDecodeError:
@@ -166,7 +177,12 @@ def _array_rows(path: Path, text: str) -> Iterator[Row]:
 
 
 def _with_column_names(record: Mapping[str, JsonValue]) -> dict[str, JsonValue]:
-    return {column_name(key): value for key, value in record.items()}
+    return dict(zip(_column_names(tuple(record)), record.values(), strict=True))
+
+
+@lru_cache(maxsize=64)
+def _column_names(keys: tuple[str, ...]) -> list[str]:
+    return [column_name(key) for key in keys]
 
 
 def _csv_rows(path: Path, lines: Iterable[str], head: list[str]) -> Iterator[Row]:
@@ -179,22 +195,23 @@ def _csv_rows(path: Path, lines: Iterable[str], head: list[str]) -> Iterator[Row
     repeated = [name for name, count in Counter(header).items() if name and count > 1]
     if repeated:
         raise UserError(f"{path}: two columns of row {header_row + 1} are named {repeated[0]}. Rename one.")
-    notation = Notation()
+    notation, width = Notation(separator), len(header)
     for number, cells in records:
-        filled = [cell.strip().lower() for cell in cells if cell.strip()]
-        if not filled or filled == ["```"]:
+        filled = filter(None, map(str.strip, cells))
+        first = next(filled, "").lower()
+        if not first or (first == "```" and not any(filled)):
             continue
-        if filled[0] in ("total", "totals", "grand total"):
+        if first in ("total", "totals", "grand total"):
             raise UserError(f"{path}: row {number} is a row of totals. Remove it.")
-        if "".join(cells[len(header) :]).strip():
+        if len(cells) > width and "".join(cells[width:]).strip():
             raise UserError(
                 f"{path}: row {number} has more cells than the header. Quote text that has {separator!r}."
             )
-        if cells[-1].count("\n") > 1 and len(cells) < len(header):
+        if len(cells) < width and cells[-1].count("\n") > 1:
             raise UserError(f"{path}: row {number} runs into the rows below it. Close its quote.")
-        named_cells = {name: cell for name, cell in zip(header, cells, strict=False) if name}
+        named_cells = dict(zip(header, cells, strict=False))
+        named_cells.pop("", None)
         yield Row(path, number, named_cells, notation)
-    notation.check(separator)
 
 
 def _records(lines: Iterable[str], separator: str) -> Iterator[list[str]]:

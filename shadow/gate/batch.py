@@ -32,11 +32,15 @@ def batch_verdict(
     `dimensions` are those that judges were asked for. `zero_tolerance` names the graders whose hard fails
     block.
     """
-    # A file may be sorted by anything. Interim tests would see one kind of task before the others.
-    circumstances = replace(circumstances_of(rows, dimensions, zero_tolerance), unordered=True, probes=probes)
-    circumstances = with_refusals(replace(circumstances, holds=holds), refused)
+    circumstances = replace(circumstances_of(rows, dimensions, zero_tolerance), probes=probes, holds=holds)
     skipped = Counter(str(row.skipped) for row in rows if row.skipped)
-    return decide(as_pairs(rows, settings, dimensions), settings, with_skips(circumstances, skipped))
+    circumstances = with_skips(with_refusals(circumstances, refused), skipped)
+    return decide_once(as_pairs(rows, settings, dimensions), settings, circumstances)
+
+
+def decide_once(pairs: Pairs, settings: GateSettings, circumstances: Circumstances) -> Verdict:
+    # A file may be sorted by anything. Interim tests would see one kind of task before the others.
+    return decide(pairs, settings, replace(circumstances, unordered=True))
 
 
 def circumstances_of(
@@ -66,15 +70,23 @@ def as_pairs(rows: Sequence[PairRow], settings: GateSettings, dimensions: Sequen
         {**row.candidate_metrics, "lost": 1.0} if row.skipped else row.candidate_metrics for row in kept
     ]
     candidate = _columns(candidate_metrics, np.nan, float)
-    tested = {name for name in (*production, *candidate) if is_tested(name, [*dimensions, *settings.gated])}
     pairs = Pairs(
         np.array([row.captured_at.timestamp() for row in kept]),
         np.array([row.session for row in kept], dtype=object),
-        {name: values for name, values in production.items() if name in tested},
-        {name: values for name, values in candidate.items() if name in tested},
+        production,
+        candidate,
         _columns([row.slices for row in kept], "", object),
     )
-    return Linker(settings).linked(pairs, np.array([row.thread for row in kept], dtype=object))
+    threads = np.array([row.thread for row in kept], dtype=object)
+    return Linker(settings).linked(only_tested(pairs, settings, dimensions), threads)
+
+
+def only_tested(pairs: Pairs, settings: GateSettings, dimensions: Sequence[str] = ()) -> Pairs:
+    """Leaves out the metrics that the gate does not test."""
+    named = [*dimensions, *settings.gated]
+    production = {name: values for name, values in pairs.production.items() if is_tested(name, named)}
+    candidate = {name: values for name, values in pairs.candidate.items() if is_tested(name, named)}
+    return replace(pairs, production=production, candidate=candidate)
 
 
 def numbers_as_pairs(numbers: Numbers) -> Pairs:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 from rich.progress import Progress
 
 from judges import Answer, Outcome, Panel, Task, Turn, load_rubric
@@ -12,14 +13,15 @@ from shadow.candidates.case import Case
 from shadow.candidates.recorded import RecordedCandidate
 from shadow.config import Config
 from shadow.core.errors import UserError
-from shadow.core.file_rows import read_rows
+from shadow.core.file_rows import read_blocks
 from shadow.evaluation.batch import run_batch
 from shadow.evaluation.evaluator import Evaluator
 from shadow.evaluation.results import Evaluation
 from shadow.formats.redaction.redactor import Redactor
-from shadow.gate.batch import batch_verdict, with_warnings
+from shadow.gate.batch import circumstances_of, decide_once, only_tested, with_warnings
 from shadow.sources.eval_results.pairing import read_results
-from shadow.sources.pair_file import Recorded, as_rows, read_pairs
+from shadow.sources.pair_file import ROWS_PER_BLOCK, read_pairs
+from shadow.sources.recorded_pairs import Columns, RecordedPairs
 from shadow.storage.spend import spent_on_judges
 from stats import DEFAULT_MARGINS, MARKERS, SCALES, GateSettings, Probing, Verdict, is_quality, scale_of
 from stats.store import PairRow
@@ -43,51 +45,50 @@ def compare_file(
     gate = config.gate
     results = read_results([path, second] if second else [path], runs)
     if results:
-        recorded, warnings = results.recorded, results.warnings
+        recorded, warnings = RecordedPairs.of(results.recorded), results.warnings
         gate = gate.model_copy(update={"margins": results.margins | gate.margins})
     else:
         recorded, warnings = read_file(path, config, progress)
-    rows, more_warnings = as_rows(recorded)
-    has_text = any(pair.texts for pair in recorded)
+    has_text = bool(recorded.texts)
+    scored: list[PairRow] = []
     dimensions: Sequence[str] = ()
     probes = None
     if has_text and (config.judges or config.graders):
         panel = config.build_panel()
         dimensions = panel.dimensions
-        probes = asyncio.run(_score(recorded, rows, panel, Redactor(config.redaction), progress))
+        scored, probes = asyncio.run(_score(recorded, panel, Redactor(config.redaction), progress))
     elif has_text and _needs_scoring(recorded):
         raise UserError(f"{path}: its answers need scoring. Add --judge MODEL, or judges to the config.")
-    verdict = batch_verdict(
-        rows, _with_some_quality(gate, rows), dimensions, config.zero_tolerance, probes=probes
-    )
+    pairs, more_warnings = recorded.as_pairs()
+    gate = _with_some_quality(gate, recorded)
+    circumstances = circumstances_of(scored, dimensions, config.zero_tolerance)
     # The candidate's answers were in the file, and cost nothing here.
-    verdict = replace(verdict, spent=spent_on_judges(rows).with_probes(probes))
+    circumstances = replace(circumstances, probes=probes, spent=spent_on_judges(scored))
+    verdict = decide_once(only_tested(pairs, gate, dimensions), gate, circumstances)
     scripted = has_text and config.has_scripted_judge
     return with_warnings(verdict, [*warnings, *more_warnings], scripted=scripted)
 
 
-def read_file(path: Path, config: Config, progress: Progress) -> tuple[list[Recorded], list[str]]:
+def read_file(path: Path, config: Config, progress: Progress) -> tuple[RecordedPairs, list[str]]:
     """Reads a file's pairs, and returns them with any warnings. Raises UserError."""
     try:
         dimensions = load_rubric(config.panel.rubric).names
     except ValueError as error:
         raise UserError(str(error)) from None
     metrics = dict.fromkeys([*config.gate.margins, *dimensions, *SCALES])
-    return read_pairs(iter(progress.track(read_rows(path), description="Reading")), metrics)
+    blocks = progress.track(read_blocks(path, ROWS_PER_BLOCK), description="Reading")
+    return read_pairs(iter(blocks), metrics)
 
 
-def _needs_scoring(recorded: Sequence[Recorded]) -> bool:
+def _needs_scoring(recorded: RecordedPairs) -> bool:
     """Returns whether the candidate gave answers, and the file scores none of them."""
-    answered = [pair for pair in recorded if not pair.candidate.get("error")]
-    return bool(answered) and not any(is_quality(metric) for pair in recorded for metric in pair.candidate)
+    has_answers = not all(_failed(recorded.candidate, position) for position in range(len(recorded)))
+    return has_answers and not any(map(is_quality, recorded.candidate))
 
 
-def _with_some_quality(settings: GateSettings, rows: Sequence[PairRow]) -> GateSettings:
+def _with_some_quality(settings: GateSettings, recorded: RecordedPairs) -> GateSettings:
     """Gives the file's scores the margin of correctness, if none of its quality metrics has a margin."""
-    shared: set[str] = set()
-    for row in rows:
-        shared |= row.production_metrics.keys() & row.candidate_metrics.keys()
-    present = [name for name in sorted(shared - MARKERS) if is_quality(name)]
+    present = [name for name in recorded.shared_metrics() if name not in MARKERS and is_quality(name)]
     if any(name in settings.margins for name in present):
         return settings
     margins = {name: DEFAULT_MARGINS["correctness"] for name in present if scale_of(name).kind == "score"}
@@ -95,42 +96,42 @@ def _with_some_quality(settings: GateSettings, rows: Sequence[PairRow]) -> GateS
 
 
 async def _score(
-    recorded: Sequence[Recorded], rows: list[PairRow], panel: Panel, redactor: Redactor, progress: Progress
-) -> Probing | None:
-    """Fills into `rows` the scores that the file does not give, and returns what the probes showed."""
+    recorded: RecordedPairs, panel: Panel, redactor: Redactor, progress: Progress
+) -> tuple[list[PairRow], Probing | None]:
+    """Fills in the scores that the file lacks. Returns the scored rows, and what the probes showed."""
     cases, answers = [], {}
-    for position, pair in enumerate(recorded):
-        if pair.texts:
-            question, production, candidate = pair.texts
-            cases.append(
-                Case(str(position), Task((Turn("user", question),)), _answer(production, pair.production))
-            )
-            answers[str(position)] = _answer(candidate, pair.candidate)
+    for position, (question, production, candidate) in recorded.texts.items():
+        task = Task((Turn("user", question),))
+        cases.append(Case(str(position), task, _answer(production, recorded.production, position)))
+        answers[str(position)] = _answer(candidate, recorded.candidate, position)
     bar = progress.add_task("Scoring", total=len(cases))
+    scored: dict[int, PairRow] = {}
 
-    def fill_in(evaluation: Evaluation) -> None:
-        position = int(evaluation.labels.id)
-        rows[position] = _with_scores(rows[position], evaluation.pair_row(_CANDIDATE), panel.dimensions)
+    def keep(evaluation: Evaluation) -> None:
+        scored[int(evaluation.labels.id)] = evaluation.pair_row(_CANDIDATE)
         progress.advance(bar)
 
     evaluator = Evaluator(panel, redactor)
-    await run_batch(cases, {_CANDIDATE: RecordedCandidate(answers)}, evaluator, fill_in)
-    return await evaluator.prober.result()
+    await run_batch(cases, {_CANDIDATE: RecordedCandidate(answers)}, evaluator, keep)
+    for name in (*panel.dimensions, *_FROM_SCORING):
+        for position, row in scored.items():
+            _fill_in(recorded.production, name, row.production_metrics, position, len(recorded))
+            _fill_in(recorded.candidate, name, row.candidate_metrics, position, len(recorded))
+    return [scored[position] for position in sorted(scored)], await evaluator.prober.result()
 
 
-def _answer(text: str, numbers: Mapping[str, float]) -> Answer:
-    return Answer(text, Outcome.ERROR if numbers.get("error") else Outcome.ANSWERED)
+def _failed(side: Columns, position: int) -> bool:
+    return "error" in side and bool(side["error"][position] > 0)
 
 
-def _with_scores(given: PairRow, scored: PairRow, dimensions: Sequence[str]) -> PairRow:
-    def joined(from_file: Mapping[str, float], measured: Mapping[str, float]) -> dict[str, float]:
-        scores = {name: measured[name] for name in (*dimensions, *_FROM_SCORING) if name in measured}
-        return {**scores, **from_file}
+def _answer(text: str, side: Columns, position: int) -> Answer:
+    return Answer(text, Outcome.ERROR if _failed(side, position) else Outcome.ANSWERED)
 
-    return replace(
-        given,
-        production_metrics=joined(given.production_metrics, scored.production_metrics),
-        candidate_metrics=joined(given.candidate_metrics, scored.candidate_metrics),
-        hard_fails=scored.hard_fails,
-        unscored=scored.unscored,
-    )
+
+def _fill_in(side: Columns, name: str, measured: Mapping[str, float], position: int, count: int) -> None:
+    """Gives one of `count` pairs the value that was measured for a metric, unless it has its own."""
+    if name in measured:
+        if name not in side:
+            side[name] = np.full(count, np.nan)
+        if np.isnan(side[name][position]):
+            side[name][position] = measured[name]

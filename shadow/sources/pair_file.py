@@ -1,21 +1,23 @@
 """Reads pairs that were recorded in a file: a row for each pair, or with an `arm` column for each side."""
 
 import unicodedata
-from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, product
 
+import numpy as np
+
+from shadow.core import file_columns
 from shadow.core.errors import UserError
 from shadow.core.file_rows import Row
+from shadow.sources.recorded_pairs import Columns, RecordedPairs
 from stats import scale_of
-from stats.store import PairRow, moment
 
 MAX_PAIRS = 1_000_000
 SIDES = ("production", "candidate")
-_NO_TIME = moment(0)
 LARGEST_AMOUNT = 1e12
-_ARMS = {"production": "production", "baseline": "production", "candidate": "candidate"}
+ROWS_PER_BLOCK = 500
+_ARMS = {"production": 0, "baseline": 0, "candidate": 1}
 # What benchmarks such as tau-bench call the same things.
 _ALIASES = {
     "id": ("task_id",),
@@ -28,31 +30,28 @@ _ALIASES = {
 
 
 @dataclass(frozen=True, slots=True)
-class Recorded:
-    """One pair. `texts` are its input and both answers, where the file has them."""
+class _Block:
+    """Consecutive rows, which are read a column at a time."""
 
-    id: str
-    session: str
-    slice: str
-    production: dict[str, float]
-    candidate: dict[str, float]
-    texts: tuple[str, str, str] | None = None
+    rows: list[Row]
+    # Every column that any of the rows has.
+    columns: set[str]
+
+    @classmethod
+    def of(cls, rows: list[Row]) -> "_Block":
+        return cls(rows, set().union(*{tuple(row.cells) for row in rows}))
 
 
-def read_pairs(rows: Iterator[Row], metrics: Collection[str]) -> tuple[list[Recorded], list[str]]:
+def read_pairs(blocks: Iterator[list[Row]], metrics: Collection[str]) -> tuple[RecordedPairs, list[str]]:
     """Returns the pairs with their values of these metrics, and warnings about what was left out.
 
     Raises UserError for a malformed row, too many pairs, or a file with nothing to compare.
     """
-    first = next(rows)
-    warnings: list[str] = []
+    first_block = next(blocks)
+    first = first_block[0]
     read = _by_side if first.text("arm") else _by_pair
-    recorded = []
-    for pair in read(chain([first], rows), metrics, warnings):
-        recorded.append(pair)
-        if len(recorded) > MAX_PAIRS:
-            raise UserError(f"{first.path}: more than {MAX_PAIRS:,} pairs. Compare a random part of them.")
-    if not any(pair.texts or pair.production.keys() & pair.candidate.keys() for pair in recorded):
+    recorded, warnings = read(map(_Block.of, chain([first_block], blocks)), metrics)
+    if not (recorded.texts or recorded.shared_metrics()):
         raise UserError(
             f"{first.path}: no metric has a value on both sides (columns: {', '.join(first.cells)[:200]}). "
             "Give columns such as production_correctness and candidate_correctness, or input, production "
@@ -61,122 +60,144 @@ def read_pairs(rows: Iterator[Row], metrics: Collection[str]) -> tuple[list[Reco
     return recorded, warnings
 
 
-def as_rows(recorded: Sequence[Recorded]) -> tuple[list[PairRow], list[str]]:
-    """Returns a row for each pair, and warnings about how they were read."""
-    warnings = _drop_zero_costs(recorded)
-    # Trials of one task are correlated, as the turns of a session are, so they count as one unit.
-    tasks = [_task_key(pair) for pair in recorded]
-    repeated = {task for task, count in Counter(tasks).items() if task and count > 1}
-    if repeated:
-        warnings.append(f"Rows that share an id count as one unit. Ids that repeat: {len(repeated):,}.")
-    rows = []
-    for task, pair in zip(tasks, recorded, strict=True):
-        session = ""
-        if task in repeated:
-            session = task
-        elif pair.session:
-            # The quotes keep a user's session apart from those that the gate infers.
-            session = repr(pair.session)
-        rows.append(
-            PairRow(
-                "",
-                _NO_TIME,
-                pair.id,
-                session=session,
-                slices={"slice": pair.slice},
-                production_metrics=pair.production,
-                candidate_metrics=pair.candidate,
-            )
+def _check_count(pairs: int, block: _Block) -> None:
+    if pairs > MAX_PAIRS:
+        raise UserError(
+            f"{block.rows[0].path}: more than {MAX_PAIRS:,} pairs. Compare a random part of them."
         )
-    return rows, warnings
 
 
-def _drop_zero_costs(recorded: Sequence[Recorded]) -> list[str]:
-    """Removes, in place, the costs of a side whose costs are all 0. Returns a warning for each such side."""
-    warnings = []
-    for side in SIDES:
-        side_metrics = [getattr(pair, side) for pair in recorded]
-        costs = [metrics["cost"] for metrics in side_metrics if "cost" in metrics]
-        if costs and not any(costs):
-            for metrics in side_metrics:
-                metrics.pop("cost", None)
-            warnings.append(f"Every {side} cost is 0, which is read as unknown, not as free.")
-    return warnings
-
-
-def _task_key(pair: Recorded) -> str:
-    """Returns the key that trials of one task share, or "" if the pair has a session or no id."""
-    if pair.session or not pair.id:
-        return ""
-    return repr((pair.slice, pair.id))
-
-
-def _by_pair(rows: Iterable[Row], metrics: Collection[str], warnings: list[str]) -> Iterator[Recorded]:
+def _by_pair(blocks: Iterable[_Block], metrics: Collection[str]) -> tuple[RecordedPairs, list[str]]:
     """Reads a file in which each row holds both sides of a pair."""
-    columns: set[str] = set()
-    for row in rows:
-        columns.update(row.cells)
-        production, candidate = (_values(row, metrics, f"{side}_") for side in SIDES)
-        texts = None
-        if row.cells.keys() >= {"input", *SIDES}:
-            texts = row.text("input"), row.text("production"), row.text("candidate")
-        yield Recorded(*_labels(row), production, candidate, texts)
+    pairs, values, columns = RecordedPairs([], [], [], {}, {}), [], set()
+    for block in blocks:
+        columns |= block.columns
+        values.append((len(block.rows), _values(block, metrics, [f"{side}_" for side in SIDES])))
+        if block.columns >= {"input", *SIDES}:
+            for position, row in enumerate(block.rows, len(pairs)):
+                if row.cells.keys() >= {"input", *SIDES}:
+                    pairs.texts[position] = row.text("input"), row.text("production"), row.text("candidate")
+        for labels, added in zip((pairs.ids, pairs.sessions, pairs.slices), _labels(block), strict=True):
+            labels += added
+        _check_count(len(pairs), block)
+    pairs.production.update(_joined([(count, sides[0]) for count, sides in values]))
+    pairs.candidate.update(_joined([(count, sides[1]) for count, sides in values]))
+
     for side, metric in product(SIDES, metrics):
         columns -= {f"{side}_{name}" for name in _names(metric)}
     unread = sorted(name for name in columns if name.startswith(("production_", "candidate_")))
     if unread:
-        warnings.append(f"Not read: {', '.join(unread)}. A dimension of your own needs --margin NAME=0.3.")
+        return pairs, [f"Not read: {', '.join(unread)}. A dimension of your own needs --margin NAME=0.3."]
+    return pairs, []
 
 
-def _by_side(rows: Iterable[Row], metrics: Collection[str], warnings: list[str]) -> Iterator[Recorded]:
+def _by_side(blocks: Iterable[_Block], metrics: Collection[str]) -> tuple[RecordedPairs, list[str]]:
     """Reads a file in which each row holds one side, and pairs the rows by their labels and trial."""
-    sides_by_pair: dict[tuple[str, ...], dict[str, dict[str, float]]] = {}
-    for row in rows:
-        side, labels = _ARMS.get(row.text("arm").lower()), _labels(row)
-        if side is None:
-            raise row.error("arm", f"{row.text('arm')[:40]!r} is not a side. Write production or candidate.")
-        if not labels[0]:
-            raise row.error("id", "it is empty, so the row cannot be paired. Give both sides the same id.")
-        sides = sides_by_pair.setdefault((*labels, row.text("trial")), {})
-        if side in sides:
-            raise row.error("id", f"{labels[0][:40]!r} has a {side} row already. Add a trial column.")
-        sides[side] = _values(row, metrics, "")
-    unpaired = sum(len(sides) == 1 for sides in sides_by_pair.values())
-    if unpaired:
-        warnings.append(f"Rows that have no partner on the other side count as missing values: {unpaired:,}.")
-    for (id, session, label, _), sides in sides_by_pair.items():
-        yield Recorded(id, session, label, sides.get("production", {}), sides.get("candidate", {}))
+    positions: dict[tuple[str, ...], int] = {}
+    # For each side, the row that each pair has there, or -1.
+    rows_of_side: tuple[list[int], list[int]] = ([], [])
+    values, count = [], 0
+    for block in blocks:
+        keys = zip(*_labels(block), _first_texts(block, "trial"), strict=True)
+        for row, arm, key in zip(block.rows, _first_texts(block, "arm"), keys, strict=True):
+            side = _ARMS.get(arm.lower())
+            if side is None:
+                raise row.error("arm", f"{arm[:40]!r} is not a side. Write production or candidate.")
+            if not key[0]:
+                raise row.error(
+                    "id", "it is empty, so the row cannot be paired. Give both sides the same id."
+                )
+            position = positions.setdefault(key, len(positions))
+            if position == len(rows_of_side[side]):
+                for rows in rows_of_side:
+                    rows.append(-1)
+            elif rows_of_side[side][position] >= 0:
+                raise row.error("id", f"{key[0][:40]!r} has a {SIDES[side]} row already. Add a trial column.")
+            rows_of_side[side][position] = count
+            count += 1
+        values.append((len(block.rows), _values(block, metrics, [""])[0]))
+        _check_count(len(positions), block)
+
+    # Row -1 is this last one, which has no values.
+    columns = _joined([*values, (1, {})])
+    production, candidate = (
+        _without_empty({name: column[rows] for name, column in columns.items()})
+        for rows in map(np.array, rows_of_side)
+    )
+    ids, sessions, slices = ([key[part] for key in positions] for part in range(3))
+    pairs = RecordedPairs(ids, sessions, slices, production, candidate)
+    if unpaired := 2 * len(pairs) - count:
+        return pairs, [f"Rows that have no partner on the other side count as missing values: {unpaired:,}."]
+    return pairs, []
+
+
+def _joined(blocks: Sequence[tuple[int, Columns]]) -> Columns:
+    """Joins the columns of blocks, each of which comes with its number of rows."""
+    joined = {}
+    for name in {name for _, columns in blocks for name in columns}:
+        parts = [columns[name] if name in columns else np.full(count, np.nan) for count, columns in blocks]
+        joined[name] = np.concatenate(parts)
+    return _without_empty(joined)
+
+
+def _without_empty(columns: Columns) -> Columns:
+    return {name: column for name, column in columns.items() if not np.isnan(column).all()}
 
 
 def _names(name: str) -> tuple[str, ...]:
     return name, *_ALIASES.get(name, ())
 
 
-def _labels(row: Row) -> tuple[str, str, str]:
-    """Returns a row's id, session and slice."""
-    slice_label = unicodedata.normalize("NFKC", _first_text(row, "slice")).lower().removesuffix(".")
-    return _first_text(row, "id"), _first_text(row, "session"), slice_label
+def _labels(block: _Block) -> tuple[list[str], list[str], list[str]]:
+    """Returns the rows' ids, sessions and slices."""
+    written = _first_texts(block, "slice")
+    slices = {text: unicodedata.normalize("NFKC", text).lower().removesuffix(".") for text in set(written)}
+    return _first_texts(block, "id"), _first_texts(block, "session"), [slices[text] for text in written]
 
 
-def _first_text(row: Row, name: str) -> str:
-    """Returns the first cell that is not empty among the column and its aliases."""
-    return next(filter(None, map(row.text, _names(name))), "")
+def _first_texts(block: _Block, name: str) -> list[str]:
+    """Returns each row's first cell that is not empty among the column and its aliases."""
+    texts = [""] * len(block.rows)
+    for column in _names(name):
+        if column in block.columns:
+            cells = file_columns.texts(block.rows, column)
+            texts = [text or cell for text, cell in zip(texts, cells, strict=True)]
+    return texts
 
 
-def _values(row: Row, metrics: Collection[str], prefix: str) -> dict[str, float]:
-    """Reads the metrics that a row gives in the columns that begin with `prefix`."""
-    values = {}
-    for metric in metrics:
-        for name in _names(metric):
-            column = prefix + name
-            if column in row.cells:
-                scale = scale_of(metric)
-                value = row.number(
-                    column, scale.low, min(scale.high, LARGEST_AMOUNT), is_count=metric == "tokens"
-                )
-                if metric == "error" and value not in (None, 0, 1):
-                    raise row.error(column, f"{value} is not a flag. Write 1 for an error, else 0.")
-                if value is not None:
-                    values[metric] = value
-                break
-    return values
+def _values(block: _Block, metrics: Collection[str], prefixes: Sequence[str]) -> list[Columns]:
+    """Reads the metrics that the rows give, in the columns that begin with each of the prefixes."""
+    sides: list[Columns] = [{} for _ in prefixes]
+    # The metrics to read cell by cell, each with its side and the columns that may hold it.
+    doubtful: list[tuple[Columns, str, list[str]]] = []
+    for (side, prefix), metric in product(zip(sides, prefixes, strict=True), metrics):
+        columns = [prefix + name for name in _names(metric) if prefix + name in block.columns]
+        if not columns:
+            continue
+        values = None
+        if len(columns) == 1 or all(columns[0] in row.cells for row in block.rows):
+            values = file_columns.plain_numbers(
+                block.rows, columns[0], *_bounds(metric), is_count=metric == "tokens"
+            )
+        if values is None or (metric == "error" and not np.isin(np.nan_to_num(values), (0, 1)).all()):
+            doubtful.append((side, metric, columns))
+        side[metric] = np.full(len(block.rows), np.nan) if values is None else values
+    # Going row by row, the first error in the file is the one to be reported.
+    for position, row in enumerate(block.rows):
+        for side, metric, columns in doubtful:
+            side[metric][position] = _value(row, metric, columns)
+    return sides
+
+
+def _value(row: Row, metric: str, columns: Sequence[str]) -> float:
+    """Reads a metric from the first of the columns that the row has. A missing value is NaN."""
+    column = next((column for column in columns if column in row.cells), columns[0])
+    value = row.number(column, *_bounds(metric), is_count=metric == "tokens")
+    if metric == "error" and value not in (None, 0, 1):
+        raise row.error(column, f"{value} is not a flag. Write 1 for an error, else 0.")
+    return np.nan if value is None else value
+
+
+def _bounds(metric: str) -> tuple[float, float]:
+    scale = scale_of(metric)
+    return scale.low, min(scale.high, LARGEST_AMOUNT)

@@ -10,7 +10,8 @@ from shadow.core.file_rows import column_name
 from shadow.core.metrics import BEST, WORST, success_as_quality
 from shadow.sources.eval_results.files import read_runs
 from shadow.sources.eval_results.runs import Run, Trial
-from shadow.sources.pair_file import MAX_PAIRS, Recorded
+from shadow.sources.pair_file import MAX_PAIRS
+from shadow.sources.recorded_pairs import Recorded
 from stats import DEFAULT_MARGINS
 
 # The margin of success, on the scale of a dimension.
@@ -81,7 +82,7 @@ def _paired(production: Run, candidate: Run) -> PairedRuns:
         ours, theirs = production_trials.get(attempt), candidate_trials.get(attempt)
         texts = (ours.input, ours.output, theirs.output) if ours and theirs else None
         recorded.append(
-            Recorded(trial.unit, "", "", _metrics(ours, metric_names), _metrics(theirs, metric_names), texts)
+            Recorded(trial.unit, _metrics(ours, metric_names), _metrics(theirs, metric_names), texts)
         )
     margins = {name: _SCORE_MARGIN for name in metric_names.values() if name != "success"}
     return PairedRuns(recorded, warnings, margins)
