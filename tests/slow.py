@@ -33,6 +33,7 @@ _PATHS = (
     "tests/shadow/tools/test_ties.py",
     "tests/shadow/traces/test_omitted_options.py",
     "tests/shadow/worker/test_consumer.py",
+    "tests/stats/store/test_replicated.py",
     "tests/stats/test_simulation.py",
 )
 # These start first, so that a run does not end with one of them alone on one core.

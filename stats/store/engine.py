@@ -18,6 +18,13 @@ _SETTINGS = {
     # Shadow batches for itself, and acknowledges a message only once its rows are on disk.
     "async_insert": 0,
 }
+# Tables that are not replicated ignore these.
+_REPLICA_SETTINGS = {
+    # A sample leaves the queue once its insert returns, so most replicas must have its rows by then.
+    "insert_quorum": "auto",
+    # In a managed service, a replica then never answers without rows that another has just acknowledged.
+    "select_sequential_consistency": 1,
+}
 
 
 class StoreError(Exception):
@@ -75,6 +82,5 @@ def _server_client(url: str, settings: StoreSettings) -> Client:
         compress=False,
         autogenerate_session_id=False,
         tz_mode="aware",
-        # A replica must not answer a read without the rows that another has just acknowledged.
-        settings={**_SETTINGS, "select_sequential_consistency": 1},
+        settings={**_SETTINGS, **_REPLICA_SETTINGS},
     )

@@ -1,5 +1,6 @@
 """Brings a database up to the schema in `migrations/`."""
 
+import re
 from importlib.resources import files
 
 from clickhouse_connect.driver import Client
@@ -10,6 +11,8 @@ _RECORD = """
 CREATE TABLE IF NOT EXISTS migrations (number UInt32, applied_at DateTime('UTC') DEFAULT now())
 ENGINE = ReplacingMergeTree ORDER BY number
 """
+_DATABASE_ENGINE = "SELECT engine FROM system.databases WHERE name = currentDatabase()"
+_TABLE_ENGINE = re.compile(r"(?<=ENGINE = )(?=\w*MergeTree)")
 
 
 def migrate(client: Client) -> None:
@@ -18,7 +21,12 @@ def migrate(client: Client) -> None:
     Each statement can be repeated, so a crash or a race does no harm.
     """
     known = {int(file.name[:4]): file for file in files("stats.store").joinpath("migrations").iterdir()}
-    client.command(_RECORD)
+    is_replicated = client.command(_DATABASE_ENGINE) == "Replicated"
+
+    def run(statement: str) -> None:
+        client.command(replicated(statement) if is_replicated else statement)
+
+    run(_RECORD)
     applied = {number for (number,) in client.query("SELECT number FROM migrations").result_rows}
     newer = applied - known.keys()
     if newer:
@@ -27,5 +35,19 @@ def migrate(client: Client) -> None:
         )
     for number in sorted(known.keys() - applied):
         for statement in filter(str.strip, known[number].read_text().split(";\n")):
-            client.command(statement)
+            run(statement)
         client.command(f"INSERT INTO migrations (number) VALUES ({number})")
+
+
+def replicated(statement: str) -> str:
+    """Makes the table that a statement creates a replicated one. Any other statement is returned as it is.
+
+    A Replicated database copies its tables' definitions to every replica, but their rows only if the tables
+    are replicated too.
+    """
+    statement, tables = _TABLE_ENGINE.subn("Replicated", statement)
+    if not tables:
+        return statement
+    # Such a table would ignore an insert like an earlier one, even after `shadow forget` has deleted that.
+    joint = "," if "\nSETTINGS " in statement else "\nSETTINGS"
+    return f"{statement.rstrip()}{joint} replicated_deduplication_window = 0"
