@@ -45,7 +45,7 @@ class Scripted:
     def __init__(self, reply):
         self.delay, self.in_flight, self.calls, self.last = 0, 0, 0, None
         self._reply = reply
-        self.app = web.Application()
+        self.app = web.Application(client_max_size=2**25)
         self.app.router.add_post("/v1/chat/completions", self._answer)
 
     async def _answer(self, request):

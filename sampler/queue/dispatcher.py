@@ -20,6 +20,8 @@ log = structlog.get_logger()
 
 # No new handler starts while this many are suspended in `Delivery.wait_aside`.
 _MAX_SUSPENDED = 10_000
+# Fetching stops once waiting messages take this share of `max_bytes`, however many partitions there are.
+_WAITING_SHARE = 0.25
 
 
 class _Record(NamedTuple):
@@ -65,6 +67,7 @@ class Dispatcher:
         self._sequence = itertools.count()
         self._running = 0
         self._running_bytes = 0
+        self._waiting_bytes = 0
         # A suspended handler has given up its slot in `wait_aside`.
         self._suspended = 0
         # Each of these futures belongs to a suspended handler that has finished waiting and needs a slot.
@@ -78,11 +81,14 @@ class Dispatcher:
         declared_size = max(codec.decoded_size(data), 0)
         memory_size = len(data) + min(declared_size, codec.MAX_DECODED_SIZE)
         state.waiting.append(_Record(next(self._sequence), offset, data, memory_size))
+        self._waiting_bytes += len(data)
         self._register_heartbeats(state)
         self._fill_slots()
 
     def is_backed_up(self, partition: int) -> bool:
-        """Return whether the partition has messages whose handlers have not started."""
+        """Return whether the partition has messages whose handlers have not started, or others have many."""
+        if self._waiting_bytes > self.max_bytes * _WAITING_SHARE:
+            return True
         return partition in self._states and bool(self._states[partition].waiting)
 
     def committable(self) -> dict[int, int]:
@@ -100,7 +106,7 @@ class Dispatcher:
         tasks: list[asyncio.Task[None]] = []
         for state in self._states.values():
             tasks.extend(state.tasks)
-        self._states = {}
+        self._states, self._waiting_bytes = {}, 0
         for task in tasks:
             task.cancel()
         if tasks:
@@ -120,8 +126,13 @@ class Dispatcher:
             # A message larger than `max_bytes` still runs, but only when nothing else does.
             if self._running_bytes and self._running_bytes + state.waiting[0].memory_size > self.max_bytes:
                 return
-            self._start(state, state.waiting.popleft())
+            self._start(state, self._take_next(state))
             self._register_heartbeats(state)
+
+    def _take_next(self, state: _PartitionState) -> _Record:
+        record = state.waiting.popleft()
+        self._waiting_bytes -= len(record.data)
+        return record
 
     def _give_slot(self, slot: asyncio.Future[None]) -> None:
         if not slot.cancelled():
@@ -176,7 +187,7 @@ class Dispatcher:
             except codec.Undecodable:
                 break  # A damaged heartbeat takes a slot and becomes a dead letter, like any other message.
             assert isinstance(heartbeat, Heartbeat)
-            state.progress.beat(state.waiting.popleft().offset, heartbeat)
+            state.progress.beat(self._take_next(state).offset, heartbeat)
         self._start_due_heartbeats(state)
 
     def _start_due_heartbeats(self, state: _PartitionState) -> None:

@@ -29,7 +29,7 @@ class QueueSettings(Section):
     replication: int | None = Field(None, ge=1)
     max_message_size: Size = ByteSize(16 * MIB)
     poll_interval: Seconds = 60
-    in_flight_size: Size = ByteSize(256 * MIB)
+    in_flight_size: Size = ByteSize(32 * MIB)
     tls: bool = False
     tls_ca_file: Path | None = None
     tls_cert_file: Path | None = None

@@ -9,6 +9,7 @@ import pytest
 
 from sampler import codec
 from sampler.queue import open_queue
+from sampler.queue.dispatcher import Dispatcher
 from sampler.queue.settings import QueueSettings
 from tests.sampler.consumers import consuming, emptied
 from tests.sampler.rig import heartbeat, sample, until
@@ -84,6 +85,19 @@ async def test_work_in_flight_is_bounded_in_count_and_in_bytes(opened, concurren
         assert len(consumer.started) == 3
         consumer.release.set()
         await until(lambda: len(consumer.finished) == 11)
+
+
+async def test_no_partition_is_fetched_from_while_many_bytes_wait_on_any():
+    release = asyncio.Event()
+    data = codec.encode(sample(os.urandom(100_000)))
+    dispatcher = Dispatcher(lambda _: release.wait(), None, None, concurrency=1, max_bytes=10 * len(data))
+    for partition in range(4):
+        assert not dispatcher.is_backed_up(partition)
+        dispatcher.add(partition, 0, data)
+    assert dispatcher.is_backed_up(9)
+    release.set()
+    await until(lambda: dispatcher.committable() == dict.fromkeys(range(4), 1))
+    assert not dispatcher.is_backed_up(9)
 
 
 async def test_heartbeats_reach_every_partition_wait_for_earlier_work_and_delay_none(queue):
