@@ -25,6 +25,7 @@ _PATHS = (
     "tests/sampler/test_queue.py",
     "tests/shadow/conversations/",
     "tests/shadow/gate/test_gates.py",
+    "tests/shadow/improve/test_command.py",
     "tests/shadow/ingest/test_litellm_logs.py",
     "tests/shadow/live/",
     "tests/shadow/probes/test_commands.py",

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from numpy.random import Generator
 
-from loadtest.simulate import holes, pages, people, planted, spend, verdicts
+from loadtest.simulate import holes, improving, pages, people, planted, spend, verdicts
 from loadtest.simulate.models import pairs, safety, scores
 from stats.drift import LEAST_UNITS_BETWEEN_PAGES, Watch, expected_delay
 from stats.paired import paired_test
@@ -210,6 +210,15 @@ def probes(runs: int, random: Generator) -> Iterator[Figure]:
         yield Figure(row.name, f"{passed:.2%} in {calls:.0f} calls", target, row.least <= passed <= row.most)
 
 
+def improve(runs: int, random: Generator) -> Iterator[Figure]:
+    """Searches for a better prompt that claim a gain, in a quarter as many runs"""
+    for world in improving.WORLDS:
+        claimed, led = improving.claims(world, max(runs // 4, 1), random)
+        is_null = not world.gain
+        target, met = ("at most 5%", claimed <= ALPHA) if is_null else ("", True)
+        yield Figure(world.name, f"{claimed:.1%}", target, met, f"by the search's own scores: {led:.1%}")
+
+
 _SECTIONS = (
     errors,
     losses,
@@ -225,5 +234,6 @@ _SECTIONS = (
     delay,
     suites,
     probes,
+    improve,
 )
 SECTIONS = {section.__name__: section for section in _SECTIONS}

@@ -17,7 +17,7 @@ _COMMANDS = {
     "Start": ("demo", "init", "check", "run", "seal"),
     "Decide": ("gate", "status", "compare", "plan", "report", "export"),
     "Watch": ("alerts", "baseline", "calibrate"),
-    "Test offline": ("replay", "suite"),
+    "Test offline": ("replay", "suite", "improve"),
     "Operate": ("proxy", "ingest", "evaluate", "serve", "dead-letters", "forget"),
 }
 

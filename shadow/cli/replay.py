@@ -137,16 +137,14 @@ def _replay_stored(
     if len(exports) > 1:
         raise UserError("A file from `shadow export` is replayed alone. Give just that one.")
     cases = (
-        exported(exports[0], limit)
-        if exports
-        else ask_server(config, lambda api: stored_samples(api, limit, since))
+        exported(exports[0], limit) if exports else ask_server(config, lambda api: _stored(api, limit, since))
     )
     with Progress(console=err, transient=True, disable=not err.is_terminal) as progress:
         bar = progress.add_task("Replaying", total=len(cases))
         return asyncio.run(replay_samples(cases, config, agent, lambda: progress.advance(bar)))
 
 
-async def stored_samples(api: "Api", limit: int, since: str | None) -> "list[StoredSample]":
+async def _stored(api: "Api", limit: int, since: str | None) -> "list[StoredSample]":
     """Reads the newest samples that still have their text, and returns them oldest first."""
     from shadow.sources.stored_samples import from_store
 

@@ -1,0 +1,161 @@
+"""Calls the agent's model, the proposer and the judges, each within the allowance."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from judges import Answer, JudgeSettings, Panel, Task, Turn, Usage
+from sampler import Request
+from shadow.candidates.blame import may_be_overload
+from shadow.candidates.case import Case
+from shadow.candidates.model import ModelCandidate
+from shadow.candidates.paced import Played
+from shadow.candidates.prompting import put_prompt
+from shadow.candidates.replay_rules import with_json_body
+from shadow.config import Config
+from shadow.config.candidates import CandidateSettings, Prompt
+from shadow.conversations.case import SkippedCase
+from shadow.core.errors import Unavailable, UserError
+from shadow.core.skips import Skip, SkipReason
+from shadow.evaluation.batch import CONCURRENCY
+from shadow.evaluation.evaluator import Evaluator
+from shadow.formats import writer
+from shadow.formats.prices import Prices
+from shadow.formats.reader import Reader
+from shadow.formats.redaction.redactor import Redactor
+from shadow.improve.allowance import AGENT, Allowance, Calls
+from shadow.improve.examples import Example
+from shadow.improve.objective import Attempt
+from shadow.storage.transcripts import Transcript
+from stats import Probing
+
+# The pauses, in seconds, before each try of a request that the provider fails.
+_PAUSES = (0, 0.5, 2)
+_MOST_OUTAGES_IN_A_ROW = 8
+_SET_UP_FAULTS = (SkipReason.CANDIDATE_UNREACHABLE, SkipReason.CANDIDATE_SETUP)
+
+
+class CountedModel(ModelCandidate):
+    """A model that is sent each request as it is given, and whose every call is counted under `role`."""
+
+    allowance: Allowance
+
+    def __init__(self, settings: CandidateSettings, role: str, config: Config) -> None:
+        super().__init__(settings, Reader(config.formats), Prices(config.prices))
+        self._prompt = None
+        self._role, self._config = role, config
+        self._outages_in_a_row = 0
+
+    def prompted(self, case: Case, prompt: Prompt) -> Case:
+        """Returns the case with this prompt in its request. Raises Skip if it could not be sent."""
+        if isinstance(case, SkippedCase):
+            raise case.skip
+        assert case.request is not None
+        self._prepare(case)
+        format_, body = self._parse(case.request)
+        put_prompt(body, format_, prompt)
+        return replace(case, request=with_json_body(case.request, body))
+
+    async def answer_patiently(self, case: Case) -> Answer | Skip:
+        """Tries again while the provider fails, which says nothing of the prompt and so is no answer.
+
+        Raises UserError if the model is wrongly set up, or fails too many requests in a row.
+        """
+        for pause in _PAUSES:
+            await asyncio.sleep(pause)
+            reply = await self.reply(case)
+            if isinstance(reply.result, Skip) and reply.result.reason in _SET_UP_FAULTS:
+                raise UserError(reply.result.message)
+            if not (reply.response and may_be_overload(reply.response)):
+                self._outages_in_a_row = 0
+                return reply.result
+        assert reply.response is not None
+        self._outages_in_a_row += 1
+        problem = f"{self._role} keeps failing, last with HTTP {reply.response.status}."
+        if self._outages_in_a_row >= _MOST_OUTAGES_IN_A_ROW:
+            raise Unavailable(f"{problem} Try again once its provider is back.")
+        return Skip(SkipReason.CANDIDATE_BUSY, problem)
+
+    async def write(self, request: str) -> Answer:
+        """Sends one message. Raises UserError if there is no answer."""
+        task = Task((Turn("user", request),), model=self.settings.model)
+        case = Case("proposal", task, None, writer.request(task, "/v1/chat/completions", {}, ()))
+        answer = await self.answer_patiently(case)
+        if isinstance(answer, Skip) or answer.outcome.failed:
+            problem = answer.message if isinstance(answer, Skip) else "it rejects the request."
+            raise UserError(f"--proposer: {problem} Check the model, its key and the size of its context.")
+        return answer
+
+    async def _play(self, case: Case, request: Request, timeout: float) -> Played:
+        self.allowance.begin(self._role)
+        dollars, failed = 0.0, True
+        try:
+            played = await super()._play(case, request, timeout)
+            failed = not 200 <= played[0].status < 300
+            if not failed:
+                dollars = _dollars(_usage(await self._read(case, request, played)), self._config)
+            return played
+        finally:
+            self.allowance.end(self._role, dollars, failed=failed)
+
+
+class PanelScorer:
+    """Has the agent's model answer under each prompt, and scores the answers with some of the judges."""
+
+    def __init__(
+        self, agent: CountedModel, judges: Sequence[JudgeSettings], config: Config, redactor: Redactor
+    ) -> None:
+        self._agent = agent
+        self.panel = _panel_of(judges, config, agent.allowance)
+        self.dimensions = self.panel.dimensions
+        self._evaluator = Evaluator(self.panel, redactor)
+        # The panel stops at the first judge that is sure, so one judge is the usual cost of an answer.
+        each = len(self.dimensions) if config.panel.per_dimension else 1
+        self.calls_per_answer = Calls({AGENT: 1} | {judge.name: each for judge in judges[:1]})
+
+    async def attempts(self, example: Example, prompts: Sequence[str]) -> list[Attempt]:
+        """Asks afresh under each prompt. Production's own answer is only the graders' reference."""
+        cases = [self._agent.prompted(example.case, example.slot.holding(prompt)) for prompt in prompts]
+        answers = await asyncio.gather(*map(self._agent.answer_patiently, cases))
+        named = {str(position): answer for position, answer in enumerate(answers)}
+        scored = await self._evaluator.score(example.case, named, judge_production=False)
+        return [
+            scored.pairs[name].candidate if name in scored.pairs else scored.skips[name] for name in named
+        ]
+
+    async def probe(self, answers: Mapping[str, Transcript]) -> None:
+        await self._evaluator.prober.exhaust(answers, CONCURRENCY)
+
+    async def probing(self) -> Probing | None:
+        return await self._evaluator.prober.result()
+
+
+def part_judges(config: Config) -> tuple[Sequence[JudgeSettings], Sequence[JudgeSettings]]:
+    """Returns the search's judges, and the test's. Of several, the weightiest is kept for the test alone."""
+    if len(config.judges) < 2:
+        return config.judges, config.judges
+    panel = config.build_panel()
+    weights = panel.weights.overall(panel.dimensions)
+    *others, kept_out = sorted(config.judges, key=lambda judge: (not judge.screen, weights[judge.name]))
+    return others, [kept_out]
+
+
+def _panel_of(judges: Sequence[JudgeSettings], config: Config, allowance: Allowance) -> Panel:
+    def charge(judge: str, usage: Usage, is_usable: bool) -> None:
+        allowance.end(judge, _dollars(usage, config), failed=not is_usable)
+
+    settings = config.panel.model_copy(update={"mode": "rubric", "calibration": None})
+    panel = Panel(judges, settings, config.graders, on_call=charge, before_call=allowance.begin)
+    # Fitted weights belong to the whole panel. The correction for length stays: a search finds that bias.
+    panel.weights = panel.weights.model_copy(update={"length": config.build_panel().weights.length})
+    return panel
+
+
+def _usage(answer: Answer) -> Usage:
+    if answer.estimate is None:
+        return Usage(1, 0, answer.cost)
+    return Usage(1, answer.estimate.tokens, answer.estimate.cost if answer.cost is None else answer.cost)
+
+
+def _dollars(usage: Usage, config: Config) -> float:
+    return usage.tokens * config.budget.unpriced / 1e6 if usage.cost is None else usage.cost
