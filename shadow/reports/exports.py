@@ -9,7 +9,7 @@ from typing import TextIO
 from pydantic_core import to_json
 
 from judges import Answer
-from shadow.reports.differences import arguments
+from shadow.reports.call_alignment import arguments
 from shadow.reports.rendering import question
 from shadow.sources.exports import FORMAT
 from shadow.storage.pairs import Pair, Side

@@ -9,11 +9,13 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescap
 from judges import Outcome, Task
 from shadow.core.skip_causes import explain
 from shadow.gate.report import SCRIPTED_WARNING
-from shadow.reports import charts, differences, ledger, version_chart
+from shadow.reports import call_alignment, charts, ledger, version_chart
 from shadow.reports.addresses import link
 from shadow.reports.escaping import markdown_text
 from shadow.reports.leads import leads_of
+from shadow.reports.marking import marked_against
 from shadow.reports.pair_figures import heading, pair_figures
+from shadow.reports.side_by_side import layouts
 from shadow.reports.suite_tables import of_run
 from shadow.reports.verdict_view import VerdictView, with_holds
 from shadow.storage.spend import total
@@ -57,11 +59,13 @@ _templates = Environment(
     auto_reload=False,
 )
 _templates.globals.update(
+    alignment=call_alignment,
     charts=charts,
-    differences=differences,
     explain_skip=explain,
     leads_of=leads_of,
     ledger=ledger,
+    marked_against=marked_against,
+    side_by_side=layouts,
     link=link,
     pair_figures=pair_figures,
     SCRIPTED_WARNING=SCRIPTED_WARNING,

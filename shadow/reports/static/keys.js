@@ -1,5 +1,5 @@
 // On the review pages, 1 to 5 score the scale in focus and move on to the next. Enter then saves.
-// A letter presses the link or button that names it in aria-keyshortcuts.
+// On any page that loads this, a letter presses the link or button that names it in aria-keyshortcuts.
 const form = document.querySelector("form.scoring");
 const scales = [...document.querySelectorAll("form.scoring fieldset")];
 

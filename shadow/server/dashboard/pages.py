@@ -43,7 +43,13 @@ _PAGES: dict[str, tuple[str, Callable[..., Awaitable[Any]]]] = {
     "/suites": ("suites.html", suites.list_runs),
     "/suites/{id}": ("suite.html", suites.read_run),
 }
-_STATIC_TYPES = {"style.css": "text/css", "keys.js": "text/javascript", "icon.svg": "image/svg+xml"}
+_STATIC_TYPES = {
+    "style.css": "text/css",
+    "reading.css": "text/css",
+    "keys.js": "text/javascript",
+    "differences.js": "text/javascript",
+    "icon.svg": "image/svg+xml",
+}
 # This cookie remembers the name that a person last typed into a form. It is no proof of who they are.
 _NAME_COOKIE = "shadow_name"
 

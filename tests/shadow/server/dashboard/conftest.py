@@ -58,7 +58,7 @@ def open_site(config, guard=None):
         site.loop.call_soon_threadsafe(site.loop.stop)
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def new_site():
     return open_site
 

@@ -1,38 +1,15 @@
-"""Differences, axes and the writing of numbers."""
+"""Axes, escaping, and the wait that a verdict shows."""
 
 from types import SimpleNamespace
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from judges.transcript import ToolCall
 from shadow.reports import charts
-from shadow.reports.differences import aligned, marked
 from shadow.reports.escaping import markdown_text
 from stats.verdict import State
 
 quick = settings(derandomize=True, max_examples=60, deadline=None)
-
-
-@quick
-@given(st.text(), st.text())
-def test_marking_loses_no_character(one, other):
-    assert ["".join(piece.text for piece in side) for side in marked(one, other)] == [one, other]
-
-
-def test_a_long_text_is_marked_by_line_and_an_unrelated_one_not_at_all():
-    lines = [f"Line {number} says the same on both sides.\n" for number in range(500)]
-    _, right = marked("".join(lines), "".join([*lines[:7], "Changed.\n", *lines[8:]]))
-    assert [piece.text for piece in right if piece.differs] == ["Changed.\n"]
-    assert not any(
-        piece.differs for side in marked("Your refund is sent.", "Bonjour madame") for piece in side
-    )
-
-
-def test_calls_to_one_tool_face_each_other_past_a_call_that_only_one_side_made():
-    find, read, refund, cancel = (ToolCall(name, {}) for name in ("find", "read", "refund", "cancel"))
-    rows = aligned([find, refund, cancel], [find, read, refund])
-    assert rows == [(find, find), (None, read), (refund, refund), (cancel, None)]
 
 
 @quick

@@ -62,7 +62,7 @@ def test_markup_in_a_transcript_stays_text_and_loads_nothing(site, page):
 
 def test_arabic_runs_from_the_right_and_one_chinese_character_is_marked(site, page):
     page.goto(site.at("/pairs/{sound}/s0001"))
-    answer = page.locator(".sides .text", has_text=ARABIC).first
+    answer = page.locator(".sides .answer", has_text=ARABIC).first
     box, mark = answer.bounding_box(), answer.locator("mark").bounding_box()
     assert mark["x"] > box["x"] + box["width"] / 2
     page.goto(site.at("/pairs/{sound}/s0002"))
@@ -73,9 +73,11 @@ def test_arabic_runs_from_the_right_and_one_chinese_character_is_marked(site, pa
 def test_a_megabyte_answer_is_folded_and_can_be_read_to_its_end(site, page):
     assert len(LONG) > 1_000_000
     page.goto(site.at("/pairs/{sound}/s0003"))
-    assert "THE END" not in page.inner_text("main")
+    folded = page.inner_text("main")
+    assert "THE END" in folded
+    assert len(folded) < 20_000
     page.get_by_text("more characters").click()
-    assert "THE END" in page.inner_text("main")
+    assert len(page.inner_text("main")) > len(LONG)
     assert fits(page)
 
 

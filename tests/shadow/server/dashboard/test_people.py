@@ -32,7 +32,7 @@ def gated(folder, name, **people):
     return config_for(folder, name).model_copy(update={"gate": gate})
 
 
-def store_pairs(site, answer, numbers=range(300)):
+def store_pairs(site, answer, numbers=range(300), against=None):
     """Stores pairs in which the scripted judges give everything a 5. With no answer, the pairs are lost."""
     backend, now = site.backend, time.time()
     comparison = define_comparison(backend.config, backend.panel, backend.config.candidates[0], "v1")
@@ -50,7 +50,7 @@ def store_pairs(site, answer, numbers=range(300)):
             )
             continue
         task = Task((Turn("user", f"What is my refund for order {number}?"),))
-        production = Transcript(task, Answer(RIGHT, model="old-model"), card(5, Random(0)))
+        production = Transcript(task, against or Answer(RIGHT, model="old-model"), card(5, Random(0)))
         candidate = replace(production, answer=replace(answer, model="new-model"))
         pair = ScoredPair(production, candidate, identical=answer.text == RIGHT)
         evaluation = Evaluation(labels, production, {comparison.candidate: pair})
