@@ -6,6 +6,8 @@ takes on average at least A units to reach A. Once the detector fires, the gambl
 other way, that the stream has come back.
 """
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -17,6 +19,11 @@ from stats.observations import Floats
 RECOVERY_THRESHOLD = 100_000
 # A stream has recovered when it is back within half of its move, and within this share of the scale.
 RECOVERY_SHARE = 0.03
+# A recovery is under way once a gambler on it has multiplied their wealth by this much in one streak.
+_RECOVERY_BEGUN = 20
+# The tolls, as shares of a unit's room, of the streaks that look for where a change began. Each suits a
+# change of about twice its size.
+_ONSET_TOLLS = np.array([[0.3], [0.1], [0.03], [0.01]])
 _BATCH = 2048
 
 
@@ -67,10 +74,7 @@ class Stretch:
 
 @dataclass(frozen=True, slots=True)
 class Streak:
-    """A gambler's most profitable run of units that ends at the newest one, as in a CUSUM statistic.
-
-    The best streak of all the gamblers begins at the likeliest start of a change.
-    """
+    """A gambler's most profitable run of units that ends at the newest one, as in a CUSUM statistic."""
 
     log_gain: float = 0.0
     stretch: Stretch = field(default_factory=Stretch)
@@ -78,9 +82,9 @@ class Streak:
     def extended(self, readings: Readings, log_gains: Floats) -> "Streak":
         """Returns the streak after these readings, given the gambler's cumulative log gains over them.
 
-        If the streak's gain falls to zero or less, a new streak starts after the lowest point.
+        If the streak's gain falls to zero or less, a new streak starts after the last of the lowest points.
         """
-        lowest = int(log_gains.argmin())
+        lowest = len(log_gains) - 1 - int(log_gains[::-1].argmin())
         if log_gains[lowest] > -self.log_gain:
             return Streak(self.log_gain + float(log_gains[-1]), self.stretch.extended(readings))
         return Streak(float(log_gains[-1] - log_gains[lowest]), Stretch().extended(readings[lowest + 1 :]))
@@ -90,9 +94,12 @@ class Streak:
 class Episode:
     """A change, as it stood when the detector fired."""
 
+    # The best gambler's streak, which recovery is measured against.
     stretch: Stretch
     fired_at: float
     resolved_at: float | None = None
+    # The part of that streak from the likeliest start of the change. It is shown, and decides nothing.
+    change: Stretch | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,6 +112,16 @@ class Detector:
     wealth: tuple[float, ...] = ()
     streaks: tuple[Streak, ...] = ()
     episode: Episode | None = None
+    # A streak of excess for each of the onset tolls.
+    onsets: tuple[Streak, ...] = ()
+
+    @property
+    def recovery(self) -> Stretch | None:
+        """The newest units, if they are well on the way to resolving the episode."""
+        if self.episode is None or not self.streaks:
+            return None
+        best = _best(self.streaks)
+        return best.stretch if best.log_gain >= math.log(_RECOVERY_BEGUN) else None
 
     def feed(self, readings: Readings, threshold: float) -> tuple["Detector", list[Episode]]:
         """Returns the detector after these readings, and the episodes that they resolved."""
@@ -125,29 +142,26 @@ class Detector:
         """Reads until the detector fires. Returns the new state, and the units that took or else 0."""
         log_gains = np.log1p(readings.stakes * readings.excess).cumsum(axis=1)
         wealth, crossed_after = self._accumulate_wealth(log_gains, threshold)
-        end = crossed_after or len(readings)
-        earlier_streaks = self.streaks or (Streak(),) * len(log_gains)
-        consumed = readings[:end]
-        streaks = tuple(
-            streak.extended(consumed, gains[:end])
-            for streak, gains in zip(earlier_streaks, log_gains, strict=True)
-        )
-        best = max(streaks, key=lambda streak: streak.log_gain)
-        if crossed_after and best.stretch.units:
-            return Detector(episode=Episode(best.stretch, float(consumed.at[-1]))), crossed_after
-        return Detector(wealth, streaks), crossed_after
+        consumed = readings[: crossed_after or len(readings)]
+        streaks = _extended(self.streaks, consumed, log_gains)
+        past_tolls = (consumed.excess - _ONSET_TOLLS * consumed.room).cumsum(axis=1)
+        onsets = _extended(self.onsets, consumed, past_tolls)
+        best = _best(streaks).stretch
+        if crossed_after and best.units:
+            episode = Episode(best, float(consumed.at[-1]), change=_from_onset(best, onsets))
+            return Detector(episode=episode), crossed_after
+        return Detector(wealth, streaks, onsets=onsets), crossed_after
 
     def _watch_for_recovery(self, readings: Readings, episode: Episode) -> tuple["Detector", int]:
         """Reads until the stream recovers. Returns the new state, and the units that took or else 0."""
         move = episode.stretch.excess / episode.stretch.units
         slack = np.minimum(move / 2, RECOVERY_SHARE * (readings.limit + readings.room))
         payoffs = (slack - readings.excess) / np.maximum(readings.room - slack, slack)
-        wealth, crossed_after = self._accumulate_wealth(
-            log_growth(payoffs).cumsum(axis=1), RECOVERY_THRESHOLD
-        )
+        log_gains = log_growth(payoffs).cumsum(axis=1)
+        wealth, crossed_after = self._accumulate_wealth(log_gains, RECOVERY_THRESHOLD)
         if crossed_after:
             return Detector(), crossed_after
-        return replace(self, wealth=wealth), 0
+        return replace(self, wealth=wealth, streaks=_extended(self.streaks, readings, log_gains)), 0
 
     def _accumulate_wealth(self, log_gains: Floats, threshold: float) -> tuple[tuple[float, ...], int]:
         """Returns each gambler's wealth, and after how many units their mean reached the threshold.
@@ -161,3 +175,29 @@ class Detector:
         reached = np.flatnonzero(reaches(log_wealth, threshold))
         crossed_after = int(reached[0]) + 1 if len(reached) else 0
         return tuple(np.exp(log_wealth[:, crossed_after - 1]).tolist()), crossed_after
+
+
+def _extended(streaks: Sequence[Streak], readings: Readings, gains: Floats) -> tuple[Streak, ...]:
+    """Extends each streak by the readings, given a row of cumulative gains for each."""
+    earlier = streaks or (Streak(),) * len(gains)
+    return tuple(
+        streak.extended(readings, row[: len(readings)]) for streak, row in zip(earlier, gains, strict=True)
+    )
+
+
+def _best(streaks: Sequence[Streak]) -> Streak:
+    return max(streaks, key=lambda streak: streak.log_gain)
+
+
+def _from_onset(streak: Stretch, onsets: Sequence[Streak]) -> Stretch:
+    """Returns the end of a gambler's streak that best fits a shift in the mean, by least squares.
+
+    A good unit costs a gambler little or nothing, so one stray bad unit can begin their streak long before
+    the change. An end must hold half of the streak's excess, or the last bad unit alone might fit best.
+    """
+    ends = [
+        onset.stretch
+        for onset in onsets
+        if 0 < onset.stretch.units < streak.units and onset.stretch.excess > streak.excess / 2
+    ]
+    return max([streak, *ends], key=lambda stretch: stretch.excess**2 / stretch.units)

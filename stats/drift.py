@@ -13,7 +13,7 @@ import numpy as np
 
 from stats import baseline
 from stats.baseline import EVERYWHERE, Baseline, Moments, Tolerance
-from stats.detector import Detector, Episode, Readings
+from stats.detector import Detector, Episode, Readings, Stretch
 from stats.measures import reported_values, reports
 from stats.observations import MARKERS, Labels, Pairs
 from stats.scales import scale_of
@@ -32,7 +32,7 @@ _SHORTEST_TRAFFIC_WINDOW = 3600
 class Alarm:
     """A metric that has drifted, and where. `slice` is "" for all traffic.
 
-    `expected` and `observed` are the means over the units that made the detector fire.
+    `expected` and `observed` are the means from the likeliest start of the change until the alarm.
     """
 
     metric: str
@@ -45,10 +45,12 @@ class Alarm:
     resolved_at: float | None
     # Whether it is about the later turns of sessions, which are watched apart from their first.
     later_turns: bool = False
+    # The newest units, if they look like a recovery. The alarm stays the same one as they grow.
+    recovery: Stretch | None = field(default=None, compare=False)
 
     @classmethod
-    def of(cls, metric: str, place: str, episode: Episode) -> "Alarm":
-        stretch = episode.stretch
+    def of(cls, metric: str, place: str, episode: Episode, recovery: Stretch | None = None) -> "Alarm":
+        stretch = episode.change or episode.stretch
         return cls(
             metric=metric,
             slice=place,
@@ -58,17 +60,29 @@ class Alarm:
             since=stretch.since,
             fired_at=episode.fired_at,
             resolved_at=episode.resolved_at,
+            recovery=recovery,
         )
 
     @property
     def summary(self) -> str:
-        observed, expected = figure(self.observed, self.metric), figure(self.expected, self.metric)
+        return self._describe("is", self.observed, self.expected, self.units, self.since)
+
+    @property
+    def recovery_summary(self) -> str | None:
+        if self.recovery is None:
+            return None
+        units = self.recovery.units
+        observed, expected = self.recovery.observed / units, self.recovery.expected / units
+        return self._describe("is back at", observed, expected, units, self.recovery.since)
+
+    def _describe(self, verb: str, observed: float, expected: float, units: int, since: float) -> str:
         where = f" in {self.slice}" if self.slice else ""
         if self.later_turns:
             where += " after a session's first turn"
         return (
-            f"{sentence(title(self.metric))}{where} is {observed} where {expected} was expected, "
-            f"over {counted(self.units, 'unit')} since {moment(self.since)}."
+            f"{sentence(title(self.metric))}{where} {verb} {figure(observed, self.metric)} "
+            f"where {figure(expected, self.metric)} was expected, "
+            f"over {counted(units, 'unit')} since {moment(since)}."
         )
 
 
@@ -102,7 +116,7 @@ class Watch:
         for metric, detectors in self.detectors.items():
             for place, detector in detectors.items():
                 if detector.episode:
-                    alarms.append(Alarm.of(metric, place, detector.episode))
+                    alarms.append(Alarm.of(metric, place, detector.episode, detector.recovery))
         if self.later:
             alarms.extend(_of_later_turns(self.later.firing))
         return tuple(alarms)

@@ -164,3 +164,27 @@ def test_latency_pages_only_for_a_rise_that_a_person_would_notice(slow, fires):
     paired = models.pairs(latency=(np.full(500, 0.006), np.full(500, slow)))
     alone = production(latency=np.repeat([0.006, slow], [1000, 500]))
     assert [bool(watched(traffic).firing) for traffic in (paired, alone)] == [fires, fires]
+
+
+@pytest.mark.parametrize("paired", [False, True])
+@pytest.mark.parametrize("stray", [5, 1])
+def test_the_means_describe_the_change_and_not_the_good_units_before_it(paired, stray):
+    good = np.full(1200, 5.0)
+    fallen = np.concatenate([good[:1000], [stray], good[:150], np.ones(49)])
+    traffic = production(correctness=good if paired else fallen)
+    if paired:
+        traffic = replace(traffic, candidate={"correctness": fallen})
+    (alarm,) = watched(traffic).firing
+    assert (alarm.observed, alarm.expected, alarm.since) == (1, 5, 1151)
+
+
+@pytest.mark.parametrize("paired", [False, True])
+def test_a_rise_in_a_rare_error_is_not_described_by_its_last_few_errors(paired):
+    observed = []
+    for seed in range(10):
+        errors = np.concatenate([np.zeros(1000), np.random.default_rng(seed).random(2000) < 0.05])
+        traffic = production(error=np.zeros(3000) if paired else errors)
+        if paired:
+            traffic = replace(traffic, candidate={"error": errors})
+        observed.append(watched(traffic).firing[0].observed)
+    assert np.median(observed) == pytest.approx(0.05, abs=0.02)
