@@ -6,9 +6,11 @@ from typing import Literal
 
 from shadow.config.alerts import Severity
 from shadow.storage.events import Journal
+from stats import counted
 from stats.store import PRODUCTION
 
 State = Literal["firing", "acknowledged", "silenced", "resolved"]
+SignalKey = tuple[object, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +42,7 @@ class Signal:
     summary: str
 
     @property
-    def key(self) -> tuple[object, ...]:
+    def key(self) -> SignalKey:
         """Identifies the signal for as long as it fires. Each alarm of a drift detector has its own key."""
         return self.kind, self.source, self.metric, self.slice, self.kind == "drift" and self.fired_at
 
@@ -77,6 +79,8 @@ class Silence:
     by: str
     at: datetime
     until: datetime
+    # Who ended it early, at `until`.
+    lifted_by: str | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -118,10 +122,38 @@ INCIDENTS = Journal("incident", Incident)
 
 
 @dataclass(frozen=True, slots=True)
+class FailedDelivery:
+    """A receiver that does not have an incident's latest state. With no `retry_at`, Shadow has given up."""
+
+    receiver: str
+    cause: str
+    attempts: int
+    retry_at: datetime | None
+
+    @property
+    def summary(self) -> str:
+        outlook = "Shadow keeps trying." if self.retry_at else "Shadow has stopped trying."
+        attempts = counted(self.attempts, "attempt")
+        return f"Not delivered to {self.receiver} in {attempts}: {self.cause}. {outlook}"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LiveIncident(Incident):
+    """An incident, with what the running server knows of it and does not store."""
+
+    undelivered: tuple[FailedDelivery, ...] = ()
+    # The receivers that take its severity.
+    receivers: tuple[str, ...] = ()
+    # A sentence on each signal that is on its way back, and whether that is all of them.
+    recovery: tuple[str, ...] = ()
+    recovering: bool = False
+
+
+@dataclass(frozen=True, slots=True)
 class Incidents:
     """One page of a list of incidents, with the cursor of the next page."""
 
-    incidents: list[Incident]
+    incidents: list[LiveIncident]
     next: str | None
 
 

@@ -1,12 +1,12 @@
 """How signals become incidents, and how those end. Pure functions, with the time passed in."""
 
 import uuid
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import get_args
 
-from shadow.alerts.incident import Incident, Scope, Signal, State
+from shadow.alerts.incident import Incident, Scope, Signal, SignalKey, State
 from shadow.config.alerts import AlertSettings, Severity
 from stats import is_quality, words
 
@@ -68,6 +68,39 @@ def follow(
         abandoned = any(signal.kind == "drift" and signal.source not in watches for signal in moved)
         incident = replace(incident, resolved_at=now, resolution=_resolution(incident, abandoned))
     return restated(incident, now)
+
+
+def recovery(incident: Incident, under_way: Mapping[SignalKey, str], settings: AlertSettings) -> list[str]:
+    """Describes each signal of an open incident that has ended, or whose recovery is `under_way`."""
+    sentences = []
+    for signal in incident.moved if incident.open else ():
+        if signal.ended_at:
+            where = f" in {signal.slice}" if signal.slice else ""
+            when = words.moment(signal.ended_at.timestamp())
+            ended = f"{words.label(signal.metric)}{where}: back within its limit since {when}."
+            if signal.kind != "drift":
+                ended += f" That must last {words.duration(settings.resolve_after)}."
+            sentences.append(ended)
+        elif signal.key in under_way:
+            sentences.append(under_way[signal.key])
+    return sentences
+
+
+def lifted(incidents: Iterable[Incident], chosen: Incident, by: str, now: datetime) -> list[Incident]:
+    """Ends an incident's silence, and returns every incident that this changes.
+
+    Earlier incidents may hold the same silence, or another on the same metric, and would pass it on again.
+    """
+    metrics = {signal.metric for signal in chosen.moved}
+    changed = []
+    for incident in incidents:
+        silence = incident.silenced
+        if incident.scope != chosen.scope or silence is None or silence.until <= now:
+            continue
+        would_pass_on = not incident.open and any(signal.metric in metrics for signal in incident.moved)
+        if silence == chosen.silenced or would_pass_on:
+            changed.append(replace(incident, silenced=replace(silence, until=now, lifted_by=by)))
+    return changed
 
 
 def restated(incident: Incident, now: datetime) -> Incident:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Self
 
-from shadow.alerts.incident import Scope, Signal
+from shadow.alerts.incident import Scope, Signal, SignalKey
 from shadow.core.clock import CLOCK_TOLERANCE
 from shadow.storage.events import Journal
 from stats import Alarm, DriftSettings, GateSettings, Pairs, Watch, advance
@@ -43,6 +43,15 @@ class DriftMonitor:
     def signals(self) -> list[Signal]:
         """Lists the signals that fire, and those that ended in the last batch (and may have begun in it)."""
         return [self._signal(alarm) for alarm in (*self.watch.firing, *self.watch.resolved)]
+
+    @property
+    def recoveries(self) -> dict[SignalKey, str]:
+        """Describes each firing signal that has begun to recover."""
+        recoveries = {}
+        for alarm in self.watch.firing:
+            if alarm.recovery_summary:
+                recoveries[self._signal(alarm).key] = alarm.recovery_summary
+        return recoveries
 
     async def feed(
         self,

@@ -12,7 +12,7 @@ import structlog
 from shadow.alerts import receivers
 from shadow.alerts.cached_journal import CachedJournal
 from shadow.alerts.examples import excerpts
-from shadow.alerts.incident import Incident, State
+from shadow.alerts.incident import FailedDelivery, Incident, State
 from shadow.alerts.lifecycle import at_least
 from shadow.alerts.payloads import ALERTMANAGER_RESEND, Notification
 from shadow.config import Config
@@ -40,6 +40,12 @@ class Delivery:
         if incident.state == "silenced" and incident.silenced:
             return cls(incident.state, incident.silenced.until)
         return cls(incident.state)
+
+    def is_cut_short(self, incident: Incident) -> bool:
+        """Returns whether the receiver was given a silence that ends later than the incident's does."""
+        return bool(
+            self.silenced_until and incident.silenced and incident.silenced.until < self.silenced_until
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,11 +89,24 @@ class Notifier:
                 causes[receiver.name] = failure.cause if failure else None
         return causes
 
+    def undelivered(
+        self, incident: Incident, among: Iterable[Receiver], now: datetime
+    ) -> list[FailedDelivery]:
+        """Lists the receivers whose last attempt at the incident failed."""
+        failed = []
+        for receiver in among:
+            if failure := self._failures.get(_subject(incident, receiver)):
+                retry_at = failure.retry_at if self._is_owed(incident, receiver, now) else None
+                failed.append(FailedDelivery(receiver.name, failure.cause, failure.attempts, retry_at))
+        return failed
+
     def _is_due(self, incident: Incident, receiver: Receiver, now: datetime) -> bool:
+        failure = self._failures.get(_subject(incident, receiver))
+        return not (failure and now < failure.retry_at) and self._is_owed(incident, receiver, now)
+
+    def _is_owed(self, incident: Incident, receiver: Receiver, now: datetime) -> bool:
         subject = _subject(incident, receiver)
-        delivered, failure = self.deliveries.latest.get(subject), self._failures.get(subject)
-        if failure and now < failure.retry_at:
-            return False
+        delivered = self.deliveries.latest.get(subject)
         if delivered is None:
             ended = incident.resolved_at or now
             muted = incident.silenced and ended < incident.silenced.until
@@ -110,6 +129,8 @@ class Notifier:
             page = Notification(incident, config.server.url, await self._excerpts(incident, receiver))
             about = {"incident": incident.id, "state": incident.state, "receiver": receiver.name}
             try:
+                if delivered and delivered.is_cut_short(incident):
+                    await receivers.end_silence(receiver, incident)
                 await receivers.send(receiver, page, again=delivered == delivery)
             except receivers.Undelivered as error:
                 attempts = self._failures[subject].attempts + 1 if subject in self._failures else 1

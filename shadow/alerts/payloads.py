@@ -9,11 +9,14 @@ from pydantic import JsonValue
 from pydantic_core import to_jsonable_python
 
 from shadow.alerts.incident import Incident, Silence
+from stats import words
 
 # Alertmanager ends an alert that is not sent again. This leaves room for a restart of the server.
 ALERTMANAGER_RESEND, _ALERTMANAGER_EXPIRY = 60, timedelta(minutes=30)
 _PAGERDUTY_SUMMARY, _SLACK_SECTION = 1024, 3000
 _SIGNALS_LISTED = 8
+# How the comment on each of our silences in Alertmanager begins.
+SILENCE_COMMENT = "Silenced in Shadow:"
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +46,9 @@ class Notification:
         if len(incident.moved) > _SIGNALS_LISTED:
             lines.append(f"{len(incident.moved) - _SIGNALS_LISTED} more moved too.")
         if incident.issues:
-            issues = ", ".join(f"{issue.category} ({issue.count})" for issue in incident.issues)
+            issues = ", ".join(
+                f"{words.title(issue.category)} ({issue.count:,})" for issue in incident.issues
+            )
             lines.append(f"Top issues: {issues}.")
         return "\n".join(filter(None, [*lines, *self.excerpts.values()]))
 
@@ -140,5 +145,5 @@ def alertmanager_silence(page: Notification, silence: Silence) -> JsonValue:
         "startsAt": silence.at.isoformat(),
         "endsAt": silence.until.isoformat(),
         "createdBy": silence.by,
-        "comment": f"Silenced in Shadow: {page.url}",
+        "comment": f"{SILENCE_COMMENT} {page.url}",
     }

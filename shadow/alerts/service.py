@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import fields, replace
 from datetime import UTC, datetime, timedelta
 
 import structlog
@@ -13,7 +13,16 @@ from shadow.alerts.baselines import Baselines, MetricBaseline
 from shadow.alerts.cached_journal import CachedJournal
 from shadow.alerts.examples import illustrate
 from shadow.alerts.forecast import detection_forecast
-from shadow.alerts.incident import INCIDENTS, Acknowledgement, Incident, Scope, Signal, Silence
+from shadow.alerts.incident import (
+    INCIDENTS,
+    Acknowledgement,
+    Incident,
+    LiveIncident,
+    Scope,
+    Signal,
+    SignalKey,
+    Silence,
+)
 from shadow.alerts.monitors import DriftMonitors
 from shadow.alerts.notifier import Notifier
 from shadow.config import Config
@@ -52,35 +61,42 @@ class AlertService:
         self._limits_checked_at: datetime | None = None
         self._lag = 0.0
         self._breaches: dict[Scope, list[Signal]] = {}
+        self._recoveries: dict[SignalKey, str] = {}
 
-    async def incidents(self) -> list[Incident]:
+    async def incidents(self) -> list[LiveIncident]:
         """Lists every incident, newest first."""
         await self._load()
-        now = datetime.now(UTC)
-        incidents = [lifecycle.restated(incident, now) for incident in self._incidents.latest.values()]
+        incidents = map(self._live, self._incidents.latest.values())
         return sorted(incidents, key=lambda incident: incident.fired_at, reverse=True)
 
-    async def incident(self, incident_id: str) -> Incident:
+    async def incident(self, incident_id: str) -> LiveIncident:
         """Returns the incident with this id. Raises NotFound."""
-        await self._load()
-        if incident_id not in self._incidents.latest:
-            raise NotFound(f"No incident has the id {incident_id}. `shadow alerts` lists them.")
-        return lifecycle.restated(self._incidents.latest[incident_id], datetime.now(UTC))
+        return self._live(await self._stored(incident_id))
 
-    async def acknowledge(self, incident_id: str, by: str) -> Incident:
+    async def acknowledge(self, incident_id: str, by: str) -> LiveIncident:
         """Records who first acknowledged an incident. Raises Conflict if it is already resolved."""
-        incident, now = await self.incident(incident_id), datetime.now(UTC)
+        incident, now = await self._stored(incident_id), datetime.now(UTC)
         if not incident.open:
             raise Conflict(f"Incident {incident_id} is already resolved.")
-        return await self._amend(
-            replace(incident, acknowledged=incident.acknowledged or Acknowledgement(by, now)), now
+        await self._amend(
+            [replace(incident, acknowledged=incident.acknowledged or Acknowledgement(by, now))], now
         )
+        return await self.incident(incident_id)
 
-    async def silence(self, incident_id: str, by: str, seconds: float) -> Incident:
+    async def silence(self, incident_id: str, by: str, seconds: float) -> LiveIncident:
         """Silences an incident. Silencing a resolved one keeps it from paging if it comes back."""
-        incident, now = await self.incident(incident_id), datetime.now(UTC)
+        incident, now = await self._stored(incident_id), datetime.now(UTC)
         silence = Silence(by, now, now + timedelta(seconds=seconds))
-        return await self._amend(replace(incident, silenced=silence), now)
+        await self._amend([replace(incident, silenced=silence)], now)
+        return await self.incident(incident_id)
+
+    async def unsilence(self, incident_id: str, by: str) -> LiveIncident:
+        """Ends an incident's silence now. Raises Conflict if it has none."""
+        incident, now = await self._stored(incident_id), datetime.now(UTC)
+        if incident.silenced is None or incident.silenced.until <= now:
+            raise Conflict(f"Incident {incident_id} is not silenced.")
+        await self._amend(lifecycle.lifted(self._incidents.latest.values(), incident, by, now), now)
+        return await self.incident(incident_id)
 
     async def test(self, by: str, severity: Severity) -> tuple[Incident, dict[str, str | None]]:
         """Opens a real incident that resolves by itself, and returns it with each receiver's outcome.
@@ -132,7 +148,9 @@ class AlertService:
             self._breaches = await self._check_limits(comparisons, mark, now, awake)
             self._limits_checked_at = now
         signals = dict(self._breaches)
+        self._recoveries = {}
         for monitor in monitors:
+            self._recoveries |= monitor.recoveries
             signals[monitor.scope] = [*signals.get(monitor.scope, []), *monitor.signals]
 
         await self._raise_signals(signals, now)
@@ -244,11 +262,28 @@ class AlertService:
                 firing += [signal for signal in incident.moved if not signal.ended_at]
         return firing
 
-    async def _amend(self, incident: Incident, now: datetime) -> Incident:
-        incident = lifecycle.restated(incident, now)
-        self._incidents.put(incident.id, incident)
+    async def _stored(self, incident_id: str) -> Incident:
+        await self._load()
+        if incident_id not in self._incidents.latest:
+            raise NotFound(f"No incident has the id {incident_id}. `shadow alerts` lists them.")
+        return self._incidents.latest[incident_id]
+
+    def _live(self, stored: Incident) -> LiveIncident:
+        settings, now = self.config.alerts, datetime.now(UTC)
+        incident = lifecycle.restated(stored, now)
+        recovery = lifecycle.recovery(incident, self._recoveries, settings)
+        return LiveIncident(
+            **{field.name: getattr(incident, field.name) for field in fields(incident)},
+            undelivered=tuple(self.notifier.undelivered(incident, settings.receivers, now)),
+            receivers=tuple(self.notifier.outcomes(incident, settings.receivers)),
+            recovery=tuple(recovery),
+            recovering=len(recovery) == len(incident.moved),
+        )
+
+    async def _amend(self, incidents: Iterable[Incident], now: datetime) -> None:
+        for incident in incidents:
+            self._incidents.put(incident.id, lifecycle.restated(incident, now))
         await self._incidents.flush()
-        return incident
 
     async def _load(self) -> None:
         # Deliveries load first, or a round of them in between would page every open incident again.

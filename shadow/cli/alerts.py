@@ -15,7 +15,7 @@ from shadow.reports.console import out, print_json
 from shadow.reports.escaping import one_line
 
 if TYPE_CHECKING:
-    from shadow.alerts.incident import Incident
+    from shadow.alerts.incident import LiveIncident
     from shadow.runtime.api import Api
 
 app = typer.Typer(help="List, acknowledge and silence incidents, and send a test page.")
@@ -51,7 +51,7 @@ def list_incidents(only_open: OnlyOpen = False, as_json: AsJson = False, config:
         table.add_column("title", overflow="fold")
         for incident in answer.incidents:
             fired = f"{incident.fired_at:%Y-%m-%d %H:%M}"
-            table.add_row(incident.id, fired, incident.severity, incident.state, incident.title)
+            table.add_row(incident.id, fired, incident.severity, _state(incident), incident.title)
         out.print(table)
 
 
@@ -79,6 +79,12 @@ def silence(
     _show(lambda api: api.silence(_parse_id(incident), by or getpass.getuser(), duration), as_json, config)
 
 
+@app.command()
+def unsilence(incident: Id, by: By = None, as_json: AsJson = False, config: ConfigPath = None) -> None:
+    """Lift an incident's silence."""
+    _show(lambda api: api.unsilence(_parse_id(incident), by or getpass.getuser()), as_json, config)
+
+
 @app.command("test")
 def send_test_page(
     severity: Annotated[str, typer.Option(help="warning, error or critical.")] = "critical",
@@ -97,15 +103,21 @@ def send_test_page(
     raise typer.Exit(1 if any(answer.failures.values()) else 0)
 
 
+def _state(incident: "LiveIncident") -> str:
+    notes = ["recovering"] * incident.recovering + ["not delivered"] * bool(incident.undelivered)
+    return "\n".join([incident.state, *notes])
+
+
 def _parse_id(incident: str) -> str:
     if not incident.strip().isalnum():
         raise UserError(f"{incident!r} is not an incident's id. `shadow alerts` lists them.")
     return incident.strip().lower()
 
 
-def _show(call: "Callable[[Api], Awaitable[Incident]]", as_json: bool, config: Path | None) -> None:
+def _show(call: "Callable[[Api], Awaitable[LiveIncident]]", as_json: bool, config: Path | None) -> None:
     """Make a call that returns an incident, and print the incident."""
     from shadow.alerts.payloads import Notification
+    from stats import moment
 
     settings = load(config)
     incident = ask_server(settings, call)
@@ -116,9 +128,12 @@ def _show(call: "Callable[[Api], Awaitable[Incident]]", as_json: bool, config: P
     lines = [page.headline, *page.text.split("\n")]
     acknowledged, silenced = incident.acknowledged, incident.silenced
     if acknowledged:
-        lines.append(f"{acknowledged.by} acknowledged it at {acknowledged.at:%Y-%m-%d %H:%M} UTC.")
-    if silenced:
-        lines.append(f"{silenced.by} silenced it until {silenced.until:%Y-%m-%d %H:%M} UTC.")
+        lines.append(f"{acknowledged.by} acknowledged it at {moment(acknowledged.at.timestamp())}.")
+    if silenced and silenced.lifted_by:
+        lines.append(f"{silenced.lifted_by} lifted the silence at {moment(silenced.until.timestamp())}.")
+    elif silenced:
+        lines.append(f"{silenced.by} silenced it until {moment(silenced.until.timestamp())}.")
+    lines += [*incident.recovery, *(failure.summary for failure in incident.undelivered)]
     for line in lines:
         # A line may hold a slice's name, which comes from a request and so must be escaped.
         out.print(one_line(line), soft_wrap=True)

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 
 from judges.calibration import Label
 from shadow.alerts.baselines import Baselines
-from shadow.alerts.incident import Incident, Incidents, Tested
+from shadow.alerts.incident import Incidents, LiveIncident, Tested
 from shadow.core.errors import Unavailable, UserError
 from shadow.formats.request_options import RequestOptions
 from shadow.gate.report import Numbers, Report
@@ -136,14 +136,17 @@ class Api:
     async def incidents(self, *, only_open: bool) -> Incidents:
         return await self.get(Incidents, "/incidents", open=only_open)
 
-    async def incident(self, incident: str) -> Incident:
-        return await self.get(Incident, _path("incidents", incident))
+    async def incident(self, incident: str) -> LiveIncident:
+        return await self.get(LiveIncident, _path("incidents", incident))
 
-    async def acknowledge(self, incident: str, by: str) -> Incident:
-        return await self.post(Incident, _path("incidents", incident, "acknowledge"), by=by)
+    async def acknowledge(self, incident: str, by: str) -> LiveIncident:
+        return await self.post(LiveIncident, _path("incidents", incident, "acknowledge"), by=by)
 
-    async def silence(self, incident: str, by: str, duration: str) -> Incident:
-        return await self.post(Incident, _path("incidents", incident, "silence"), by=by, seconds=duration)
+    async def silence(self, incident: str, by: str, duration: str) -> LiveIncident:
+        return await self.post(LiveIncident, _path("incidents", incident, "silence"), by=by, seconds=duration)
+
+    async def unsilence(self, incident: str, by: str) -> LiveIncident:
+        return await self.post(LiveIncident, _path("incidents", incident, "unsilence"), by=by)
 
     async def send_test_page(self, by: str, severity: str) -> Tested:
         return await self.post(Tested, "/alerts/test", by=by, severity=severity)

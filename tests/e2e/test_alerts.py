@@ -91,9 +91,10 @@ def test_a_quality_drop_in_production_alone_reaches_alertmanager_once_and_resolv
     shadow.run()
     silenced = shadow.command("alerts", "silence", incident, "--for", "1h", "--by", "ada")
     assert "ada silenced it until" in silenced.stdout, silenced.stderr
-    (silence,) = eventually(lambda: alerts()[0]["status"]["silencedBy"])
+    eventually(lambda: alerts()[0]["status"]["silencedBy"])
     # Alertmanager says nothing of a silenced alert, not even that it is over.
-    assert requests.delete(f"{alertmanager}/api/v2/silence/{silence}", timeout=10).ok
+    assert "ada lifted the silence" in shadow.command("alerts", "unsilence", incident, "--by", "ada").stdout
+    eventually(lambda: not alerts()[0]["status"]["silencedBy"])
 
     broken = False
     traffic(220, seed=3)

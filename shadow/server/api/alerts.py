@@ -6,7 +6,7 @@ from pydantic import Field
 
 from sampler import Seconds
 from shadow.alerts.baselines import Baselines
-from shadow.alerts.incident import Incident, Incidents, Tested
+from shadow.alerts.incident import Incidents, LiveIncident, Tested
 from shadow.config.alerts import Severity
 from shadow.core.errors import InvalidInput, NotFound
 from shadow.core.inputs import Input
@@ -66,21 +66,27 @@ async def list_incidents(backend: Backend, given: Listing) -> Incidents:
 
 
 @endpoints.get("/incidents/{id}")
-async def show_incident(backend: Backend, given: Named) -> Incident:
-    """What moved, the top issue categories and the worst examples."""
+async def show_incident(backend: Backend, given: Named) -> LiveIncident:
+    """What moved, the top issue categories, the worst examples, any recovery and failed deliveries."""
     return await backend.alerts.incident(given.id)
 
 
 @endpoints.post("/incidents/{id}/acknowledge")
-async def acknowledge_incident(backend: Backend, given: Acknowledging) -> Incident:
+async def acknowledge_incident(backend: Backend, given: Acknowledging) -> LiveIncident:
     """Say who is on it."""
     return await backend.alerts.acknowledge(given.id, given.by)
 
 
 @endpoints.post("/incidents/{id}/silence")
-async def silence_incident(backend: Backend, given: Silencing) -> Incident:
+async def silence_incident(backend: Backend, given: Silencing) -> LiveIncident:
     """Page about neither it nor its return for so many seconds, up to 30 days."""
     return await backend.alerts.silence(given.id, given.by, given.seconds)
+
+
+@endpoints.post("/incidents/{id}/unsilence")
+async def unsilence_incident(backend: Backend, given: Acknowledging) -> LiveIncident:
+    """End its silence now. If it is firing and unacknowledged, it is sent again."""
+    return await backend.alerts.unsilence(given.id, given.by)
 
 
 @endpoints.post("/alerts/test")

@@ -1,11 +1,12 @@
 """The route for an incident's page: a metric around its change, and the examples with their text."""
 
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 from pydantic import Field
 
 from shadow.alerts.examples import course_around
-from shadow.alerts.incident import Incident, Signal
+from shadow.alerts.incident import LiveIncident, Signal
 from shadow.core.inputs import Input
 from shadow.server.backend import Backend
 from shadow.server.endpoints import Endpoints
@@ -23,11 +24,17 @@ class Chosen(Input):
 
 @dataclass(frozen=True, slots=True)
 class IncidentView:
-    incident: Incident
+    incident: LiveIncident
     signal: Signal
     course: list[Mean]
     examples: list[Pair]
     scripted: bool
+
+    @property
+    def is_silenced(self) -> bool:
+        """Whether a silence is running, which on a resolved incident covers its return."""
+        silence = self.incident.silenced
+        return silence is not None and silence.until > datetime.now(UTC)
 
 
 @endpoints.get("/incidents/{id}/evidence")

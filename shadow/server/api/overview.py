@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import dataclass
 from typing import get_args
 
-from shadow.alerts.incident import Incident
+from shadow.alerts.incident import LiveIncident
 from shadow.config.alerts import Severity
 from shadow.config.limits import BudgetSettings
 from shadow.gate import status
@@ -21,7 +21,7 @@ _MAX_EARLIER = 10
 @dataclass(frozen=True, slots=True)
 class Overview:
     candidates: list[Report]
-    incidents: list[Incident]
+    incidents: list[LiveIncident]
     status: status.Status
     budget: BudgetSettings
     # The latest comparisons of live traffic that are no longer running.

@@ -148,6 +148,13 @@ async def silence(request: web.Request) -> web.StreamResponse:
     return see(incident.path, given.by)
 
 
+@routes.post("/incidents/{id}/unsilence")
+async def unsilence(request: web.Request) -> web.StreamResponse:
+    given = await read_form(alerts.Acknowledging, request)
+    incident = await alerts.unsilence_incident(request.app[BACKEND], given)
+    return see(incident.path, given.by)
+
+
 @routes.get("/static/{name}")
 @requires(Access.OPEN)
 async def static_file(request: web.Request) -> web.StreamResponse:

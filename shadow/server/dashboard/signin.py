@@ -48,6 +48,16 @@ async def _label_for(path: str, request: web.Request) -> dict[str, str]:
     return {name: str(value) for name, value in form.items() if name not in _Credentials.model_fields}
 
 
+@routes.get("/signin")
+@requires(Access.OPEN)
+async def sign_in_page(request: web.Request) -> web.StreamResponse:
+    """Show the sign-in form, or lead to the overview where no token is needed or the person is signed in."""
+    passes, store = request.app[GUARD].passes, request.app[BACKEND].store
+    if passes is None or await passes.admits(request.cookies.get(COOKIE, ""), store):
+        return see("/")
+    return show(request, "signin.html", next="/", label={}, refused=False)
+
+
 @routes.post("/signin")
 @requires(Access.OPEN)
 async def sign_in(request: web.Request) -> web.StreamResponse:

@@ -129,6 +129,9 @@ def test_an_incident_is_acknowledged_and_silenced_from_its_page(site, page):
     page.get_by_role("button", name="Silence").click()
     expect(page.get_by_text("Ana silenced this")).to_be_visible()
     assert site.get("/incidents/fall")["state"] == "silenced"
+    page.get_by_role("button", name="Lift the silence").click()
+    expect(page.get_by_text("Ana lifted Ana's silence")).to_be_visible()
+    assert site.get("/incidents/fall")["state"] == "acknowledged"
 
 
 def test_a_wrong_address_or_filter_gets_a_page_that_says_why(site):
