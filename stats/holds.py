@@ -151,8 +151,9 @@ def on_rivals(test: SequentialTest, circumstances: Circumstances) -> Iterator[Ho
 
 def on_unmeasured(test: SequentialTest, circumstances: Circumstances) -> Iterator[Hold]:
     """Yields the holds for gated metrics that no pair has on both sides."""
-    # Where the seal spoiled every pair, that is the whole cause.
-    if not len(test.units) or (circumstances.refused and not _answered(test).any()):
+    # Where the candidate lost every sample, or the seal spoiled every pair, that is the whole cause.
+    is_all_lost = flagged(test.pairs.candidate, "lost", test.units.rows).all()
+    if is_all_lost or (circumstances.refused and not _answered(test).any()):
         return
     if not any(map(is_quality, test.margins)) and not test.settings.people.margins:
         yield Hold(

@@ -57,7 +57,10 @@ async def view_comparison(
     """Reads a comparison's view, with the history and worst pairs of `metric` or of the prime suspect."""
     assessment = await gates.assess(comparison)
     report, evidence = assessment.report, assessment.evidence
-    suspect = Subject("", metric) if metric and metric in report.metrics else _prime_suspect(report)
+    suspect = _prime_suspect(report)
+    if metric:
+        # A name that the verdict has no figures for, such as `score`, stands for overall quality.
+        suspect = Subject("", metric if metric in report.metrics else "")
     worst_by, metric = filters_of(report, suspect), suspect.metric
     if metric not in report.metrics:
         metric = min(

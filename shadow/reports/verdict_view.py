@@ -66,7 +66,7 @@ class VerdictView:
         reasons = [reason for reason in self.reasons if reason.hold != _UNDECIDED]
         undecided = [name for name, metric in verdict.metrics.items() if metric.state is State.UNDECIDED]
         if undecided and verdict.verdict is not Decision.BLOCK:
-            names = ", ".join(undecided).replace("_", " ")
+            names = ", ".join(map(words.title, undecided))
             reasons.append(Reason(f"Still undecided: {names}.", _UNDECIDED))
         return reasons
 

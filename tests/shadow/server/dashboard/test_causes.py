@@ -86,6 +86,7 @@ def test_in_overall_quality_the_decoys_would_hide_the_leak(site):
 
 
 def test_an_unreachable_candidates_hold_leads_to_the_cause_and_then_to_the_samples(overview):
+    assert card_of(overview, "unreachable").locator("li > code").all_inner_texts() == ["candidate_losses"]
     with follow(overview, "unreachable", "candidate_losses") as page:
         lost, never_compared = page.locator("#skips tbody tr").all_inner_texts()
         assert re.search("No connection could be made.*the candidate's loss\\s+310\\s+97%", lost, re.DOTALL)
