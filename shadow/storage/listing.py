@@ -147,14 +147,14 @@ async def _read_keys(store: Store, given: Filters, cursor: Cursor, values: dict[
             values = values | {"since": max(at, given.since)}
         else:
             values = values | {"until": min(at, given.until, cursor.until)}
-    query = _of_matching("answers_before" if cursor.backwards else "answers_after")
+    query = _of_matching(given, "answers_before" if cursor.backwards else "answers_after")
     return await store.fetch(Key, query, **values, limit=given.limit + 1)
 
 
 async def _count(store: Store, given: Filters, values: dict[str, object]) -> _Around | None:
     if not given.count:
         return None
-    (around,) = await store.fetch(_Around, _of_matching("answers_count"), **values)
+    (around,) = await store.fetch(_Around, _of_matching(given, "answers_count"), **values)
     return around
 
 
@@ -163,9 +163,11 @@ def _place(around: _Around, cursor: Cursor, shown: int) -> Count:
     return Count(around.total, max(before, 0))
 
 
-def _of_matching(query: str) -> str:
+def _of_matching(given: Filters, query: str) -> str:
     """Returns a query with the definition of `matching`, which it reads, in front."""
-    return f"WITH\n{sql('answers_with_text')},\n{sql('answers_matching')}\n{sql(query)}"
+    answers = "answers_by_metric" if given.metric else "answers_by_quality"
+    definitions = ",\n".join(map(sql, ["answers_with_text", answers, "answers_matching"]))
+    return f"WITH\n{definitions}\n{sql(query)}"
 
 
 def _bound_values(side: str, given: Filters, cursor: Cursor) -> dict[str, object]:

@@ -56,6 +56,7 @@ def test_cursors_lead_through_every_pair_once_in_either_order(site, pairs):
         ({"text": '"amount": 96.5'}, lambda pair: pair["id"] == "s0004"),
         ({"text": '"price": 89.0}'}, lambda pair: pair["id"] == "s0004"),
         ({"text": "。"}, lambda pair: pair["id"] == "s0002"),
+        ({"at_least": 3.5, "at_most": 4.5}, lambda pair: 3.5 <= pair["candidate"]["quality"] <= 4.5),
         ({"category": "Factual error"}, lambda pair: "factual_error" in pair["candidate"]["issues"]),
         (
             {"metric": "correctness", "at_least": 3, "at_most": 4},
