@@ -120,7 +120,7 @@ def test_a_metric_a_category_and_a_slices_cell_each_lead_to_their_pairs_worst_fi
         page.goto(site.at("/comparisons/{leaky}"))
         page.locator(section).get_by_role("link", name=name, exact=True).click()
         expect(page.get_by_role("heading", name=f"{count} pairs")).to_be_visible()
-        assert answers(page)[0] == first
+        expect(page.locator(".answers .task small").first).to_have_text(first)
 
 
 def test_the_form_offers_choices_and_its_pages_go_both_ways(site, page):
@@ -131,7 +131,8 @@ def test_the_form_offers_choices_and_its_pages_go_both_ways(site, page):
     page.get_by_label("Slice").select_option(label="tenant: north")
     page.get_by_role("button", name="Filter").click()
     expect(page.get_by_role("heading", name="275 pairs")).to_be_visible()
-    assert "800 ms → 9.50 s" in page.locator(".answers tbody tr").first.inner_text()
+    expect(page.get_by_text("1 to 50", exact=True)).to_be_visible()
+    expect(page.locator(".answers tbody tr").first).to_contain_text("800 ms → 9.50 s")
     first_page = page.locator(".answers a").all_inner_texts()
     page.get_by_role("link", name="Next page").click()
     expect(page.get_by_text("51 to 100")).to_be_visible()
