@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 Headers = tuple[tuple[str, str], ...]
@@ -169,6 +169,12 @@ class Heartbeat:
     untied: int = 0
     # A proxy's busiest routes outside `sampling.routes`, with the requests on each since it read its config.
     unsampled_routes: Mapping[str, int] = field(default_factory=dict)
+
+    def repeats(self, last: "Heartbeat | None") -> bool:
+        """Return whether the process has no sample open, and only the time has changed since `last`."""
+        if last is None or self.watermark < self.sent_at or last.watermark < last.sent_at:
+            return False
+        return self == replace(last, sent_at=self.sent_at, watermark=self.watermark)
 
 
 Message = Sample | RecordedCall | Retry | Heartbeat

@@ -26,6 +26,7 @@ _PATHS = (
     "tests/shadow/conversations/",
     "tests/shadow/gate/test_gates.py",
     "tests/shadow/improve/test_command.py",
+    "tests/shadow/gate/test_idle.py",
     "tests/shadow/ingest/test_litellm_logs.py",
     "tests/shadow/live/",
     "tests/shadow/probes/test_commands.py",

@@ -5,7 +5,7 @@ import hashlib
 import itertools
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -84,6 +84,11 @@ class Dispatcher:
         self._waiting_bytes += len(data)
         self._register_heartbeats(state)
         self._fill_slots()
+
+    async def handle_now(self, partition: int, heartbeats: Sequence[Heartbeat]) -> None:
+        """Handle heartbeats together. Every message that was sent before them must be finished."""
+        state = _PartitionState(partition)
+        await asyncio.gather(*(self._handle(state, beat, codec.encode(beat)) for beat in heartbeats))
 
     def is_backed_up(self, partition: int) -> bool:
         """Return whether the partition has messages whose handlers have not started, or others have many."""
@@ -198,8 +203,7 @@ class Dispatcher:
 
     async def _handle_heartbeats(self, state: _PartitionState) -> None:
         while due := state.progress.take_due_beats():
-            handlers = [self._handle(state, heartbeat, codec.encode(heartbeat)) for heartbeat in due]
-            await asyncio.gather(*handlers)
+            await self.handle_now(state.partition, due)
         state.handling_heartbeats = False
 
     async def _handle(self, state: _PartitionState, message: Message, data: bytes) -> None:

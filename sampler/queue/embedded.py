@@ -21,6 +21,7 @@ from sampler.messages import Drop, Heartbeat, Message
 from sampler.private import make_private_folder
 from sampler.queue.contract import DeadLetter, Handler, OnDeadLetter, Queue, QueueUnavailable
 from sampler.queue.dispatcher import Dispatcher
+from sampler.queue.idle_heartbeats import IdleHeartbeats
 from sampler.queue.settings import QueueSettings
 from sampler.settings import MIB
 
@@ -28,7 +29,8 @@ log = structlog.get_logger()
 T = TypeVar("T")
 
 _SCHEMA_VERSION = 1
-_POLL_SECONDS = 0.05
+# The pause between two reads doubles for as long as no message comes or is finished.
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.025, 0.25
 _ROWS_AT_ONCE = 250
 
 
@@ -43,18 +45,25 @@ class EmbeddedQueue(Queue):
         # SQLite blocks on locks and on the disk, so the connection lives on a thread of its own.
         self._thread = ThreadPoolExecutor(1, "queue")
         self._db: sqlite3.Connection | None = None
+        self._idle_heartbeats = IdleHeartbeats(path)
+        self._last_sent: Heartbeat | None = None
 
     async def send(self, messages: Sequence[Message | Encoded]) -> list[Drop]:
         encoded = [*map(codec.encode, messages)]
+        heartbeat = messages[0] if len(messages) == 1 and isinstance(messages[0], Heartbeat) else None
 
         def insert(db: sqlite3.Connection) -> list[Drop]:
             now = time.time()
             _expire(db, before=now - self._settings.retention)
+            if heartbeat and heartbeat.repeats(self._last_sent) and _is_empty(db):
+                self._idle_heartbeats.write(heartbeat.boot_id, encoded[0])
+                return []
             room = self._settings.max_size - _used_bytes(db)
             rows: list[tuple[float | None, str | None, bytes]] = []
             for message, data in zip(messages, encoded, strict=True):
                 # Heartbeats are stored even when the queue is full, because they report its drops.
                 if isinstance(message, Heartbeat):
+                    self._idle_heartbeats.withdraw(message.boot_id)
                     _delete_superseded_heartbeats(db, message.boot_id)
                     rows.append((None, message.boot_id, data))
                 elif len(data) <= room:
@@ -63,7 +72,9 @@ class EmbeddedQueue(Queue):
             _insert(db, rows)
             return [Drop.QUEUE_FULL] * (len(messages) - len(rows))
 
-        return await self._transact(insert)
+        refused = await self._transact(insert)
+        self._last_sent = heartbeat
+        return refused
 
     async def consume(self, handler: Handler, *, concurrency: int, on_dead_letter: OnDeadLetter) -> None:
         finished: list[int] = []
@@ -90,6 +101,11 @@ class EmbeddedQueue(Queue):
     async def _feed(self, dispatcher: Dispatcher, finished: list[int]) -> None:
         """Deliver rows and delete the finished ones, until cancelled."""
         last_id = deleted_below = 0
+        pause = _FIRST_PAUSE
+
+        def read(db: sqlite3.Connection) -> tuple[list[Heartbeat], list[tuple[int, bytes]]]:
+            # Idle heartbeats are read first and handled first, because any row is newer than they are.
+            return self._idle_heartbeats.read_new(), _read(db, after=last_id)
 
         async def acknowledge(below: int) -> None:
             nonlocal deleted_below
@@ -102,13 +118,15 @@ class EmbeddedQueue(Queue):
         try:
             while True:
                 try:
-                    rows = []
+                    rows: list[tuple[int, bytes]] = []
                     if not dispatcher.is_backed_up(0):
-                        rows = await self._transact(lambda db: _read(db, after=last_id), write=False)  # noqa: B023
+                        heartbeats, rows = await self._transact(read, write=False)
+                        await dispatcher.handle_now(0, heartbeats)
                     for last_id, data in rows:
                         dispatcher.add(0, last_id, data)
+                    pause = _FIRST_PAUSE if rows or finished else min(2 * pause, _LONGEST_PAUSE)
                     await acknowledge(dispatcher.committable().get(0, 0))
-                    await asyncio.sleep(0 if rows else _POLL_SECONDS)
+                    await asyncio.sleep(0 if rows else pause)
                 except QueueUnavailable as error:
                     log.warning("queue unavailable", error=str(error))
                     await asyncio.sleep(1)
@@ -203,6 +221,10 @@ def _used_bytes(db: sqlite3.Connection) -> int:
     pages = "page_count - freelist_count - (SELECT 1 + count(*) FROM sqlite_master WHERE rootpage)"
     pragmas = "pragma_page_count, pragma_freelist_count, pragma_page_size"
     return int(db.execute(f"SELECT ({pages}) * page_size FROM {pragmas}").fetchone()[0])
+
+
+def _is_empty(db: sqlite3.Connection) -> bool:
+    return db.execute("SELECT 1 FROM messages LIMIT 1").fetchone() is None
 
 
 def _insert(db: sqlite3.Connection, rows: Sequence[tuple[object, ...]]) -> None:

@@ -4,11 +4,13 @@ import asyncio
 import time
 from collections import defaultdict
 from dataclasses import dataclass, field, fields, replace
+from datetime import datetime
 
 from shadow.candidates.clearance import what_to_choose
 from shadow.config import Config
 from shadow.core.errors import Conflict, NotFound
 from shadow.gate import watermark
+from shadow.gate.changes import Snapshot
 from shadow.gate.current import current_comparisons
 from shadow.gate.evidence import Evidence, gather
 from shadow.gate.log_replay.kept import VERDICTS
@@ -33,7 +35,11 @@ class Assessment:
     evidence: Evidence
     report: Report
     seconds: float
+    snapshot: Snapshot | None = None
     made_at: float = field(default_factory=time.monotonic)
+
+    async def still_holds(self, store: Store, until: datetime) -> bool:
+        return self.snapshot is not None and await self.snapshot.still_holds(store, self.evidence, until)
 
 
 class Gates:
@@ -114,11 +120,14 @@ class Gates:
         return await self._reassess(comparison)
 
     async def refresh(self) -> None:
-        """Reassesses every current comparison, so that a block is latched whether or not anyone asks."""
+        """Reassesses each current comparison that has news, so that a block is latched though nobody asks."""
         running = filter(None, (await self.current()).values())
         current = {comparison.id: comparison for comparison in running}
+        mark = await watermark.read(self._store, self.config.server.proxy_expiry)
         for comparison in current.values():
-            await self._reassess(comparison)
+            last = self._assessments.get(comparison.id)
+            if not (last and await last.still_holds(self._store, mark.at)):
+                await self._reassess(comparison)
         for ended_id in self._assessments.keys() - current.keys():
             del self._assessments[ended_id]
 
@@ -173,6 +182,7 @@ class Gates:
             last = self._assessments.get(comparison.id)
             expiry = self.config.server.proxy_expiry
             mark, current = await asyncio.gather(watermark.read(self._store, expiry), self.current())
+            snapshot = Snapshot.take(self._store, mark.at)
             unreported = await reconcile(self._store, mark, expiry)
             finished = all(running is None or running.id != comparison.id for running in current.values())
             earlier = last.evidence if last else None
@@ -192,7 +202,7 @@ class Gates:
                     comparison.id,
                     GateEvent("block", time.time(), verdict.blocks[metric], metric),
                 )
-            assessment = Assessment(evidence, _report(evidence, verdict), time.monotonic() - began)
+            assessment = Assessment(evidence, _report(evidence, verdict), time.monotonic() - began, snapshot)
             if not finished:
                 await self._set_pace(comparison, pace_for(assessment.report))
             self._assessments[comparison.id] = assessment

@@ -82,6 +82,5 @@ RECORD = Journal("comparison", GateEvent)
 
 async def stored_comparisons(store: Store) -> list[Comparison]:
     """Reads every comparison, beginning with the one that an evaluator took up last."""
-    return [
-        _JSON.validate_json(row.definition) for row in await store.fetch(ComparisonRow, sql("comparisons"))
-    ]
+    rows = await store.recall(ComparisonRow, ("comparisons",), sql("comparisons"))
+    return [_JSON.validate_json(row.definition) for row in rows]

@@ -11,6 +11,8 @@ from stats.store import EventRow, Store
 
 T = TypeVar("T")
 
+_TABLES = (EventRow.table,)
+
 
 class Journal(Generic[T]):
     """A log of events of one kind and shape, each about a subject.
@@ -33,15 +35,15 @@ class Journal(Generic[T]):
 
     async def about(self, store: Store, subject: str) -> list[T]:
         """Reads one subject's events, oldest first."""
-        rows = await store.fetch(EventRow, sql("events"), kind=self._kind, subject=subject)
+        rows = await store.recall(EventRow, _TABLES, sql("events"), kind=self._kind, subject=subject)
         return [self._shape.validate_json(row.body) for row in rows]
 
     async def latest(self, store: Store) -> dict[str, T]:
         """Reads each subject's last event, newest first."""
-        rows = await store.fetch(EventRow, sql("latest_events"), kind=self._kind)
+        rows = await store.recall(EventRow, _TABLES, sql("latest_events"), kind=self._kind)
         return {row.subject: self._shape.validate_json(row.body) for row in rows}
 
     async def last(self, store: Store, subject: str) -> T | None:
         """Reads one subject's last event."""
-        rows = await store.fetch(EventRow, sql("last_event"), kind=self._kind, subject=subject)
+        rows = await store.recall(EventRow, _TABLES, sql("last_event"), kind=self._kind, subject=subject)
         return self._shape.validate_json(rows[0].body) if rows else None

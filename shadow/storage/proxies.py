@@ -1,14 +1,16 @@
 """What the proxies have reported about themselves, in their heartbeats."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from shadow.core.skips import SkipReason
 from shadow.storage.queries import sql
+from shadow.storage.times import END
 from stats.store import DropRow, HeartbeatRow, Store
 
 # What expired on the queue is recorded like a proxy's drops, under this name.
 _LEDGER = "ledger"
+_HEARTBEATS = (HeartbeatRow.table,)
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,20 +59,33 @@ class ProxyActivity:
 
 async def recent_heartbeats(store: Store, within: int, latest: datetime) -> list[HeartbeatRow]:
     """Reads each sender's last heartbeat on each partition, from `within` seconds of the queue's clock."""
-    return await store.fetch(HeartbeatRow, sql("heartbeats"), within=within, latest=latest)
+    query = sql("heartbeats")
+    # Without a limit in time the result can be remembered. Only a clock that ran fast makes one necessary.
+    stored = await store.recall(HeartbeatRow, _HEARTBEATS, query, within=within, latest=END)
+    if any(beat.sent_at > latest for beat in stored):
+        stored = await store.fetch(HeartbeatRow, query, within=within, latest=latest)
+    heard = [beat for beat in _heard(store) if beat.sent_at <= latest]
+    return list({(beat.boot_id, beat.partition): beat for beat in (*stored, *heard)}.values())
+
+
+def _heard(store: Store) -> list[HeartbeatRow]:
+    return list(store.memory.heartbeats.values()) if store.memory else []
 
 
 async def proxy_accounts(store: Store) -> list[ProxyAccount]:
-    return await store.fetch(ProxyAccount, sql("proxy_accounts"))
+    return await store.recall(ProxyAccount, _HEARTBEATS, sql("proxy_accounts"))
 
 
 async def proxy_counts(store: Store) -> ProxyCounts:
-    (counts,) = await store.fetch(ProxyCounts, sql("proxy_counts"))
+    (counts,) = await store.recall(ProxyCounts, _HEARTBEATS, sql("proxy_counts"))
     return counts
 
 
 async def proxy_activity(store: Store) -> ProxyActivity:
-    (activity,) = await store.fetch(ProxyActivity, sql("proxy_activity"))
+    (activity,) = await store.recall(ProxyActivity, (*_HEARTBEATS, "samples"), sql("proxy_activity"))
+    for beat in _heard(store):
+        if beat.role == "proxy" and beat.sent_at > activity.last_heartbeat:
+            activity = replace(activity, last_heartbeat=beat.sent_at, stopped=beat.final)
     return activity
 
 
@@ -81,7 +96,7 @@ async def unsampled_counts(store: Store) -> list[RouteCount]:
 
 async def count_arrivals(store: Store) -> Arrivals:
     """Counts the samples that have come out of the queue, and those on record as expired in it."""
-    (arrivals,) = await store.fetch(Arrivals, sql("arrived_count"), ledger=_LEDGER)
+    (arrivals,) = await store.recall(Arrivals, ("samples", "drops"), sql("arrived_count"), ledger=_LEDGER)
     return arrivals
 
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from shadow.storage.queries import sql
+from shadow.storage.times import END
 from stats.store import SampleRow, Store
 
 
@@ -25,6 +26,11 @@ class _Id:
 @dataclass(frozen=True, slots=True)
 class _Captured:
     id: str
+    captured_at: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class _Newest:
     captured_at: datetime
 
 
@@ -80,6 +86,17 @@ async def common_in_production(store: Store, days: int, least_share: float) -> l
     return await store.fetch(Common, sql("suite_common"), days=days, least=least_share)
 
 
+async def all_captured_before(store: Store, time: datetime) -> bool:
+    """Returns True if the store is known to hold no sample or pair from this time on. It asks no server."""
+    if not store.memory:
+        return False
+    (newest,) = await store.recall(_Newest, ("samples", "pairs"), sql("newest_capture"))
+    # A query would cut `time` to the millisecond.
+    return newest.captured_at + timedelta(milliseconds=1) <= time
+
+
 async def recent_panels(store: Store, until: datetime, samples: int) -> list[str]:
     """Lists the panels that scored the latest `samples` samples, the newest panel first."""
-    return [row.panel for row in await store.fetch(_Panel, sql("recent_panels"), until=until, limit=samples)]
+    until = END if await all_captured_before(store, until) else until
+    rows = await store.recall(_Panel, ("samples",), sql("recent_panels"), until=until, limit=samples)
+    return [row.panel for row in rows]

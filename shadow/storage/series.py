@@ -12,6 +12,7 @@ import orjson
 
 from shadow.core.metrics import THUMBS, is_tested
 from shadow.storage.queries import sql
+from shadow.storage.samples import all_captured_before
 from stats import Floats, Linker, Pairs
 from stats.store import Store
 
@@ -33,8 +34,11 @@ class SeriesReader:
         """Reads the same for production alone, as scored by one panel."""
         return await self._read("sample_columns", panel=panel, since=since, until=until, limit=limit)
 
-    async def _read(self, query: str, **parameters: object) -> Pairs:
-        return await asyncio.to_thread(self._as_pairs, await self.store.columns(sql(query), **parameters))
+    async def _read(self, query: str, since: datetime, **parameters: object) -> Pairs:
+        if await all_captured_before(self.store, since):
+            return self._as_pairs([])
+        columns = await self.store.columns(sql(query), since=since, **parameters)
+        return await asyncio.to_thread(self._as_pairs, columns)
 
     def _as_pairs(self, columns: Sequence[Sequence[Any]]) -> Pairs:
         # Six columns are the keys and values of three maps. A result with no rows has no columns.

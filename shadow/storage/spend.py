@@ -1,5 +1,6 @@
 """What judges and candidates have consumed, and how much of the day's budget that is."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -7,7 +8,7 @@ from datetime import UTC, datetime
 from shadow.config.limits import BudgetSettings
 from shadow.storage.queries import sql
 from stats import CONTROL_PREFIX, Spent
-from stats.store import PairRow, Store
+from stats.store import PairRow, Store, moment
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +63,9 @@ async def spend_since(store: Store, since: datetime, *, except_boot: str = "") -
 
     `except_boot` is the boot id of an evaluator to leave out.
     """
-    return await store.fetch(Spend, sql("spend_since"), since=since, except_boot=except_boot)
+    first_minute = moment(math.ceil(since.timestamp() / 60) * 60)
+    query = sql("spend_since")
+    return await store.recall(Spend, ("spend",), query, since=first_minute, except_boot=except_boot)
 
 
 async def judge_failures(store: Store, since: datetime) -> list[Spend]:

@@ -49,7 +49,7 @@ class Worker:
         self._config, self._queue, self._store, self._gateway = config, queue, store, gateway
         self._boot_id = uuid.uuid4().hex
         self._writer = ResultWriter(store)
-        self._heartbeats = HeartbeatRecorder(self._writer)
+        self._heartbeats = HeartbeatRecorder(store, self._writer)
         self._budget = Budget(config.budget, self._boot_id, config.gate.session_idle)
         self._connections = AsyncExitStack()
         self._started = False
@@ -86,7 +86,7 @@ class Worker:
                 )
         finally:
             with suppress(StoreError):
-                await self._store.insert(self._budget.take_rows())
+                await self._store.insert([*self._budget.take_rows(), *self._heartbeats.take_rows()])
 
     async def reload(self, config: Config) -> None:
         """Takes up a new config. Samples in flight finish under the one that they began with."""

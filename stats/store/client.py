@@ -3,7 +3,7 @@
 import asyncio
 import threading
 import time
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Hashable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, nullcontext
 from dataclasses import fields
@@ -19,6 +19,7 @@ from pydantic import TypeAdapter
 
 from stats.store.disk import Disk, remove_old_parts
 from stats.store.engine import StoreError, connector
+from stats.store.memory import Memory
 from stats.store.migrate import migrate
 from stats.store.rows import Row
 from stats.store.settings import StoreSettings
@@ -49,6 +50,8 @@ class Store:
         self._layouts: dict[str, Sequence[ClickHouseType]] = {}
         self._migrating = threading.Lock()
         self._migrated = False
+        # A server has other writers, so nothing of it can be remembered.
+        self.memory = None if settings.url else Memory()
         # When a call last failed or stalled.
         self.last_trouble_at = 0.0
 
@@ -60,13 +63,26 @@ class Store:
 
         return await self._call(read)
 
+    async def recall(
+        self, shape: type[T], tables: tuple[str, ...], query: str, /, **parameters: Hashable
+    ) -> list[T]:
+        """Like `fetch`, but the embedded store runs the query again only once one of `tables` has changed.
+
+        The query must read no other table, and must not depend on the time.
+        """
+        results = self.memory.results(tables) if self.memory else {}
+        key = (shape, query, *parameters.items())
+        if key not in results:
+            results[key] = await self.fetch(shape, query, **parameters)
+        return list(results[key])
+
     async def columns(self, query: str, /, **parameters: object) -> Sequence[Sequence[Any]]:
         """Runs a query whose result is too long to read row by row. No rows give no columns."""
         return await self._call(lambda client: client.query(query, parameters).result_columns)
 
     async def execute(self, statement: str, /, **parameters: object) -> None:
         """Runs a statement that changes the store and returns no rows."""
-        await self._call(lambda client: client.command(statement, parameters), writing=True)
+        await self._write(None, lambda client: client.command(statement, parameters))
 
     async def insert(self, rows: Iterable[Row]) -> None:
         """Writes rows in the order given, with one insert for each run of rows of one table."""
@@ -115,6 +131,17 @@ class Store:
                 self._layouts[table] = client.create_insert_context(table, names).column_types
             columns = [[getattr(row, name) for row in rows] for name in names]
             client.insert(table, columns, names, column_types=self._layouts[table], column_oriented=True)
+
+        await self._write(table, write)
+
+    async def _write(self, table: str | None, work: Callable[[Client], object]) -> None:
+        def write(client: Client) -> None:
+            # The note is made on the store's thread, which goes on even if the caller is cancelled.
+            try:
+                work(client)
+            finally:
+                if self.memory:
+                    self.memory.note_write(table)
 
         await self._call(write, writing=True)
 

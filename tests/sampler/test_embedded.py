@@ -5,6 +5,7 @@ from contextlib import closing
 
 import pytest
 
+from sampler.messages import Heartbeat
 from sampler.queue import QueueUnavailable, open_queue
 from sampler.queue.settings import QueueSettings
 from tests.sampler.consumers import consuming, emptied
@@ -74,3 +75,29 @@ async def test_a_file_that_cannot_be_used_is_named_with_the_cause(tmp_path, spoi
     async with open_queue(QueueSettings(), tmp_path) as queue:
         with pytest.raises(QueueUnavailable, match=f"queue.sqlite.*{cause}"):
             await queue.send([sample()])
+
+
+def idle_heartbeat(at, seen=0):
+    return Heartbeat("proxy", "proxy", sent_at=at, watermark=at, seen=seen)
+
+
+async def test_an_idle_process_is_heard_without_a_commit_and_never_ahead_of_a_sample(tmp_path):
+    async with open_queue(QueueSettings(), tmp_path) as queue, open_queue(QueueSettings(), tmp_path) as other:
+        async with consuming(queue) as consumer:
+            await queue.send([idle_heartbeat(1)])
+            await until(lambda: run_sql(tmp_path, "SELECT count(*) FROM messages") == [(0,)])
+            committed = (tmp_path / "queue.sqlite").read_bytes()
+            await queue.send([idle_heartbeat(2)])
+            await until(lambda: len(consumer.beats) == 2)
+            assert (tmp_path / "queue.sqlite").read_bytes() == committed
+
+        # A heartbeat with news withdraws the idle one, which a new consumer would otherwise hear again.
+        await queue.send([idle_heartbeat(3, seen=1)])
+        assert not list(tmp_path.glob("queue.heartbeat-*"))
+        await other.send([sample()])
+        await queue.send([idle_heartbeat(4, seen=1)])
+        assert run_sql(tmp_path, "SELECT boot_id FROM messages ORDER BY id") == [
+            ("proxy",),
+            (None,),
+            ("proxy",),
+        ]

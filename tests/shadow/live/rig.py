@@ -15,7 +15,7 @@ from sampler.queue import open_queue
 from shadow.config import Config
 from shadow.core.listening import listening
 from shadow.server.backend import Backend
-from shadow.storage.queries import sql
+from shadow.storage.proxies import proxy_activity
 from shadow.worker.consumer import Worker
 from stats.store.client import open_store
 from tests.harness import harmless, scripted_judge
@@ -143,8 +143,8 @@ class Live:
 
         async def is_stored():
             assert not self._worker.done(), self._worker.exception()
-            rows = await self.store.columns(sql("proxy_activity"))
-            return not await self.queue.backlog() and rows[2][0].timestamp() > now - ahead - 0.002
+            heard_at = (await proxy_activity(self.store)).last_heartbeat
+            return not await self.queue.backlog() and heard_at.timestamp() > now - ahead - 0.002
 
         await until(is_stored, 200)
 
