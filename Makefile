@@ -13,7 +13,17 @@ install: .venv/.installed
 	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
 	touch $@
 
-demo: install
+# The demo installs only what Shadow runs. Two imports compile the bytecode that it needs, on a core each.
+.venv/.runtime: deploy/locks/full.lock deploy/locks/build.lock pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --no-compile --require-hashes --no-deps -r deploy/locks/full.lock -r deploy/locks/build.lock
+	unset PYTHONDONTWRITEBYTECODE; \
+		$(BIN)/python -c "import judges; judges.load_litellm()" & \
+		$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable . && \
+		$(BIN)/python -c "import shadow.runtime.services, scipy.optimize" && wait $$!
+	touch $@
+
+demo: $(if $(wildcard .venv/.installed),install,.venv/.runtime)
 	$(BIN)/shadow demo
 
 test: install

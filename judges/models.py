@@ -28,6 +28,8 @@ _LONGEST_WAIT = 60
 # For this many seconds after an outage, callers prefer another model.
 _REST = 30
 _FIRST_BACKOFF, _LONGEST_BACKOFF = 0.5, 10.0
+# After this many failures in a row, a model that is down gets no retries. Each costs litellm much CPU.
+_HOPELESS_FAILURES = 20
 _SYSTEM_ROLE = "system role"
 _NO_SYSTEM_ROLE = re.compile(r"\bsystem\b|developer instruction|roles must alternate", re.IGNORECASE)
 _ABSTENTIONS = {Fault.TOO_LONG: Abstention.TOO_LONG, Fault.FILTERED: Abstention.REFUSED}
@@ -74,6 +76,7 @@ class Model:
         self._paused_until = 0.0
         self._outage: str | None = None
         self._down_at = 0.0
+        self._failures_in_a_row = 0
         self._resting_until = 0.0
 
     @property
@@ -173,7 +176,8 @@ class Model:
             try:
                 return await self._send_once(messages, options, spent)
             except CallFailed as failure:
-                if failure.fault is not Fault.PASSING or failure.retry_after > _LONGEST_WAIT:
+                is_hopeless = self._outage and self._failures_in_a_row >= _HOPELESS_FAILURES
+                if failure.fault is not Fault.PASSING or failure.retry_after > _LONGEST_WAIT or is_hopeless:
                     raise
             await asyncio.sleep(random.uniform(0, backoff))
             backoff = min(2 * backoff, _LONGEST_BACKOFF)
@@ -195,12 +199,15 @@ class Model:
         if self._before_call:
             self._before_call(self.name)
         try:
-            return await complete(self._settings, messages, options)
+            completion = await complete(self._settings, messages, options)
         except CallFailed as failure:
+            self._failures_in_a_row += 1
             pause = min(failure.retry_after, 10 * _LONGEST_WAIT)
             self._paused_until = max(self._paused_until, time.monotonic() + pause)
             self._record(Usage(calls=1), False, spent)
             raise
+        self._failures_in_a_row = 0
+        return completion
 
     async def _is_down(self, failure: CallFailed, spent: list[Usage]) -> bool:
         """Says whether a failure means that the model is down, and not that one request was refused.

@@ -38,7 +38,7 @@ async def faults(
     counts.update(await count_unscored(store, since))
     lost = {reason: count for reason, count in counts.items() if reason and reason not in CHOSEN_SKIPS}
     signals += _losses(lost, counts[""], limits, now)
-    signals += _failing_judges(await spend_since(store, since), limits, now)
+    signals += _failing_judges(await spend_since(store, since), limits, now, "judges" in firing)
     used = total(await spend_since(store, today())).share_of(config.budget)
     if activity.used and used is not None and used >= 1:
         summary = (
@@ -114,10 +114,14 @@ def _losses(lost: Mapping[str, int], kept: int, limits: PipelineLimits, now: dat
         yield _signal("drops", now - timedelta(seconds=limits.window), now, summary, limits.lost_share, share)
 
 
-def _failing_judges(spends: Sequence[Spend], limits: PipelineLimits, now: datetime) -> Iterator[Signal]:
+def _failing_judges(
+    spends: Sequence[Spend], limits: PipelineLimits, now: datetime, is_firing: bool
+) -> Iterator[Signal]:
+    # A judge that stays down is called less and less, which is no recovery.
+    min_count = 1 if is_firing else limits.min_count
     since, limit = now - timedelta(seconds=limits.window), limits.judge_failure_share
     for spend in spends:
-        if spend.role == "judge" and spend.calls >= limits.min_count and spend.failures > limit * spend.calls:
+        if spend.role == "judge" and spend.calls >= min_count and spend.failures > limit * spend.calls:
             summary = (
                 f"The judge {spend.spender} failed {spend.failures:,} of {counted(spend.calls, 'call')}."
             )

@@ -16,6 +16,7 @@ Result = TypeVar("Result")
 log = structlog.get_logger()
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 15.0
+_MOST_PAUSES = 6
 
 
 async def retry_forever(outage: type[Exception], work: Callable[[], Awaitable[Result]]) -> Result:
@@ -31,9 +32,10 @@ async def retry_forever(outage: type[Exception], work: Callable[[], Awaitable[Re
 
 
 class SharedRetry:
-    """A retry policy for many callers of one service: one retries every `pause` seconds, however many wait.
+    """A retry policy for many callers of one service: one retries at a time, however many wait.
 
     They take turns, so work that can never succeed holds up nobody. A retry that succeeds releases them all.
+    Each turn begins with a pause of half the time that its caller has waited, from `pause` to six times that.
     """
 
     def __init__(self, outage: type[Exception], pause: float) -> None:
@@ -44,13 +46,14 @@ class SharedRetry:
 
     async def run(self, work: Callable[[], Awaitable[Result]]) -> Result:
         """Runs `work`, and blocks for as long as it keeps raising the outage error."""
+        began = time.monotonic()
         tried_at: float | None = None
 
         async def attempt() -> Result:
             nonlocal tried_at
             last_try = tried_at
             if last_try is not None:
-                await self._await_turn(last_try)
+                await self._await_turn(began, last_try)
             tried_at = time.monotonic()
             result = await work()
             # A first try proves nothing: it may not have needed the service.
@@ -60,7 +63,8 @@ class SharedRetry:
 
         return await retry_forever(self._outage, attempt)
 
-    async def _await_turn(self, last_try: float) -> None:
+    async def _await_turn(self, began: float, last_try: float) -> None:
         async with self._turn_lock:
             if self._recovered_at < last_try:
-                await asyncio.sleep(self._pause)
+                waited = time.monotonic() - began
+                await asyncio.sleep(min(max(waited / 2, self._pause), _MOST_PAUSES * self._pause))

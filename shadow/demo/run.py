@@ -30,6 +30,8 @@ _PER_SECOND = 20
 # How far the traffic may run ahead of the evaluator.
 _MAX_BACKLOG = 150
 _STALL_SECONDS = 300
+# Each look works out both verdicts, which takes CPU from the judging.
+_LOOK_SECONDS = 2
 
 
 async def run_demo(judges: Sequence[str], keep: bool) -> None:
@@ -113,10 +115,10 @@ async def _send_traffic(stage: Stage, api: Api) -> dict[str, Report]:
         stack.callback(sending.cancel)
         bar = progress.add_task("Judging", total=_MAX_BACKLOG)
         while stalled < _STALL_SECONDS and not (sending.done() and sending.exception()):
-            await asyncio.sleep(1)
+            await asyncio.sleep(_LOOK_SECONDS)
             status = await api.status()
             before, done = done, status.stages.stored + sum(status.dropped.values())
-            stalled = 0 if done > before else stalled + 1
+            stalled = 0 if done > before else stalled + _LOOK_SECONDS
             reports = {name: await api.verdict(name) for name in CANDIDATES}
             verdicts = ", ".join(f"{name}: {report.verdict}" for name, report in reports.items())
             progress.update(bar, description=verdicts, completed=done, total=sent)

@@ -8,6 +8,7 @@ import socket
 import pytest
 
 from judges import JudgeSettings, JudgesUnavailable, Panel
+from judges.models import Model
 from judges.scorecard import Confidence, Issue, Usage
 from tests.judges.scripted import ANSWER, DIMENSIONS, TASK, CutOff, error, hang, scored
 
@@ -220,3 +221,11 @@ async def test_real_model_returns_a_valid_scorecard():
     assert tuple(got.scores) == DIMENSIONS
     assert any(got.scores.values())
     assert got.usage.tokens > 500
+
+
+async def test_a_judge_that_stays_down_is_no_longer_retried_and_still_comes_back(provider, monkeypatch):
+    monkeypatch.setattr("judges.models._FIRST_BACKOFF", 0)
+    monkeypatch.setattr("judges.models._HOPELESS_FAILURES", 3)
+    model = Model(provider.judge("a", *[error(503)] * 4, scored(), retries=2))
+    replies = [await model.ask([{"role": "user", "content": "?"}], {}, bool) for _ in range(3)]
+    assert [(reply.usage.calls, reply.down) for reply in replies] == [(3, True), (1, True), (1, False)]
