@@ -67,7 +67,7 @@ def improve(
         raise UserError("--proposer: it is empty. Name a model, such as openai/gpt-6-sol.")
     if output.resolve() in [path.resolve() for path in (prompt, *(files or ()))]:
         raise UserError(f"--output: {output} is one of the inputs. Name a new file.")
-    if output.is_dir() or not output.parent.is_dir():
+    if (output.exists() and not output.is_file()) or not output.parent.is_dir():
         raise UserError(f"--output: {output} cannot be written. Name a file in a folder that exists.")
     settings = with_judges(load(config), judge)
     agent = CandidateFlags(
@@ -75,7 +75,7 @@ def improve(
     )
     proposing = CandidateFlags(model=proposer, api_base=proposer_api_base).choose(settings, None)
     options = Options(
-        agent=agent.choose(settings, None),
+        agent=agent.choose(settings, None).model_copy(update={"name": "agent"}),
         proposer=proposing.model_copy(update={"name": "proposer"}),
         max_calls=max_calls,
         max_dollars=settings.budget.dollars if max_dollars is None else max_dollars,

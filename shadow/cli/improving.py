@@ -62,13 +62,13 @@ def improve_prompt(
             trial = run.search_and_test()
     except (KeyboardInterrupt, UserError):
         if run.winner:
-            say(f"Stopped. {output} holds the best prompt so far, which has not been tested.")
+            say(f"Stopped. {run.file} holds the best prompt so far, which has not been tested.")
         raise
     finally:
         allowance = improver.allowance
         say(f"Made {counted(allowance.calls, 'call')}, for about {words.dollars(allowance.dollars)}.")
 
-    result = _conclude(improver, options, run.winner, output, trial)
+    result = _conclude(improver, options, run, trial)
     if as_json:
         print_json(result)
     else:
@@ -92,15 +92,18 @@ def _showing_progress(allowance: Allowance) -> Iterator[None]:
 
 
 class _Run:
-    """The search and the test. `output` holds the winner so far, whenever they end."""
+    """The search and the test. `file` holds the winner so far, whenever they end."""
 
     def __init__(self, improver: Improver, output: Path) -> None:
         self.winner: str | None = None
         self._improver, self._output = improver, output
+        self._unproven = output.with_name(f"{output.name}.unproven")
+        # Only a prompt that is shown to be better may replace a file, which a candidate may be reading.
+        self.file = self._unproven if output.exists() else output
 
     def search_and_test(self) -> Trial | None:
         search = self._improver.search(self._keep)
-        say(f"The search ended after {counted(search.proposals, 'proposal')}.")
+        say(f"The search ended after {counted(search.proposals, 'proposal')}, because {search.ending}.")
         for reason, count in search.rejections.most_common():
             say(f"Rejected {count:,}, because {reason}.")
         if self.winner is None:
@@ -112,15 +115,19 @@ class _Run:
             say("Retries or dearer calls than expected used up the budget before the test ended.")
             return None
 
+    def settle(self, *, is_better: bool) -> None:
+        """Moves the winner to the output, or else away from it so that nobody ships it."""
+        self.file = self.file.replace(self._output if is_better else self._unproven)
+
     def _keep(self, best: Best) -> None:
         seed, merit = self._improver.seed, words.figure(best.merit, "credit")
         if best.prompt == seed.text:
             say(f"The seed's merit in the search is {merit}.")
             return
         try:
-            self._output.write_text(seed.restored(best.prompt) + "\n", encoding="utf-8")
+            self.file.write_text(seed.restored(best.prompt) + "\n", encoding="utf-8")
         except OSError as error:
-            raise UserError(f"--output: {self._output}: {error.strerror}. Name another file.") from None
+            raise UserError(f"--output: {self.file}: {error.strerror}. Name another file.") from None
         self.winner = best.prompt
         say(f"A proposal leads with {merit}, after {counted(self._improver.allowance.calls, 'call')}.")
 
@@ -181,23 +188,19 @@ def _on_the_plan(improver: Improver) -> Iterator[str]:
         yield f"No price is known for {', '.join(improver.unpriced)}, so budget.unpriced stands in."
 
 
-def _conclude(
-    improver: Improver, options: Options, winner: str | None, output: Path, trial: Trial | None
-) -> _Result:
-    """Sums the run up. A prompt that is not shown to be better is moved, so that nobody ships it."""
+def _conclude(improver: Improver, options: Options, run: _Run, trial: Trial | None) -> _Result:
     calls, dollars = improver.allowance.calls, improver.allowance.dollars
-    if winner is None:
+    if run.winner is None:
         return _Result(False, calls, dollars)
     better = trial is not None and not trial.doubts
-    if not better and output.is_file() and not output.is_symlink():
-        output = output.replace(output.with_name(f"{output.name}.unproven"))
+    run.settle(is_better=better)
     assert options.agent.system_prompt_file is not None
     seed = improver.seed
-    diff = diff_of(seed.original, seed.restored(winner), options.agent.system_prompt_file, output)
+    diff = diff_of(seed.original, seed.restored(run.winner), options.agent.system_prompt_file, run.file)
     entry = None
     if better and not improver.needs_values:
-        entry = candidate_entry(options.agent, output, is_passage=improver.is_passage)
-    return _Result(better, calls, dollars, output, diff, entry, trial)
+        entry = candidate_entry(options.agent, run.file, is_passage=improver.is_passage)
+    return _Result(better, calls, dollars, run.file, diff, entry, trial)
 
 
 def _print(result: _Result) -> None:

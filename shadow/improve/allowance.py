@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from shadow.core.errors import UserError
+from shadow.core.errors import Unavailable, UserError
 from shadow.evaluation.batch import CONCURRENCY
 from stats import words
 
@@ -23,6 +23,8 @@ _TEST_SHARE, _PASSES = 0.6, 8
 _SLACK, _MOST_TRIES, _PROBES = 1.1, 1.5, 100
 # A price is known only afterwards, so a call in flight is reckoned at this multiple of the dearest so far.
 _DEAREST_MULTIPLE = 2
+# So many failed calls in a row are an outage.
+_OUTAGE = 5
 
 
 class OutOfBudget(Exception):
@@ -41,6 +43,7 @@ class Allowance:
         self.on_call: Callable[[], None] = lambda: None
         self._estimates = estimates
         self._failed = 0
+        self._failed_in_a_row = Calls()
         self._in_flight, self._priced = Calls(), Calls()
         self._spent = dict.fromkeys(estimates, 0.0)
         self._dearest: dict[str, float] = {}
@@ -50,7 +53,7 @@ class Allowance:
         return sum(self._spent.values())
 
     def begin(self, model: str) -> None:
-        """Counts a call that is about to be made. Raises OutOfBudget.
+        """Counts a call that is about to be made. Raises OutOfBudget, or Unavailable if an outage spent it.
 
         The reserve grows with the share of calls that have failed, since the test will retry as many.
         """
@@ -59,6 +62,9 @@ class Allowance:
         at_risk = self._in_flight + Calls([model]) + at_once
         dollars = self.dollars + self.at_most(at_risk) + self.price(reserved - at_once)
         if self.calls + reserved.total() >= self.max_calls or dollars > self.max_dollars:
+            for failing, failures in self._failed_in_a_row.items():
+                if failures >= _OUTAGE:
+                    raise Unavailable(f"{failing} keeps failing, and its retries spent the budget. Check it.")
             raise OutOfBudget
         self.calls += 1
         self._in_flight[model] += 1
@@ -67,6 +73,7 @@ class Allowance:
     def end(self, model: str, dollars: float, *, failed: bool = False) -> None:
         self._in_flight[model] -= 1
         self._failed += failed
+        self._failed_in_a_row[model] = self._failed_in_a_row[model] + 1 if failed else 0
         if dollars:
             self._priced[model] += 1
             self._spent[model] += dollars

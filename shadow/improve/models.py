@@ -32,6 +32,8 @@ from stats import Probing
 # The pauses, in seconds, before each try of a request that the provider fails.
 _PAUSES = (0, 0.5, 2)
 _MOST_OUTAGES_IN_A_ROW = 8
+# Someone is waiting, so a mistyped address should not take a minute to show.
+_FIRST_PATIENCE = 5.0
 _SET_UP_FAULTS = (SkipReason.CANDIDATE_UNREACHABLE, SkipReason.CANDIDATE_SETUP)
 
 
@@ -44,7 +46,7 @@ class CountedModel(ModelCandidate):
         super().__init__(settings, Reader(config.formats), Prices(config.prices))
         self._prompt = None
         self._role, self._config = role, config
-        self._outages_in_a_row = 0
+        self._outages_in_a_row, self._has_answered = 0, False
 
     def prompted(self, case: Case, prompt: Prompt) -> Case:
         """Returns the case with this prompt in its request. Raises Skip if it could not be sent."""
@@ -63,11 +65,11 @@ class CountedModel(ModelCandidate):
         """
         for pause in _PAUSES:
             await asyncio.sleep(pause)
-            reply = await self.reply(case)
+            reply = await self.reply(case, retry_for=None if self._has_answered else _FIRST_PATIENCE)
             if isinstance(reply.result, Skip) and reply.result.reason in _SET_UP_FAULTS:
                 raise UserError(reply.result.message)
             if not (reply.response and may_be_overload(reply.response)):
-                self._outages_in_a_row = 0
+                self._outages_in_a_row, self._has_answered = 0, True
                 return reply.result
         assert reply.response is not None
         self._outages_in_a_row += 1
@@ -87,16 +89,17 @@ class CountedModel(ModelCandidate):
         return answer
 
     async def _play(self, case: Case, request: Request, timeout: float) -> Played:
+        # A call that is cancelled may still be billed, so it stays in flight for the allowance.
         self.allowance.begin(self._role)
-        dollars, failed = 0.0, True
         try:
             played = await super()._play(case, request, timeout)
             failed = not 200 <= played[0].status < 300
-            if not failed:
-                dollars = _dollars(_usage(await self._read(case, request, played)), self._config)
-            return played
-        finally:
-            self.allowance.end(self._role, dollars, failed=failed)
+            usage = Usage() if failed else _usage(await self._read(case, request, played))
+        except Skip:
+            self.allowance.end(self._role, 0)
+            raise
+        self.allowance.end(self._role, _dollars(usage, self._config), failed=failed)
+        return played
 
 
 class PanelScorer:

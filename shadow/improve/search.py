@@ -148,12 +148,24 @@ class Search:
         self._rejected_in_a_row.clear()
         return {_COMPONENT: proposal}
 
+    @property
+    def ending(self) -> str:
+        """Says why the search ended, once it has."""
+        if self._is_perfect():
+            return "no prompt could score higher"
+        return "too many were rejected in a row" if self._is_stuck() else "its share of the budget is spent"
+
     def log(self, message: str) -> None:
         """Drops GEPA's log, which quotes every proposal."""
 
     def _is_over(self, gepa_state: object) -> bool:
-        is_perfect = self.best is not None and self.best.merit == 1
-        return is_perfect or bool(self._failure) or len(self._rejected_in_a_row) >= _MOST_REJECTED_IN_A_ROW
+        return self._is_perfect() or self._is_stuck() or bool(self._failure)
+
+    def _is_perfect(self) -> bool:
+        return self.best is not None and self.best.merit == 1
+
+    def _is_stuck(self) -> bool:
+        return len(self._rejected_in_a_row) >= _MOST_REJECTED_IN_A_ROW
 
     async def _attempts(self, batch: Sequence[Example], prompt: str) -> list[tuple[Example, Attempt]]:
         attempts: dict[str, Attempt] = {}

@@ -11,6 +11,7 @@ import tomli_w
 from typer.testing import CliRunner
 
 from shadow import cli
+from shadow.core.errors import UserError
 from shadow.improve import models as counted_models
 from tests.judges.scripted import scored
 from tests.shadow.improve.scripted import BETTER, GOOD, RULE, SEED, WEAK, Models, agent, judge, request
@@ -82,7 +83,9 @@ def test_bad_logged_answers_and_a_change_that_is_not_worse_are_no_gain(improve, 
 
 def test_a_prompt_that_only_pleases_the_searchs_judge_is_no_gain(improve, models):
     models.scripts["second"] = lambda system, transcript: scored(3)
+    OUTPUT.write_text("An earlier result.")
     result = improve(judges=models.judges, size=32, max_calls=160)
+    assert (OUTPUT.read_text(), UNPROVEN.read_text()) == ("An earlier result.", BETTER + "\n")
     assert result.exit_code == 3, result.output
     assert "does not lie above zero" in result.stdout
 
@@ -128,6 +131,14 @@ def test_an_outage_is_not_a_score_of_zero(improve, models):
     assert not any('score="0.00"' in asked for _, asked in models.asked["proposer"])
 
 
+@pytest.mark.parametrize("model", ["agent", "first", "proposer"])
+def test_an_outage_is_an_error_even_where_it_spends_the_budget(improve, models, model):
+    models.scripts[model] = lambda *_: 500
+    result = improve(judges=models.judges[:1], max_calls=72)
+    assert isinstance(result.exception, UserError), result.output
+    assert models.calls <= 72
+
+
 @pytest.mark.parametrize("limit", ["calls", "dollars"])
 def test_a_search_that_never_ends_stops_within_its_limits_and_still_tests(improve, models, limit):
     asked = count()
@@ -157,6 +168,8 @@ def test_a_search_that_never_ends_stops_within_its_limits_and_still_tests(improv
 
 @pytest.mark.parametrize("ending", ["interrupt", "outage"])
 def test_the_best_prompt_so_far_is_kept(improve, models, ending):
+    # A shell that starts the tests in the background has them ignore the signal.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     interrupted = []
 
     def until_one_leads(system, question):
