@@ -16,7 +16,8 @@ from shadow.storage.times import END
 from stats import Floats, Linker, Pairs, pareto
 from stats.store import Store, moment
 
-_PAIRS_READ = 10_000
+# A cold verdict or page reads this many pairs of every rival, so it is kept small.
+_PAIRS_READ = 3000
 _COMPARISONS_READ = 30
 # How long the figures of a comparison are cached: at most while it runs, and once another has replaced it.
 _RUNNING_SECONDS, _ENDED_SECONDS = 60, 600
@@ -118,7 +119,7 @@ class Versions:
         sides = await asyncio.to_thread(_versions_in, comparison, pairs, until.timestamp())
         sides = await self._with_block(comparison, sides)
         # Figures change less as pairs add up, so a larger comparison is cached for longer.
-        seconds = len(pairs) / 100
+        seconds = len(pairs) / 50
         seconds = min(10 * seconds, _ENDED_SECONDS) if has_ended else min(seconds, _RUNNING_SECONDS)
         self._readings[comparison.id] = _Reading(sides, since, time.monotonic() + seconds)
         return sides
