@@ -1,6 +1,7 @@
 """Versions on Trends, as a browser draws them, and what a restart leaves of them and of an export."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import combinations
 
@@ -49,7 +50,10 @@ def test_twins_on_one_spot_keep_their_whole_names_and_tags_that_do_not_overlap(n
 
 def test_a_restart_takes_the_discarded_pairs_out_of_trends_and_the_export(new_site, tmp_path, monkeypatch):
     def exported(*flags):
-        result = CliRunner().invoke(cli.build(only="export"), ["export", "--no-text", *flags])
+        # Playwright's event loop may be running on this thread, and the command starts its own.
+        with ThreadPoolExecutor() as pool:
+            words = ["export", "--no-text", *flags]
+            result = pool.submit(CliRunner().invoke, cli.build(only="export"), words).result()
         assert result.exit_code == 0, result.output
         return len(result.stdout.splitlines())
 
