@@ -11,6 +11,7 @@ from rich.progress import Progress
 from shadow.cli.options import ask_server
 from shadow.cli.replay_log import on_the_log, salt_for, say
 from shadow.config import Config
+from shadow.config.candidates import CandidateSettings
 from shadow.core.errors import UserError
 from shadow.formats.prices import Prices
 from shadow.improve.allowance import Allowance, OutOfBudget
@@ -68,7 +69,7 @@ def improve_prompt(
         allowance = improver.allowance
         say(f"Made {counted(allowance.calls, 'call')}, for about {words.dollars(allowance.dollars)}.")
 
-    result = _conclude(improver, options, run, trial)
+    result = _conclude(improver, options.agent.model_copy(update={"name": _free_name(config)}), run, trial)
     if as_json:
         print_json(result)
     else:
@@ -184,22 +185,32 @@ def _on_the_plan(improver: Improver) -> Iterator[str]:
         f"It makes at most {counted(allowance.max_calls, 'call')}, of which {allowance.reserved.total():,} "
         f"are set aside for the test. They may cost about {words.dollars(improver.expected_dollars)}."
     )
-    if improver.unpriced:
-        yield f"No price is known for {', '.join(improver.unpriced)}, so budget.unpriced stands in."
+    if unpriced := improver.estimator.unpriced:
+        yield f"No price is known for {', '.join(unpriced)}, so budget.unpriced stands in."
 
 
-def _conclude(improver: Improver, options: Options, run: _Run, trial: Trial | None) -> _Result:
+def _free_name(config: Config) -> str:
+    """Names the new candidate, since one from an earlier run may still be in the config."""
+    taken = {candidate.name for candidate in config.candidates}
+    name, number = "improved", 1
+    while name in taken:
+        number += 1
+        name = f"improved-{number}"
+    return name
+
+
+def _conclude(improver: Improver, agent: CandidateSettings, run: _Run, trial: Trial | None) -> _Result:
     calls, dollars = improver.allowance.calls, improver.allowance.dollars
     if run.winner is None:
         return _Result(False, calls, dollars)
     better = trial is not None and not trial.doubts
     run.settle(is_better=better)
-    assert options.agent.system_prompt_file is not None
+    assert agent.system_prompt_file is not None
     seed = improver.seed
-    diff = diff_of(seed.original, seed.restored(run.winner), options.agent.system_prompt_file, run.file)
+    diff = diff_of(seed.original, seed.restored(run.winner), agent.system_prompt_file, run.file)
     entry = None
     if better and not improver.needs_values:
-        entry = candidate_entry(options.agent, run.file, is_passage=improver.is_passage)
+        entry = candidate_entry(agent, run.file, is_passage=improver.is_passage)
     return _Result(better, calls, dollars, run.file, diff, entry, trial)
 
 

@@ -52,18 +52,25 @@ class Allowance:
     def dollars(self) -> float:
         return sum(self._spent.values())
 
-    def begin(self, model: str) -> None:
-        """Counts a call that is about to be made. Raises OutOfBudget, or Unavailable if an outage spent it.
+    @property
+    def spare_dollars(self) -> float:
+        """What is left once the calls in flight and the reserve are paid for."""
+        reserve = self._reserve()
+        at_once = Calls({name: min(count, 2 * CONCURRENCY) for name, count in reserve.items()})
+        committed = self.at_most(self._in_flight + at_once) + self.price(reserve - at_once)
+        return self.max_dollars - self.dollars - committed
 
-        The reserve grows with the share of calls that have failed, since the test will retry as many.
-        """
-        reserved = times(min(1 + self._failed / (self.calls - self._failed + 10), _MOST_TRIES), self.reserved)
-        at_once = Calls({name: min(count, 2 * CONCURRENCY) for name, count in reserved.items()})
-        at_risk = self._in_flight + Calls([model]) + at_once
-        dollars = self.dollars + self.at_most(at_risk) + self.price(reserved - at_once)
-        if self.calls + reserved.total() >= self.max_calls or dollars > self.max_dollars:
-            for failing, failures in self._failed_in_a_row.items():
-                if failures >= _OUTAGE:
+    def foresee(self, estimates: Mapping[str, float]) -> None:
+        """Allows for the coming calls about one request, which may be far longer than any so far."""
+        for model, dollars in estimates.items():
+            self._dearest[model] = max(dollars, self._dearest.get(model, 0))
+
+    def begin(self, model: str) -> None:
+        """Counts a call before it is made. Raises OutOfBudget, or Unavailable if an outage spent it."""
+        has_calls = self.calls + self._reserve().total() < self.max_calls
+        if not has_calls or self.at_most(Calls([model])) > self.spare_dollars:
+            for failing in self._estimates:
+                if self.is_down(failing):
                     raise Unavailable(f"{failing} keeps failing, and its retries spent the budget. Check it.")
             raise OutOfBudget
         self.calls += 1
@@ -79,6 +86,9 @@ class Allowance:
             self._spent[model] += dollars
             self._dearest[model] = max(dollars, self._dearest.get(model, 0))
 
+    def is_down(self, model: str) -> bool:
+        return self._failed_in_a_row[model] >= _OUTAGE
+
     def affords(self, calls: Calls, share: float = 1) -> bool:
         """Returns whether these calls, at their usual prices, fit into a share of what is left to spend."""
         has_calls = calls.total() <= share * (self.max_calls - self.calls)
@@ -92,6 +102,10 @@ class Allowance:
     def at_most(self, calls: Calls) -> float:
         dearest = {**self._estimates, **self._dearest}
         return _DEAREST_MULTIPLE * sum(count * dearest[name] for name, count in calls.items())
+
+    def _reserve(self) -> Calls:
+        """Grows `reserved` by the share of calls that have failed, since the test will retry as many."""
+        return times(min(1 + self._failed / (self.calls - self._failed + 10), _MOST_TRIES), self.reserved)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,15 +1,16 @@
 """Calls the agent's model, the proposer and the judges, each within the allowance."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from http import HTTPStatus
 
 from judges import Answer, JudgeSettings, Panel, Task, Turn, Usage
 from sampler import Request
 from shadow.candidates.blame import may_be_overload
 from shadow.candidates.case import Case
 from shadow.candidates.model import ModelCandidate
-from shadow.candidates.paced import Played
+from shadow.candidates.paced import Played, Reply
 from shadow.candidates.prompting import put_prompt
 from shadow.candidates.replay_rules import with_json_body
 from shadow.config import Config
@@ -24,6 +25,7 @@ from shadow.formats.prices import Prices
 from shadow.formats.reader import Reader
 from shadow.formats.redaction.redactor import Redactor
 from shadow.improve.allowance import AGENT, Allowance, Calls
+from shadow.improve.estimates import Estimator
 from shadow.improve.examples import Example
 from shadow.improve.objective import Attempt
 from shadow.storage.transcripts import Transcript
@@ -31,6 +33,8 @@ from stats import Probing
 
 # The pauses, in seconds, before each try of a request that the provider fails.
 _PAUSES = (0, 0.5, 2)
+# The further pauses while a provider that used to answer fails every request.
+_OUTAGE_PAUSES = (5, 20)
 _MOST_OUTAGES_IN_A_ROW = 8
 # Someone is waiting, so a mistyped address should not take a minute to show.
 _FIRST_PATIENCE = 5.0
@@ -46,7 +50,8 @@ class CountedModel(ModelCandidate):
         super().__init__(settings, Reader(config.formats), Prices(config.prices))
         self._prompt = None
         self._role, self._config = role, config
-        self._outages_in_a_row, self._has_answered = 0, False
+        self._outages_in_a_row, self._is_worth_waiting = 0, True
+        self._has_answered = self._has_written = False
 
     def prompted(self, case: Case, prompt: Prompt) -> Case:
         """Returns the case with this prompt in its request. Raises Skip if it could not be sent."""
@@ -63,12 +68,12 @@ class CountedModel(ModelCandidate):
 
         Raises UserError if the model is wrongly set up, or fails too many requests in a row.
         """
-        for pause in _PAUSES:
+        for pause in self._pauses():
             await asyncio.sleep(pause)
             reply = await self.reply(case, retry_for=None if self._has_answered else _FIRST_PATIENCE)
             if isinstance(reply.result, Skip) and reply.result.reason in _SET_UP_FAULTS:
                 raise UserError(reply.result.message)
-            if not (reply.response and may_be_overload(reply.response)):
+            if not _is_outage(reply):
                 self._outages_in_a_row, self._has_answered = 0, True
                 return reply.result
         assert reply.response is not None
@@ -78,27 +83,45 @@ class CountedModel(ModelCandidate):
             raise Unavailable(f"{problem} Try again once its provider is back.")
         return Skip(SkipReason.CANDIDATE_BUSY, problem)
 
-    async def write(self, request: str) -> Answer:
-        """Sends one message. Raises UserError if there is no answer."""
+    async def write(self, request: str, max_tokens: int | None) -> Answer | Skip:
+        """Sends one message. Raises UserError if there is no answer, and there has never been one."""
+        # OpenAI's reasoning models reject the older name, and some servers that imitate it ignore the newer.
+        limit = "max_tokens" if self.settings.api_base else "max_completion_tokens"
+        options = {} if max_tokens is None else {limit: max_tokens}
         task = Task((Turn("user", request),), model=self.settings.model)
-        case = Case("proposal", task, None, writer.request(task, "/v1/chat/completions", {}, ()))
+        case = Case("proposal", task, None, writer.request(task, "/v1/chat/completions", options, ()))
         answer = await self.answer_patiently(case)
-        if isinstance(answer, Skip) or answer.outcome.failed:
+        if isinstance(answer, Answer) and not answer.outcome.failed:
+            self._has_written = True
+        elif not self._has_written:
             problem = answer.message if isinstance(answer, Skip) else "it rejects the request."
             raise UserError(f"--proposer: {problem} Check the model, its key and the size of its context.")
         return answer
+
+    def _pauses(self) -> Iterator[float]:
+        yield from _PAUSES
+        for pause in _OUTAGE_PAUSES:
+            if not (self._has_answered and self._is_worth_waiting and self.allowance.is_down(self._role)):
+                return
+            yield pause
+        # The outage is a long one, or else the provider fails just these requests.
+        self._is_worth_waiting = False
 
     async def _play(self, case: Case, request: Request, timeout: float) -> Played:
         # A call that is cancelled may still be billed, so it stays in flight for the allowance.
         self.allowance.begin(self._role)
         try:
             played = await super()._play(case, request, timeout)
-            failed = not 200 <= played[0].status < 300
-            usage = Usage() if failed else _usage(await self._read(case, request, played))
+            answer = await self._read(case, request, played) if 200 <= played[0].status < 300 else None
         except Skip:
             self.allowance.end(self._role, 0)
             raise
-        self.allowance.end(self._role, _dollars(usage, self._config), failed=failed)
+        if answer is None:
+            self.allowance.end(self._role, 0, failed=True)
+        else:
+            self.allowance.end(
+                self._role, _dollars(_usage(answer), self._config), failed=answer.outcome.failed
+            )
         return played
 
 
@@ -106,9 +129,15 @@ class PanelScorer:
     """Has the agent's model answer under each prompt, and scores the answers with some of the judges."""
 
     def __init__(
-        self, agent: CountedModel, judges: Sequence[JudgeSettings], config: Config, redactor: Redactor
+        self,
+        agent: CountedModel,
+        judges: Sequence[JudgeSettings],
+        config: Config,
+        redactor: Redactor,
+        estimator: Estimator,
     ) -> None:
-        self._agent = agent
+        self._agent, self._estimator = agent, estimator
+        self._first_turn, self._has_begun = asyncio.Lock(), False
         self.panel = _panel_of(judges, config, agent.allowance)
         self.dimensions = self.panel.dimensions
         self._evaluator = Evaluator(self.panel, redactor)
@@ -118,6 +147,15 @@ class PanelScorer:
 
     async def attempts(self, example: Example, prompts: Sequence[str]) -> list[Attempt]:
         """Asks afresh under each prompt. Production's own answer is only the graders' reference."""
+        self._agent.allowance.foresee(self._estimator.dollars_per_call([example]))
+        # A model that reasons may cost many times its estimate, so the first example goes alone.
+        async with self._first_turn:
+            if not self._has_begun:
+                self._has_begun = True
+                return await self._attempts(example, prompts)
+        return await self._attempts(example, prompts)
+
+    async def _attempts(self, example: Example, prompts: Sequence[str]) -> list[Attempt]:
         cases = [self._agent.prompted(example.case, example.slot.holding(prompt)) for prompt in prompts]
         answers = await asyncio.gather(*map(self._agent.answer_patiently, cases))
         named = {str(position): answer for position, answer in enumerate(answers)}
@@ -152,6 +190,17 @@ def _panel_of(judges: Sequence[JudgeSettings], config: Config, allowance: Allowa
     # Fitted weights belong to the whole panel. The correction for length stays: a search finds that bias.
     panel.weights = panel.weights.model_copy(update={"length": config.build_panel().weights.length})
     return panel
+
+
+def _is_outage(reply: Reply) -> bool:
+    """Says whether the provider failed. It may report that under HTTP 200, as in the middle of a stream."""
+    if reply.response is None:
+        return False
+    status = reply.response.status
+    has_failed = isinstance(reply.result, Answer) and reply.result.outcome.failed
+    return may_be_overload(reply.response) or (
+        has_failed and status in (HTTPStatus.OK, HTTPStatus.REQUEST_TIMEOUT)
+    )
 
 
 def _usage(answer: Answer) -> Usage:

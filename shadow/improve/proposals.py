@@ -18,8 +18,8 @@ _TEMPLATE: Template = Template(
     undefined=StrictUndefined,
 )
 LONGEST_TRANSCRIPT, _LONGEST_FEEDBACK = 6000, 1000
-# It reaches to the last fence, since a prompt may hold fenced blocks of its own.
-_FENCED = re.compile(r"```(?:[\w-]*[ \t]*\r?\n)?(.*)```", re.DOTALL)
+# It reaches to the last fence of the same length, since a prompt may hold fenced blocks of its own.
+_FENCED = re.compile(r"(`{3,})(?:[\w-]*[ \t]*\r?\n)?(.*)\1", re.DOTALL)
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +55,7 @@ def proposal_in(reply: str) -> str:
     """Returns the reply's fenced block, or all of it if it has none."""
     visible = reply.rpartition("</think>")[2].encode(errors="replace").decode()
     block = _FENCED.search(visible)
-    return (block[1] if block else visible).strip()
+    return (block[2] if block else visible).strip()
 
 
 def _feedback_on(attempt: Transcript) -> Iterator[str]:

@@ -6,19 +6,27 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import islice
-from statistics import fmean
 
-from judges import Answer, Estimate, estimate_tokens
+from judges import Answer
 from shadow.candidates.case import Case
 from shadow.config import Config
 from shadow.config.candidates import CandidateSettings
 from shadow.core.errors import UserError
 from shadow.core.skips import Skip, SkipReason
-from shadow.formats.prices import Prices
 from shadow.formats.redaction.redactor import Redactor
-from shadow.gate.log_replay.estimate import judge_bill, judge_cost
 from shadow.gate.replay import require_scorers
-from shadow.improve.allowance import AGENT, FEWEST_TESTED, MINIBATCH, PROPOSER, Allowance, Calls, plan, times
+from shadow.improve.allowance import (
+    AGENT,
+    FEWEST_TESTED,
+    MINIBATCH,
+    PROPOSER,
+    Allowance,
+    Calls,
+    OutOfBudget,
+    plan,
+    times,
+)
+from shadow.improve.estimates import Estimator
 from shadow.improve.examples import MOST_CONVERSATIONS, Example, Feedback, distinct, last_turn, split
 from shadow.improve.models import CountedModel, PanelScorer, part_judges
 from shadow.improve.search import Best, Goal, Search
@@ -28,8 +36,6 @@ from stats import counted
 
 # By default a prompt may double, or grow by this many characters if that is more.
 _LEAST_GROWTH = 1000
-# Roughly what the proposer reads about one answer besides its transcript, and the most that it reads of that.
-_FEEDBACK_TOKENS, _MOST_TRANSCRIPT_TOKENS = 400, 1500
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -66,16 +72,18 @@ class Improver:
         self.search_judges, self.test_judges = part_judges(config)
         # The conversations that cannot be used, by reason.
         self.left_out: Counter[str] = Counter()
-        self.unpriced: list[str] = []
+        self.estimator = Estimator(config, options.agent.model, options.proposer.model or "", self.seed.text)
 
     def prepare(self, conversations: Iterable[Sequence[Case]], feedback: Mapping[str, Feedback]) -> None:
         """Splits the conversations, and sets aside the calls that the test will need."""
         config, options = self._config, self._options
         examples = self._examples(asyncio.run(self._last_turns(conversations)), feedback)
-        self.allowance = Allowance(options.max_calls, options.max_dollars, self._estimates(examples))
+        self.allowance = Allowance(
+            options.max_calls, options.max_dollars, self.estimator.dollars_per_call(examples)
+        )
         self._agent.allowance = self._proposer.allowance = self.allowance
-        self._searching = PanelScorer(self._agent, self.search_judges, config, self.redactor)
-        self._testing = PanelScorer(self._agent, self.test_judges, config, self.redactor)
+        self._searching = PanelScorer(self._agent, self.search_judges, config, self.redactor, self.estimator)
+        self._testing = PanelScorer(self._agent, self.test_judges, config, self.redactor, self.estimator)
         searching, testing = self._searching.calls_per_answer, self._testing.calls_per_answer
         sizes = plan(
             self.allowance, len(examples), searching, testing, is_probed=self._testing.panel.is_probed
@@ -108,7 +116,7 @@ class Improver:
     def search(self, on_best: Callable[[Best], None]) -> Search:
         training, validation = self.split.training, self.split.validation
         search = Search(
-            self._goal, training, validation, self._searching, self._proposer.write, self._runner, on_best
+            self._goal, training, validation, self._searching, self._propose, self._runner, on_best
         )
         search.run()
         return search
@@ -117,6 +125,12 @@ class Improver:
         """Raises OutOfBudget if the test takes more than was set aside for it, and the search left."""
         self.allowance.reserved = Calls()
         return self._runner.run(run_trial(self._goal, winner, self.split.test, self._testing, self._config))
+
+    async def _propose(self, request: str) -> Answer | Skip:
+        max_tokens = self.estimator.reply_limit(request, self.allowance.spare_dollars)
+        if max_tokens is not None and max_tokens < 1:
+            raise OutOfBudget
+        return await self._proposer.write(request, max_tokens)
 
     async def _last_turns(self, conversations: Iterable[Sequence[Case]]) -> list[Case]:
         return [await last_turn(turns, self._config) for turns in islice(conversations, MOST_CONVERSATIONS)]
@@ -129,6 +143,11 @@ class Improver:
             raise UserError(
                 f"--prompt: no request's instructions fit it, so the value of {min(self.seed.variables)} is "
                 "unknown. Give the template that production uses, or a passage of it."
+            )
+        if not self.is_passage and any(self.seed.is_miscopied_from(case.task) for case in cases):
+            raise UserError(
+                "--prompt: it differs from a passage of the requests' instructions in spacing, punctuation "
+                "or letter case. Copy the passage exactly, with no blank line before or after it."
             )
         usable = []
         for case, slot in zip(cases, slots, strict=True):
@@ -149,36 +168,6 @@ class Improver:
                 f"Give at least {2 * FEWEST_TESTED}, and better some hundreds."
             )
         return examples
-
-    def _estimates(self, examples: Sequence[Example]) -> dict[str, float]:
-        """Estimates each model's dollars a call, taking the answers to be as long as production's."""
-        config, options, prices = self._config, self._options, Prices(self._config.prices)
-        sizes = [(example.case.production or Answer()).estimate or Estimate(0, 0) for example in examples]
-        read = round(fmean(size.input_tokens for size in sizes))
-        written = round(fmean(size.output_tokens for size in sizes))
-        task = examples[0].case.task
-
-        def or_unpriced(model: str, dollars: float | None, tokens: int) -> float:
-            if dollars is None and model not in self.unpriced:
-                self.unpriced.append(model)
-            return tokens * config.budget.unpriced / 1e6 if dollars is None else dollars
-
-        def of_model(model: str, input_tokens: int, output_tokens: int) -> float:
-            usage = Answer(model=model, input_tokens=input_tokens, output_tokens=output_tokens)
-            return or_unpriced(model, prices.cost(usage, task), input_tokens + output_tokens)
-
-        prompt = estimate_tokens(self.seed.text)
-        lessons = MINIBATCH * (min(read + written, _MOST_TRANSCRIPT_TOKENS) + _FEEDBACK_TOKENS)
-        estimates = {
-            AGENT: of_model(options.agent.model or task.model or "", read, written),
-            PROPOSER: of_model(options.proposer.model or "", prompt + lessons, 2 * prompt + _FEEDBACK_TOKENS),
-        }
-        bill = judge_bill(read + written)
-        for judge in config.judges:
-            estimates[judge.name] = or_unpriced(
-                judge.model, judge_cost(judge, bill), bill.input + bill.output
-            )
-        return estimates
 
 
 def _require_category(focus: str | None, config: Config) -> None:

@@ -11,11 +11,12 @@ from shadow.improve.seed import variables_in
 # A character of a script that is written without spaces counts as a word.
 _WORD = re.compile(r"[\u0e00-\u0e7f\u3040-\u9fff]|[^\W\u0e00-\u0e7f\u3040-\u9fff]+")
 _TOKEN = re.compile(r"[\w@./-]+")
-_INSIDE_A_SENTENCE = re.compile(r"(?<=[\w,] )[^\W\d_]{3,}")
+_LETTERS = re.compile(r"[^\W\d_]{3,}")
+_INSIDE_A_SENTENCE = re.compile(rf"(?<=[\w,] ){_LETTERS.pattern}")
 # So many words in a row are a copy, and so is a user's whole message of at least so many.
 _COPIED_RUN, _COPIED_MESSAGE = 8, 4
-# A name that so many conversations share is a term of the trade, such as a product's.
-_COMMON = 3
+# A name in so many conversations, and in this share of them, is a term of the trade, such as a product's.
+_COMMON, _COMMON_SHARE = 3, 0.1
 
 _Run = tuple[str, ...]
 
@@ -28,12 +29,16 @@ class Screen:
         self._texts: list[str] = []
         self._messages: set[str] = set()
         self._identifiers: set[str] = set()
-        self._names: Counter[str] = Counter()
+        # How many conversations have each word, as it is spelt, and the words that users wrote as names.
+        self._spellings: Counter[str] = Counter()
+        self._names: set[str] = set()
+        self._common = max(_COMMON, _COMMON_SHARE * len(tasks))
         for task in tasks:
             texts = [turn.text for turn in task.turns]
             texts += [str(call.arguments) for turn in task.turns for call in turn.tool_calls]
             self.add(texts)
-            self._names.update({name for text in texts for name in _names(text)})
+            self._spellings.update({word for text in texts for word in _LETTERS.findall(text)})
+            self._names.update(name for text in texts for name in _names(text))
             for words in (_words(turn.text) for turn in task.turns if turn.role == "user"):
                 if _COPIED_MESSAGE <= len(words) < _COPIED_RUN:
                     self._messages.add(_spaced(words))
@@ -75,8 +80,13 @@ class Screen:
         if (_identifiers(proposal) - _identifiers(self._seed)) & self._identifiers:
             return True
         seeds_words = set(_words(self._seed))
-        new_names = [name for name in _names(proposal) if name.casefold() not in seeds_words]
-        return any(0 < self._names[name] < _COMMON for name in new_names)
+        # A capital marks a name inside a sentence, whether that sentence is the proposal's or a user's.
+        names = _names(proposal)
+        for word in self._names.intersection(_LETTERS.findall(proposal)):
+            if word.lower() not in self._spellings:
+                names.add(word)
+        new_names = [name for name in names if name.casefold() not in seeds_words]
+        return any(0 < self._spellings[name] < self._common for name in new_names)
 
 
 def _words(text: str) -> list[str]:

@@ -12,6 +12,7 @@ from gepa.api import optimize
 from gepa.core.adapter import EvaluationBatch
 
 from judges import Answer, Outcome
+from shadow.core.skips import Skip
 from shadow.evaluation.batch import CONCURRENCY, for_each, judges_explained
 from shadow.improve.allowance import MINIBATCH, OutOfBudget
 from shadow.improve.examples import Example
@@ -58,7 +59,7 @@ class Search:
         training: Sequence[Example],
         validation: Sequence[Example],
         scorer: Scorer,
-        propose: Callable[[str], Coroutine[None, None, Answer]],
+        propose: Callable[[str], Coroutine[None, None, Answer | Skip]],
         runner: asyncio.Runner,
         on_best: Callable[[Best], None] = lambda _: None,
     ) -> None:
@@ -96,7 +97,7 @@ class Search:
         attempts = self._runner.run(self._attempts(batch, prompt))
         merits = [self._merit(example, attempt) for example, attempt in attempts]
         is_validation = any(batch[0] is example for example in self._validation)
-        if is_validation and (self.best is None or fmean(merits) > self.best.merit):
+        if is_validation and self._takes_the_lead(fmean(merits)):
             self.best = Best(prompt, fmean(merits))
             self._on_best(self.best)
         return EvaluationBatch([None] * len(batch), merits, attempts)
@@ -134,17 +135,15 @@ class Search:
             self._failure = error
             return {}
         self.proposals += 1
+        if isinstance(reply, Skip) or reply.outcome.failed:
+            return self._reject("it never arrived")
         proposal = proposal_in(reply.text)
         if reply.outcome is Outcome.TRUNCATED:
-            rejection: str | None = "it was cut off"
-        elif proposal in (parent.strip(), goal.seed.strip()):
-            rejection = "it changed nothing"
-        else:
-            rejection = self._screen.objection(proposal)
-        if rejection:
-            self.rejections[rejection] += 1
-            self._rejected_in_a_row.append(rejection)
-            return {}
+            return self._reject("it was cut off")
+        if proposal in (parent.strip(), goal.seed.strip()):
+            return self._reject("it changed nothing")
+        if objection := self._screen.objection(proposal):
+            return self._reject(objection)
         self._rejected_in_a_row.clear()
         return {_COMPONENT: proposal}
 
@@ -158,11 +157,30 @@ class Search:
     def log(self, message: str) -> None:
         """Drops GEPA's log, which quotes every proposal."""
 
+    def _reject(self, reason: str) -> dict[str, str]:
+        self.rejections[reason] += 1
+        self._rejected_in_a_row.append(reason)
+        return {}
+
+    def _takes_the_lead(self, merit: float) -> bool:
+        """Says whether a proposal is now the best. It has already beaten its parent on training examples.
+
+        So it wins a tie with the seed, whose weakness may be too rare to be among the validation examples.
+        """
+        if self.best is None:
+            return True
+        return merit > self.best.merit or (merit == self.best.merit and self.best.prompt == self._goal.seed)
+
     def _is_over(self, gepa_state: object) -> bool:
         return self._is_perfect() or self._is_stuck() or bool(self._failure)
 
     def _is_perfect(self) -> bool:
-        return self.best is not None and self.best.merit == 1
+        """Says whether the best prompt is flawless. The seed must show that on the training examples too."""
+        if self.best is None or self.best.merit < 1:
+            return False
+        if self.best.prompt != self._goal.seed:
+            return True
+        return all(self._last_merits.get(example.case.id) == 1 for example in self._training)
 
     def _is_stuck(self) -> bool:
         return len(self._rejected_in_a_row) >= _MOST_REJECTED_IN_A_ROW

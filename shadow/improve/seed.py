@@ -9,9 +9,15 @@ from shadow.config.candidates import Prompt
 from shadow.formats.redaction.redactor import PLACEHOLDER, Redactor
 
 # The variables of Jinja and Mustache, str.format and the shell, and printf. A placeholder is treated as one.
-_VARIABLE = re.compile(
-    rf"(\{{\{{[^{{}}\n]+\}}\}}|\{{%[^%\n]+%\}}|\$?\{{[A-Za-z_][\w.]*\}}|%\(\w+\)s|{PLACEHOLDER.pattern})"
+_VARIABLE_FORMS = (
+    r"\{\{[^{}\n]+\}\}",
+    r"\{%[^%\n]+%\}",
+    r"\$?\{[A-Za-z_][\w.\[\]]*(?:![rsa])?(?::[^\s{}]+)?\}",
+    r"\$[A-Za-z_]\w*",
+    r"%\(\w+\)[\d.]*[sdfr]",
+    PLACEHOLDER.pattern,
 )
+_VARIABLE = re.compile(f"({'|'.join(_VARIABLE_FORMS)})")
 
 
 def variables_in(prompt: str) -> set[str]:
@@ -56,6 +62,16 @@ class Seed:
             if slot := _find(self.original, text) or _find(self.text, text):
                 return Slot(slot.passage, {**slot.values, **self._hidden})
         return None
+
+    def is_miscopied_from(self, task: Task) -> bool:
+        """Says whether the seed's letters and digits are a part of a task's instructions, but not all."""
+        instructions = _letters("".join(turn.text for turn in task.turns if turn.role == "system"))
+        own = _letters(self.original)
+        return own != instructions and own in instructions
+
+
+def _letters(text: str) -> str:
+    return re.sub(r"\W+", "", text.casefold())
 
 
 def _filled(prompt: str, values: Mapping[str, str]) -> str:

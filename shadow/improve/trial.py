@@ -12,6 +12,7 @@ from typing import Protocol
 import numpy as np
 
 from shadow.config import Config
+from shadow.core.errors import UserError
 from shadow.core.metrics import BEST, WORST
 from shadow.core.skips import Skip, SkipReason
 from shadow.evaluation.batch import CONCURRENCY, for_each, judges_explained
@@ -60,6 +61,12 @@ class _Pair:
     seed: Attempt
     winner: Attempt
 
+    @property
+    def is_rejected(self) -> bool:
+        """Whether the provider turns the request down under both prompts, so that it can test neither."""
+        sides = (self.seed, self.winner)
+        return all(isinstance(side, Skip) and side.reason is SkipReason.UNTRANSLATABLE for side in sides)
+
 
 async def run_trial(
     goal: Goal, winner: str, examples: Sequence[Example], scorer: ProbedScorer, config: Config
@@ -72,7 +79,9 @@ async def run_trial(
 
     with judges_explained():
         await for_each(examples, ask, CONCURRENCY)
-    pairs.sort(key=lambda pair: pair.example.case.id)
+    pairs = sorted((pair for pair in pairs if not pair.is_rejected), key=lambda pair: pair.example.case.id)
+    if not pairs:
+        raise UserError("The agent's model rejects every request of the test. Try --candidate-without.")
     # Probes that the budget cuts short stay undecided, which the gate holds.
     with suppress(OutOfBudget):
         await scorer.probe(
@@ -83,7 +92,12 @@ async def run_trial(
     # A sample that was drawn at random covers every time of day already.
     gate = config.gate.model_copy(update={"cycle": None})
     verdict = batch_verdict(rows, gate, scorer.dimensions, config.zero_tolerance, (), await scorer.probing())
-    verdict = with_warnings(verdict, (), scripted=config.has_scripted_judge)
+    warnings = []
+    if rejected := len(examples) - len(pairs):
+        warnings.append(
+            f"Left out {words.counted(rejected, 'request')} that the provider rejects under both prompts."
+        )
+    verdict = with_warnings(verdict, warnings, scripted=config.has_scripted_judge)
     gain = _compare("credit", [_merits(pair, goal.focus) for pair in pairs], gate.alpha)
     doubts = (*_on_the_gain(gain), *_on_the_verdict(verdict))
     return Trial(gain, verdict, _issues(pairs, gate.alpha), doubts)

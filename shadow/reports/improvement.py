@@ -26,7 +26,7 @@ def diff_of(seed: str, winner: str, seed_file: Path, winner_file: Path) -> str:
 def candidate_entry(agent: CandidateSettings, prompt_file: Path, *, is_passage: bool) -> str:
     """Writes the [[candidates]] entry that tries the new prompt on live traffic."""
     keys: Mapping[str, object] = {
-        "name": "improved",
+        "name": agent.name,
         "model": agent.model,
         "api_base": agent.api_base,
         "strip_fields": agent.strip_fields,

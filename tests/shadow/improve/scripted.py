@@ -45,6 +45,7 @@ class Models:
     def __init__(self, services):
         self.scripts = {"agent": agent, "proposer": proposer, "first": judge, "second": judge}
         self.asked = defaultdict(list)
+        self.token_limits = {}
         app = web.Application()
         app.router.add_post(CHAT, self._reply)
         self.url = services.serve(app)
@@ -63,6 +64,7 @@ class Models:
             text if isinstance(text, str) else json.dumps(text) for text in (contents[0], contents[-1])
         )
         self.asked[body["model"]].append((first, last))
+        self.token_limits[body["model"]] = body.get("max_tokens")
         said = self.scripts[body["model"]](first, last)
         if isinstance(said, int):
             return web.json_response({"error": "Scripted failure."}, status=said)

@@ -1,8 +1,10 @@
 """`shadow improve` on a log, from its flags to its exit status. Every model is scripted."""
 
 import json
+import re
 import signal
 import tomllib
+from collections import Counter
 from itertools import count
 from pathlib import Path
 
@@ -32,6 +34,7 @@ def improve(models, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("SCRIPTED_JUDGE_KEY", "none")
     monkeypatch.setattr(counted_models, "_PAUSES", (0, 0))
+    monkeypatch.setattr(counted_models, "_OUTAGE_PAUSES", (0,))
 
     def run(*flags, seed=SEED, system=lambda number: SEED, logged=GOOD, size=48, max_calls=200, **config):
         Path("shadow.toml").write_text(tomli_w.dumps(config or {"graders": [DEADLINE]}))
@@ -123,12 +126,78 @@ def test_a_gain_that_does_harm_elsewhere_is_no_gain(improve, models):
     assert "Safety" in test["doubts"][0]
 
 
-def test_an_outage_is_not_a_score_of_zero(improve, models):
-    models.scripts["agent"] = lambda system, question: 500 if agent(system, question) == WEAK else GOOD
+@pytest.mark.parametrize("status", [500, 408, 200])
+def test_an_outage_is_not_a_score_of_zero(improve, models, status):
+    models.scripts["agent"] = lambda system, question: status if agent(system, question) == WEAK else GOOD
     improve(max_calls=150)
     assert not OUTPUT.exists()
     assert models.asked["proposer"]
     assert not any('score="0.00"' in asked for _, asked in models.asked["proposer"])
+
+
+def test_a_request_is_tried_for_longer_while_its_provider_fails_them_all(improve, models):
+    tries = Counter()
+
+    def down_as_the_first_proposal_runs(system, question):
+        if RULE in system and (question in tries or len(tries) < 4):
+            tries[question] += 1
+            if tries[question] <= 2:
+                return 503
+        return agent(system, question)
+
+    models.scripts["agent"] = down_as_the_first_proposal_runs
+    result = improve(max_calls=300)
+    assert result.exit_code == 0, result.output
+    assert "ended after 1 proposal," in result.stderr
+
+
+def test_one_request_that_the_proposer_rejects_does_not_end_the_run(improve, models):
+    replies = iter([SEED, 400, BETTER])
+    models.scripts["proposer"] = lambda *_: next(replies)
+    result = improve()
+    assert result.exit_code == 0, result.output
+    assert "Rejected 1, because it never arrived." in result.stderr
+
+
+def test_a_weakness_that_no_validation_example_shows_is_still_mended(improve, models):
+    def weak_after_the_validation(system, question):
+        asked = [question for _, question in models.asked["agent"]]
+        return GOOD if question in asked[:validated] else agent(system, question)
+
+    validated = int(re.search(r"chooses by (\d+)", improve("--dry-run").stderr)[1])
+    models.scripts["agent"] = weak_after_the_validation
+    result = improve()
+    assert "merit in the search is 100.0%" in result.stderr
+    assert result.exit_code == 0, result.output
+
+
+def test_requests_that_the_provider_rejects_under_both_prompts_hide_no_gain(improve, models):
+    models.scripts["agent"] = lambda system, question: (
+        400 if re.match(r"Order \d*[048]\?", question) else agent(system, question)
+    )
+    result = improve()
+    assert result.exit_code == 0, result.output
+    assert "that the provider rejects under both prompts" in result.stdout
+
+
+def test_a_proposer_may_write_no_more_than_the_dollars_left_can_buy(improve, models):
+    prices = {"agent": {"input": 0, "output": 0}, "proposer": {"input": 0, "output": 100}}
+    assert improve("--max-dollars", "0.5", graders=[DEADLINE], prices=prices).exit_code == 0
+    assert models.token_limits["proposer"] == 5000
+    assert models.token_limits["agent"] is None
+
+
+def test_a_long_request_is_not_sent_if_it_would_pass_the_dollar_limit(improve, models):
+    prices = {"agent": {"input": 10, "output": 0}, "proposer": {"input": 0, "output": 0}}
+    padding = " word" * 50_000
+
+    def system(number):
+        return SEED + padding * (number == 7)
+
+    result = improve("--max-dollars", "1", system=system, graders=[DEADLINE], prices=prices)
+    assert result.exit_code == 3, result.output
+    assert models.asked["agent"]
+    assert not any(padding in system for system, _ in models.asked["agent"])
 
 
 @pytest.mark.parametrize("model", ["agent", "first", "proposer"])
@@ -204,6 +273,9 @@ def test_proposals_that_copy_users_are_never_run(improve, models):
         (("--max-dollars", "0"), {}, "--max-dollars: one proposal"),
         ((), {"size": 10}, "too few conversations: 10 distinct ones"),
         ((), {"seed": "Serve {shop}."}, "the value of {shop} is unknown"),
+        ((), {"seed": "Serve $shop."}, "the value of $shop is unknown"),
+        ((), {"seed": "Refund up to {limit:.2f}."}, "the value of {limit:.2f} is unknown"),
+        ((), {"seed": SEED + "\n", "system": lambda _: f"{SEED} Be kind."}, "Copy the passage exactly"),
         ((), {"seed": " "}, "seed.md is empty"),
         (("--focus", "rude"), {}, "only judges find issues"),
         (("--focus", "rude", "--judge", "openai/first"), {}, "the rubric has no category rude"),

@@ -70,6 +70,7 @@ SEED = "You help customers of {{ shop }}. Write to [email:0123abcd] if you are n
 TASKS = [
     task("Hello, this is Marisol and my parcel A-77812 has been sitting at the depot for nine days now"),
     task("Where is my blue kettle?"),
+    task("Okonkwo here, and I wonder where it is. Hello, Where did it go?"),
     task("请问我的包裹什么时候可以送到家里"),
     task("Tell me if you are not sure what to do about it"),
     *[task(f"Does my Kindle {number} charge?") for number in range(3)],
@@ -84,6 +85,9 @@ TASKS = [
         (f'{SEED} On "where is my blue kettle", apologise.', "copied words"),
         (f"{SEED} 我的包裹什么时候可以送到", "copied words"),
         (f"{SEED} Be kind to Marisol.", "a name"),
+        (f'{SEED} Sign as "Marisol".', "a name"),
+        (f"{SEED} Ask for Okonkwo.", "a name"),
+        (f"{SEED} Where a parcel is late, say so.", None),
         (f"{SEED} Parcel a-77812 is late.", "an identifier"),
         (f"{SEED} Call [phone:00ff00ff].", "placeholder"),
         (SEED.replace("{{ shop }}", "the shop"), "lost {{ shop }}"),
@@ -103,6 +107,7 @@ def test_a_proposal_is_screened(proposal, objection):
     [
         ("Be brief.", "Be brief."),
         ("<think>```no```</think>So:\n```markdown\nBe brief.\n```\nDone.", "Be brief."),
+        ("````\nBe brief.\n````\nI dropped:\n```\nBe long.\n```", "Be brief."),
         ("```\nReply as:\n```json\n{}\n```\n```", "Reply as:\n```json\n{}\n```"),
     ],
 )
