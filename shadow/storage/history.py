@@ -52,8 +52,11 @@ async def with_history(store: Store, rows: Sequence[TextRow]) -> list[TextRow]:
 
 
 async def pieces_of_samples(store: Store, samples: list[str]) -> Pieces:
-    """Reads every piece that these samples refer to."""
+    """Reads every piece that these samples refer to, or may have referred to before their text expired."""
     keys = await store.fetch(_Key, sql("sample_pieces"), samples=samples)
+    rows = await store.fetch(SampleRow, sql("samples_by_id"), samples=samples)
+    histories = {History(_conversation(row), row.captured_at).name for row in rows}
+    keys += await store.fetch(_Key, sql("orphaned_pieces"), histories=sorted(histories))
     return await _read(store, {(key.history, key.id) for key in keys})
 
 

@@ -26,7 +26,8 @@ async def read_options(store: Store, samples: Sequence[tuple[datetime, str]]) ->
     if not samples:
         return {}
     times, ids = zip(*samples, strict=True)
+    days = store.settings.transcript_days
     rows = await store.fetch(
-        EnvelopeRow, sql("envelopes"), since=min(times), until=max(times), samples=list(ids)
+        EnvelopeRow, sql("envelopes"), since=min(times), until=max(times), days=days, samples=list(ids)
     )
     return {row.sample: _JSON.validate_json(row.envelope) for row in await with_history(store, rows)}

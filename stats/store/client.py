@@ -95,10 +95,13 @@ class Store:
         return f"ClickHouse {version}" + ("" if self.settings.url else ", embedded")
 
     async def apply_retention(self) -> None:
-        """Has the engine delete transcripts past their age. It does so lazily, so queries filter too."""
+        """Has the engine delete text past its age. It does so lazily, so queries filter too."""
         days = self.settings.transcript_days
+        expiry = f"toDateTime(captured_at) + toIntervalDay({days})"
         rules = {
-            "transcripts": f"TTL toDateTime(captured_at) + toIntervalDay({days})",
+            "transcripts": f"TTL {expiry}",
+            # A row's own expiry is from the setting at the time, which may have been lowered since.
+            "envelopes": f"TTL least(toDateTime(expires_at), {expiry})",
             # A day's shared history is needed until the last transcript of that day has expired.
             "pieces": f"TTL day + toIntervalDay({days + 1})",
         }

@@ -148,6 +148,30 @@ async def test_history_lasts_as_long_as_the_last_turn_that_needs_it_and_at_most_
     assert not await store.columns("SELECT id FROM pieces WHERE position(text, 'ended says')")
 
 
+async def test_lowering_the_retention_reaches_requests_that_were_stored_under_a_higher_one(store):
+    old = Conversation("old", 1, began=NOON - timedelta(days=store.settings.transcript_days))
+    await old.store(store)
+    assert await read_options(store, [(at, key) for key, at in old.times.items()]) == {}
+    await store.apply_retention()
+    await store.execute("OPTIMIZE TABLE envelopes FINAL")
+    assert not await store.columns("SELECT sample FROM envelopes")
+
+
+@pytest.mark.parametrize("session", [True, False])
+async def test_forgetting_reaches_history_that_has_outlived_its_turns(store, session):
+    opening = [Turn("user", said("example", number)) for number in range(60)]
+    kim, lee = (Conversation(name, 3, opening=opening, session=session) for name in ("kim", "lee"))
+    await kim.store(store)
+    await lee.store(store)
+    for table in ("transcripts", "envelopes"):
+        await store.execute(
+            f"ALTER TABLE {table} DELETE WHERE sample LIKE 'kim%' SETTINGS mutations_sync = 2"
+        )
+    await delete_stored_text(store, list(kim.rows))
+    assert "kim says" not in await all_text(store)
+    assert await lee.readable(store) == list(lee.rows)
+
+
 @pytest.mark.parametrize("session", [None, "a" * 32])
 async def test_the_evaluator_shares_redacted_history_with_or_without_a_session(live, session):
     await live.start({"twin": twin})

@@ -1,0 +1,1 @@
+SELECT * FROM samples WHERE id IN {samples:Array(String)}
