@@ -48,9 +48,14 @@ lint: install
 drills: install
 	DRILL_SECONDS=70 DRILL_CLUSTER=1 $(BIN)/pytest loadtest/drills --numprocesses 3 --timeout 1200 -rsP --show-capture=no
 
-# A missed target fails the command, but only after every benchmark has run.
+BENCHMARKS := proxy middleware "evaluator cpu" "pages 1000000" footprint store_growth large_samples compare
+SOAKS := "proxy soak" "evaluator backlog scaling" "pages 10000000" log_replay long_conversation first_demo
+
+# SOAK=1 adds the long ones. A missed target fails the command, but only after every benchmark has run.
 bench: install
-	status=0; for name in proxy middleware evaluator pages log_replay long_conversation; do $(BIN)/python -m loadtest.$$name || status=1; done; exit $$status
+	status=0; for name in $(BENCHMARKS) $(if $(SOAK),$(SOAKS)); do \
+		echo "== $$name"; $(BIN)/python -m loadtest.$$name || status=1; \
+	done; exit $$status
 
 simulate: install
 	$(BIN)/python -m loadtest.simulate
