@@ -20,7 +20,7 @@ from loadtest.figures import Figure, ratio, show
 from loadtest.proxy.rig import ANSWER, CHAT, QUESTION, Rig, Server
 from loadtest.proxy.speed import interleave
 from sampler.queue import QueueSettings, open_queue
-from tests.kafka import free_ports
+from tests.waiting import free_port
 
 RATE = 0.01
 REQUESTS, CONNECTIONS = 3200, 32
@@ -49,7 +49,7 @@ def sampled_agent() -> FastAPI:
 
 
 async def start_agent(rig: Rig, factory: str) -> Server:
-    (port,) = free_ports(1)
+    port = free_port()
     command = [sys.executable, "-m", "uvicorn", "--factory", f"loadtest.middleware:{factory}"]
     command += [
         "--app-dir",
@@ -62,7 +62,7 @@ async def start_agent(rig: Rig, factory: str) -> Server:
 
 
 async def start_listener(rig: Rig) -> Server:
-    folder, (port,) = rig.folder(), free_ports(1)
+    folder, port = rig.folder(), free_port()
     (folder / "shadow.toml").write_text(f"data_dir = '{folder}'\ningest.listen = '127.0.0.1:{port}'")
     command = [sys.executable, "-m", "shadow", "ingest", "--config", folder / "shadow.toml"]
     return await rig.start(command, port, folder)

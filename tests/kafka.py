@@ -6,7 +6,6 @@ import hashlib
 import os
 import shutil
 import signal
-import socket
 import subprocess
 import time
 import uuid
@@ -20,6 +19,7 @@ from aiokafka.admin import AIOKafkaAdminClient
 from cryptography.hazmat.primitives import serialization as pem
 
 from tests.absent import skip
+from tests.waiting import free_port
 
 POM = Path(__file__).with_name("kafka.pom.xml")
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "shadow"
@@ -50,14 +50,6 @@ def jars():
     return folder
 
 
-def free_ports(count):
-    sockets = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
-    ports = [each.getsockname()[1] for each in sockets]
-    for each in sockets:
-        each.close()
-    return ports
-
-
 class Broker:
     """One KRaft node on loopback. Its addresses are known before it starts, and its data outlives a stop.
 
@@ -71,7 +63,7 @@ class Broker:
         self._folder.mkdir(parents=True, exist_ok=True)
         self._secure = secure
         self._process = None
-        addresses = [f"127.0.0.1:{port}" for port in free_ports(4)]
+        addresses = [f"127.0.0.1:{free_port()}" for _ in range(4)]
         self.address, self.sasl_address, self.tls_address, self._controller = addresses
         self.ca_file = self._folder / "ca.pem"
         self._log = self._folder / "broker.log"

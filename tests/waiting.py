@@ -1,19 +1,25 @@
 """Free ports, and waiting for other processes."""
 
+import itertools
+import os
+import random
 import socket
 import time
+from contextlib import suppress
 
 import requests
 
-_taken = set()
+# A port stays unbound until its process has started. So each worker of a run has ports of its own, below
+# those that the kernel gives to connections.
+_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+_OWN_PORTS = range(12_000 + _WORKER, 32_000, int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1")))
+_ports = itertools.cycle(random.SystemRandom().sample(_OWN_PORTS, len(_OWN_PORTS)))
 
 
 def free_port():
     while True:
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
-        if port not in _taken:
-            _taken.add(port)
+        port = next(_ports)
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
             return port
 
 

@@ -21,7 +21,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from sampler.queue import open_queue
 from sampler.queue.settings import QueueSettings
-from tests.kafka import free_ports
+from tests.waiting import free_port
 
 CHAT = "/v1/chat/completions"
 NGINX = shutil.which("nginx", path=f"{os.environ['PATH']}:/usr/sbin")
@@ -71,7 +71,7 @@ class Rig(AsyncExitStack):
         return Path(self.enter_context(tempfile.TemporaryDirectory(prefix="shadow-bench-")))
 
     async def nginx(self, locations: str, upstream: str = "http://127.0.0.1:9") -> Server:
-        folder, (port,) = self.folder(), free_ports(1)
+        folder, port = self.folder(), free_port()
         temporary = "".join(
             f"{kind}_temp_path {folder};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
         )
@@ -86,13 +86,13 @@ class Rig(AsyncExitStack):
         return await self.start([NGINX, "-e", folder / "log", "-c", folder / "nginx.conf"], port, folder)
 
     async def bare(self, upstream: str) -> Server:
-        (port,) = free_ports(1)
+        port = free_port()
         return await self.start(
             [sys.executable, "-m", "loadtest.proxy.bare", str(port), upstream], port, self.folder()
         )
 
     async def shadow(self, upstream: str, rate: float, kafka: str | None = None) -> Server:
-        folder, (port, admin) = self.folder(), free_ports(2)
+        folder, port, admin = self.folder(), free_port(), free_port()
         (folder / "shadow.toml").write_text(
             f"data_dir = '{folder}'\nproduction.url = '{upstream}'\nsampling.rate = {rate}\n"
             f"proxy.listen = '127.0.0.1:{port}'\nproxy.admin_listen = '127.0.0.1:{admin}'\n"

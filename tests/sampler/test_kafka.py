@@ -15,9 +15,10 @@ from sampler.queue.settings import QueueSettings
 from sampler.queue.tokens import token_provider
 from sampler.salt import wait_for_salt
 from shadow.core.listening import listening
-from tests.kafka import PASSWORD, USER, free_ports
+from tests.kafka import PASSWORD, USER
 from tests.sampler.consumers import consuming, emptied
 from tests.sampler.rig import sample, until
+from tests.waiting import free_port
 
 
 @pytest.fixture
@@ -54,7 +55,7 @@ async def test_a_broker_with_an_unknown_certificate_is_refused(broker, opened, m
 
 
 async def test_an_absent_broker_is_named(tmp_path):
-    address = f"127.0.0.1:{free_ports(1)[0]}"
+    address = f"127.0.0.1:{free_port()}"
     async with open_queue(QueueSettings(kafka=address), tmp_path) as queue:
         with pytest.raises(QueueUnavailable, match=f"{address}.*Check queue.kafka"):
             await queue.send([sample()])
@@ -177,7 +178,8 @@ async def test_a_frozen_broker_does_not_hold_up_shutdown(broker, opened):
                 await asyncio.wait_for(queue.send([sample()]), 0.3)
             deadline.reschedule(asyncio.get_running_loop().time() + 15)
     finally:
-        broker.thaw()
+        # A thawed broker may fence itself a moment later, in the middle of the next test.
+        await asyncio.to_thread(broker.restart)
 
 
 async def test_sending_and_consuming_resume_after_the_broker_restarts(broker, opened):

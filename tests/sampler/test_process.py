@@ -17,10 +17,10 @@ from prometheus_client.parser import text_string_to_metric_families
 from sampler.queue import open_queue, open_tool_queue
 from sampler.queue.settings import QueueSettings
 from tests.absent import ROOT
-from tests.kafka import free_ports
 from tests.sampler import protocols
 from tests.sampler.consumers import consuming, emptied
 from tests.sampler.rig import CHAT, STREAM, answering, chunked, post, read_message, sample, server, until
+from tests.waiting import free_port
 
 SHADOW = [sys.executable, "-m", "shadow"]
 
@@ -33,7 +33,7 @@ def shadow(folder, config, *arguments):
 
 @asynccontextmanager
 async def running(folder, talk, workers=1, more=""):
-    port, admin = free_ports(2)
+    port, admin = free_port(), free_port()
     config, log = folder / "shadow.toml", folder / "log"
     async with server(talk) as url, aiohttp.ClientSession() as client:
 

@@ -65,18 +65,23 @@ async def test_a_blind_judge_holds_a_twin_and_once_mended_only_later_pairs_count
     judge = await live.judge(lambda prompt: rules[-1](prompt))
     twin = {"name": "twin", "version": "1", "url": await live.serve(answer_to)}
     await live.start({}, candidates=[twin], judges=[judge], **PROBED)
-    await live.send(traffic(100))
+    # Answers that come at once fill only part of a round, and the mended judge would inherit its misses.
+    await live.send(traffic(100)[:20])
+    await live.send(traffic(100)[20:])
     assert await live.outcome("twin") == {"probes_missed"}
     blind = await live.report("twin")
+    assert min(kind.probes for kind in blind.probes.kinds.values()) >= 10
     assert (await read_judges(live.backend, Chosen())).probes == blind.probes
 
     rules.append(seeing)
     await live.start({}, candidates=[twin], judges=[await live.judge(seeing) if moves else judge], **PROBED)
-    await live.send(traffic(200)[:20])
+    # A round takes 16 answers, and one that comes while the round is full is not probed.
+    for start in range(0, 40, 10):
+        await live.send(traffic(200)[start : start + 10])
     await live.send(traffic(300))
     report = await live.report("twin")
-    assert (report.verdict, report.comparison) == ("promote", blind.comparison)
-    assert 40 <= report.pairs <= 60
+    assert (report.verdict, report.comparison) == ("promote", blind.comparison), report.holds
+    assert 40 <= report.pairs <= 80 - 16
     assert any("no earlier pair counts" in warning for warning in report.warnings)
 
 

@@ -51,7 +51,7 @@ async def test_without_a_token_only_the_probes_the_styles_and_signing_in_answer(
         path = re.sub(r"{\w+}", "x", route.resource.canonical.replace("{hook}", "promote"))
         if (await call(route.method, path)).status != 401:
             answered.add(path)
-    assert answered == {"/healthz", "/readyz", "/static/x", "/signout"}
+    assert answered == {"/healthz", "/readyz", "/static/x", "/signin", "/signout"}
 
 
 async def test_the_lesser_tokens_open_only_their_own_routes(call):
