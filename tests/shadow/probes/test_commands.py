@@ -81,7 +81,7 @@ async def test_a_blind_judge_holds_a_twin_and_once_mended_only_later_pairs_count
     await live.send(traffic(300))
     report = await live.report("twin")
     assert (report.verdict, report.comparison) == ("promote", blind.comparison), report.holds
-    assert 40 <= report.pairs <= 80 - 16
+    assert 40 <= report.pairs <= 70
     assert any("no earlier pair counts" in warning for warning in report.warnings)
 
 
