@@ -48,6 +48,7 @@ class Filters(Input):
     category: _Name = ""
     grader: str = Field("", max_length=200, description="A hard-fail grader that the candidate tripped.")
     skipped: _Name = Field("", description="In place of the pairs, the samples skipped for this reason.")
+    lost: bool = Field(False, description="Also the samples that the candidate left unanswered.")
     since: Moment = Field(BEGINNING, description="UTC, unless it names a zone.")
     until: Moment = END
     discarded: bool = Field(False, description="Also the pairs from before the comparison last began.")

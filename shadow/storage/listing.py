@@ -10,6 +10,7 @@ from typing import Self
 from shadow.core.errors import InvalidInput
 from shadow.core.metrics import scale_in_lists
 from shadow.storage.filters import Filters
+from shadow.storage.pieces import without_codes
 from shadow.storage.queries import sql
 from shadow.storage.times import BEGINNING, END, kept_since, milliseconds
 from stats import fails_at_worst
@@ -186,7 +187,7 @@ def _bound_values(side: str, given: Filters, cursor: Cursor) -> dict[str, object
         "score": given.score or 0,
         "slice": slice_name,
         "label": slice_value,
-        **given.model_dump(include={"metric", "unscored", "category", "grader", "skipped"}),
+        **given.model_dump(include={"metric", "unscored", "category", "grader", "skipped", "lost"}),
         **_ranking(side, given),
         **_search_terms(given.text),
     }
@@ -210,6 +211,13 @@ def _ranking(side: str, given: Filters) -> dict[str, object]:
 
 
 def _search_terms(text: str) -> dict[str, object]:
+    """Says what a transcript must hold, and what a message must that a conversation's turns share."""
+    shared, codes = without_codes(text)
+    shared_terms = {f"shared_{name}": terms for name, terms in _terms_of(shared).items()}
+    return {**_terms_of(text), **shared_terms, "codes": "".join(codes)}
+
+
+def _terms_of(text: str) -> dict[str, object]:
     """Splits a text into what the raw JSON must hold, and what a tool call must."""
     # The engine writes 89.0 as 89.
     as_stored = _POINT_ZERO.sub("", text)

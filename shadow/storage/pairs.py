@@ -61,6 +61,8 @@ class Pair:
     candidate: Side | None
     # The candidate's task, if the history of its own conversation was not production's.
     candidate_task: Task | None = None
+    # Why the sample gave the comparison no pair, if it gave none.
+    skipped: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -174,9 +176,8 @@ async def _comparison_pairs(store: Store, comparison: Comparison, rows: Sequence
         either_text = production_text or candidate_text
         task = either_text.task if either_text else None
         own_task = candidate_text.task if candidate_text and candidate_text.has_own_task else None
-        pairs.append(
-            Pair(row.sample, row.captured_at, row.session, row.slices, task, production, candidate, own_task)
-        )
+        labels = row.sample, row.captured_at, row.session, row.slices
+        pairs.append(Pair(*labels, task, production, candidate, own_task, row.skipped))
     return pairs
 
 

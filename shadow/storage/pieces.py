@@ -52,9 +52,8 @@ class History:
         codes: list[str] = []
         seen: set[int] = set()
         for message in messages:
-            if found := _CODE.findall(message):
-                codes += found
-                message = _CODE.sub(_BLANK_CODE, message)
+            message, found = without_codes(message)
+            codes += found
             piece_id = self._add(pieces, text=message)
             ungrouped.append(piece_id)
             # A message that keeps coming back would otherwise cut every group short.
@@ -71,6 +70,12 @@ class History:
         if (self.name, piece_id) not in pieces:
             pieces[self.name, piece_id] = PieceRow(self.name, piece_id, self._day, text, members)
         return piece_id
+
+
+def without_codes(text: str) -> tuple[str, list[str]]:
+    """Returns the text as a piece holds it, and the codes of its placeholders."""
+    codes = _CODE.findall(text)
+    return (_CODE.sub(_BLANK_CODE, text) if codes else text), codes
 
 
 def messages_of(reference: Reference, pieces: Mapping[PieceKey, PieceRow]) -> list[str] | None:

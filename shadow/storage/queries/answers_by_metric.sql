@@ -13,7 +13,8 @@ answers AS (
         ) AS reference,
         value IS NULL OR reference IS NULL AS lacks_value
     FROM pairs FINAL
-    WHERE comparison = {side:String} AND skipped = {skipped:String}
+    WHERE comparison = {side:String}
+      AND (skipped = {skipped:String} OR ({lost:Bool} AND startsWith(skipped, 'candidate_')))
     UNION ALL
     SELECT
         captured_at, id, slices, [], outcome, issues, quality,

@@ -5,7 +5,8 @@ answers AS (
         candidate_quality AS quality, candidate_quality AS value, production_quality AS reference,
         unscored != '' AS lacks_value
     FROM pairs FINAL
-    WHERE comparison = {side:String} AND skipped = {skipped:String}
+    WHERE comparison = {side:String}
+      AND (skipped = {skipped:String} OR ({lost:Bool} AND startsWith(skipped, 'candidate_')))
     UNION ALL
     SELECT captured_at, id, slices, [], outcome, issues, quality, quality, {reference:Float32}, quality IS NULL
     FROM samples FINAL

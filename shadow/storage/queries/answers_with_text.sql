@@ -1,11 +1,11 @@
 -- The samples whose task or answers hold `text`. A tool call is stored in another spelling than a page gives
 -- it, so it need only hold each of the `fragments`, which have no white space.
-(asked, answered) -> (
+(asked, answered, phrase, words, fragments) -> (
     -- Searching the raw JSON for the words is quick. The second search keeps its keys from matching.
-    NOT has(multiSearchAllPositionsCaseInsensitiveUTF8(concat(asked, answered), {words:Array(String)}), 0)
+    NOT has(multiSearchAllPositionsCaseInsensitiveUTF8(concat(asked, answered), words), 0)
     AND arrayExists(
         part -> arrayExists(
-            prose -> positionCaseInsensitiveUTF8(prose, {text:String}) > 0,
+            prose -> positionCaseInsensitiveUTF8(prose, phrase) > 0,
             arrayConcat(
                 [JSONExtractString(part, 'text'), JSONExtractString(part, 'error')],
                 arrayMap(step -> JSONExtractString(step, 'result'), JSONExtractArrayRaw(part, 'steps'))
@@ -16,7 +16,7 @@
                     JSONExtractString(call, 'name'), JSONExtractRaw(call, 'arguments'),
                     JSONExtractString(call, 'arguments')
                 ), '\\s+', ''),
-                {fragments:Array(String)}
+                fragments
             ), 0),
             arrayConcat(
                 JSONExtractArrayRaw(part, 'tool_calls'),
@@ -27,7 +27,7 @@
     )
 ) AS holds_text,
 searched AS (
-    SELECT sample, task, answer, history, pieces
+    SELECT sample, task, answer, history, pieces, placeholders
     FROM transcripts
     WHERE {text:String} != ''
       AND captured_at BETWEEN {since:DateTime64(3, 'UTC')} AND {until:DateTime64(3, 'UTC')}
@@ -37,7 +37,14 @@ searched AS (
 shared AS (
     SELECT id, text, members FROM pieces WHERE {text:String} != '' AND history IN (SELECT history FROM searched)
 ),
-shared_with_text AS (SELECT id FROM shared WHERE holds_text('', text)),
+-- A piece has dashes for the code in each placeholder, and the turn holds the codes.
+shared_with_text AS (
+    SELECT id
+    FROM shared
+    WHERE holds_text(
+        '', text, {shared_text:String}, {shared_words:Array(String)}, {shared_fragments:Array(String)}
+    )
+),
 pieces_with_text AS (
     SELECT id FROM shared_with_text
     UNION ALL
@@ -46,5 +53,8 @@ pieces_with_text AS (
 with_text AS (
     SELECT sample
     FROM searched
-    WHERE holds_text(task, answer) OR arrayExists(piece -> piece IN (SELECT id FROM pieces_with_text), pieces)
+    WHERE holds_text(task, answer, {text:String}, {words:Array(String)}, {fragments:Array(String)}) OR (
+        arrayExists(piece -> piece IN (SELECT id FROM pieces_with_text), pieces)
+        AND position(placeholders, {codes:String}) > 0
+    )
 )

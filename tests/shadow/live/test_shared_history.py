@@ -86,6 +86,7 @@ async def test_every_turn_reads_whole_and_is_found_by_its_history_which_is_store
         (said("kim", 50).upper(), keys[50:]),
         ("kim says 118.", keys[118:]),
         ("role", keys),
+        ("I am [email:00000032], [card:00000033]", keys[50:51]),
     ):
         found = await find(store, PRODUCTION, Filters(text=text, limit=200))
         assert sorted(key.sample for key in found.keys) == expected
