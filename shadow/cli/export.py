@@ -37,7 +37,7 @@ def export(
         str, typer.Option(metavar="NAME", help="The slice for the `slice` column.")
     ] = "route",
     since: Annotated[str | None, typer.Option(metavar="TIME", help="Such as 2026-03-01, in UTC.")] = None,
-    until: Annotated[str | None, typer.Option(metavar="TIME", help="Only pairs captured before it.")] = None,
+    until: Annotated[str | None, typer.Option(metavar="TIME", help="Only pairs captured up to it.")] = None,
     discarded: Annotated[
         bool, typer.Option("--discarded", help="Also the pairs from before a restart.")
     ] = False,
@@ -47,13 +47,14 @@ def export(
     from shadow.gate.report import SCRIPTED_WARNING
     from shadow.reports.exports import Export
     from shadow.runtime.api import Api
+    from stats import words
 
     settings = load(config)
     as_csv = form == "csv" if form else bool(output and output.suffix.lower() == ".csv")
 
-    async def write_all(api: Api) -> int:
+    async def write_all(api: Api) -> tuple[int, int]:
         chosen = None if production else comparison or await api.current_comparison(name)
-        pages = api.pages(chosen, _PAGE_SIZE, since, until, discarded=discarded)
+        pages = api.pages(chosen, _PAGE_SIZE, since, until, discarded=discarded, lost=True)
         first = await anext(pages)
         if first.scripted:
             err.print(SCRIPTED_WARNING)
@@ -61,15 +62,14 @@ def export(
         with writing(output, "utf-8-sig" if as_csv else "utf-8") as file:
             writer = Export(file, first.dimensions, slice_by, as_csv=as_csv, text=text)
             writer.write(first.pairs)
-            count = len(first.pairs)
             async for page in pages:
                 writer.write(page.pairs)
-                count += len(page.pairs)
-        return count
+        return writer.written, writer.skipped
 
-    exported = ask_server(settings, write_all)
-    noun = "samples" if production else "pairs"
-    err.print(f"Exported {exported:,} {noun}.")
+    written, lost = ask_server(settings, write_all)
+    exported = words.counted(written - lost, "sample" if production else "pair")
+    losses = f", and {words.counted(lost, 'sample')} that the candidate left unanswered" if lost else ""
+    err.print(f"Exported {exported}{losses}.")
 
 
 @contextmanager

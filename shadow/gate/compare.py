@@ -19,6 +19,7 @@ from shadow.evaluation.evaluator import Evaluator
 from shadow.evaluation.results import Evaluation
 from shadow.formats.redaction.redactor import Redactor
 from shadow.gate.batch import circumstances_of, decide_once, only_tested, with_warnings
+from shadow.gate.export_context import ExportContext
 from shadow.sources.eval_results.pairing import read_results
 from shadow.sources.pair_file import ROWS_PER_BLOCK, read_pairs
 from shadow.sources.recorded_pairs import Columns, RecordedPairs
@@ -42,13 +43,15 @@ def compare_file(
 
     For an evaluation tool's results, `second` holds further runs, and `runs` numbers the two to compare.
     """
-    gate = config.gate
+    gate, context = config.gate, ExportContext()
     results = read_results([path, second] if second else [path], runs)
     if results:
         recorded, warnings = RecordedPairs.of(results.recorded), results.warnings
         gate = gate.model_copy(update={"margins": results.margins | gate.margins})
     else:
-        recorded, warnings = read_file(path, config, progress)
+        recorded, warnings = read_file(path, config, progress, context)
+    for position in context.not_to_judge():
+        recorded.texts.pop(position, None)
     has_text = bool(recorded.texts)
     scored: list[PairRow] = []
     dimensions: Sequence[str] = ()
@@ -64,20 +67,22 @@ def compare_file(
     circumstances = circumstances_of(scored, dimensions, config.zero_tolerance)
     # The candidate's answers were in the file, and cost nothing here.
     circumstances = replace(circumstances, probes=probes, spent=spent_on_judges(scored))
-    verdict = decide_once(only_tested(pairs, gate, dimensions), gate, circumstances)
+    verdict = decide_once(only_tested(context.applied_to(pairs), gate, dimensions), gate, circumstances)
     scripted = has_text and config.has_scripted_judge
     return with_warnings(verdict, [*warnings, *more_warnings], scripted=scripted)
 
 
-def read_file(path: Path, config: Config, progress: Progress) -> tuple[RecordedPairs, list[str]]:
-    """Reads a file's pairs, and returns them with any warnings. Raises UserError."""
+def read_file(
+    path: Path, config: Config, progress: Progress, context: ExportContext | None = None
+) -> tuple[RecordedPairs, list[str]]:
+    """Reads a file's pairs, and returns them with any warnings. It fills `context`. Raises UserError."""
     try:
         dimensions = load_rubric(config.panel.rubric).names
     except ValueError as error:
         raise UserError(str(error)) from None
     metrics = dict.fromkeys([*config.gate.margins, *dimensions, *SCALES])
     blocks = progress.track(read_blocks(path, ROWS_PER_BLOCK), description="Reading")
-    return read_pairs(iter(blocks), metrics)
+    return read_pairs(context.collect(blocks) if context else iter(blocks), metrics)
 
 
 def _needs_scoring(recorded: RecordedPairs) -> bool:

@@ -9,10 +9,12 @@ from typing import TextIO
 from pydantic_core import to_json
 
 from judges import Answer
+from shadow.core.skips import Cause, cause_of
 from shadow.reports.call_alignment import arguments
 from shadow.reports.rendering import question
 from shadow.sources.exports import FORMAT
 from shadow.storage.pairs import Pair, Side
+from stats import MARKERS
 
 _SIDES = ("production", "candidate")
 _METRICS = ("success", "credit", "hard_fail", "error", "cost", "tokens", "latency")
@@ -27,24 +29,29 @@ class Export:
         self, file: TextIO, dimensions: Sequence[str], slice_by: str, *, as_csv: bool, text: bool
     ) -> None:
         self._file, self._slice_by, self._text = file, slice_by, text
+        # The rows so far, and those of them that are samples without a pair.
+        self.written = self.skipped = 0
         self._metrics = list(_metric_columns(dimensions))
         self._table = csv.writer(file) if as_csv else None
         if self._table:
             header = ["id", "session", "slice", "captured_at"]
             header += [f"{side}_{name}" for side, name in self._metrics]
+            header += ["marks", "slices"]
             if text:
                 header += ["input", *_SIDES]
             self._table.writerow(header)
 
     def write(self, pairs: Iterable[Pair]) -> None:
         for pair in pairs:
+            self.written += 1
+            self.skipped += bool(pair.skipped)
             if self._table:
                 self._table.writerow(map(_without_formulas, self._csv_row(pair)))
             else:
                 self._file.write(to_json(self._json_row(pair)).decode() + "\n")
 
     def _csv_row(self, pair: Pair) -> list[object]:
-        cells = list(self._shared_columns(pair).values())
+        cells = [*self._shared_columns(pair).values(), to_json(pair.slices).decode()]
         if self._text:
             cells += [pair.task and question(pair.task), _as_text(pair.production), _as_text(pair.candidate)]
         return cells
@@ -70,7 +77,17 @@ class Export:
         for side_name, metric in self._metrics:
             side = sides[side_name]
             row[f"{side_name}_{metric}"] = side.metrics.get(metric) if side else None
-        return row
+        return row | {"marks": " ".join(_marks(pair))}
+
+
+def _marks(pair: Pair) -> Iterator[str]:
+    """Yields the flags that tell the gate how to read the pair's figures, such as `candidate_unjudged`."""
+    if cause_of(pair.skipped) is Cause.CANDIDATE:
+        yield "candidate_lost"
+    for name, side in zip(_SIDES, (pair.production, pair.candidate), strict=True):
+        for marker in sorted(MARKERS):
+            if side and side.metrics.get(marker):
+                yield f"{name}_{marker}"
 
 
 def _metric_columns(dimensions: Sequence[str]) -> Iterator[tuple[str, str]]:

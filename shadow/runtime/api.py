@@ -92,6 +92,7 @@ class Api:
         until: str | None = None,
         *,
         discarded: bool = False,
+        lost: bool = False,
     ) -> AsyncIterator[Page]:
         """Yield a comparison's pairs, or else production's samples, from the newest back."""
         path = _path("comparisons", comparison, "pairs") if comparison else "/samples"
@@ -105,6 +106,7 @@ class Api:
                 until=until,
                 cursor=cursor,
                 discarded="true" if discarded else None,
+                lost="true" if lost else None,
             )
             yield page
             cursor = page.next

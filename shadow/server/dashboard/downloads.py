@@ -51,6 +51,9 @@ async def download_pairs(request: web.Request) -> web.StreamResponse:
     backend, form = request.app[BACKEND], request.match_info["form"]
     comparison = await comparison_in(request)
     filters = await read_form(FormFilters, request)
+    if filters.model_fields_set <= {"discarded"}:
+        # Without the candidate's losses, a whole comparison would look better than the gate found it.
+        filters = filters.model_copy(update={"lost": True})
     dimensions = comparison.dimensions if comparison else backend.panel.dimensions
     batches = pairs.every_pair(backend, comparison, filters)
     # A store that is away is found out here, while the answer can still be an error.
