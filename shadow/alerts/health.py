@@ -9,12 +9,14 @@ from shadow.alerts.incident import Signal
 from shadow.config import Config
 from shadow.config.alerts import PipelineLimits
 from shadow.core.skips import CHOSEN_SKIPS, Cause, SkipReason, cause_of
+from shadow.gate.evidence import counted_since
 from shadow.gate.losses import never_arrived, reconcile
 from shadow.gate.watermark import Watermark
+from shadow.storage.comparisons import Comparison
 from shadow.storage.counts import count_pairs, count_unscored
 from shadow.storage.proxies import ProxyActivity, proxy_activity
 from shadow.storage.spend import Spend, spend_since, today, total
-from stats import counted, duration
+from stats import counted, duration, words
 from stats.store import Store
 
 
@@ -49,14 +51,14 @@ async def faults(
 
 
 async def candidate_faults(
-    store: Store, comparison: str, limits: PipelineLimits, now: datetime
+    store: Store, comparison: Comparison, limits: PipelineLimits, now: datetime
 ) -> list[Signal]:
     """Returns a signal if too many replays were lost through the candidate's own fault.
 
     It is only a warning, because production is still being watched.
     """
-    since = now - timedelta(seconds=limits.window)
-    rows = await count_pairs(store, comparison, since)
+    since = max(now - timedelta(seconds=limits.window), await counted_since(store, comparison))
+    rows = await count_pairs(store, comparison.id, since)
     lost = {row.reason: row.count for row in rows if row.reason and cause_of(row.reason) is Cause.CANDIDATE}
     # Replays skipped as busy were only waiting for their turn, behind a backlog that Shadow caused.
     lost.pop(SkipReason.CANDIDATE_BUSY, None)
@@ -110,7 +112,7 @@ def _losses(lost: Mapping[str, int], kept: int, limits: PipelineLimits, now: dat
     if share > limits.lost_share:
         reasons = ", ".join(f"{reason} {count:,}" for reason, count in Counter(lost).most_common(3))
         samples = counted(sample_count, "sample")
-        summary = f"{share:.0%} of {samples} were lost in {duration(limits.window)}: {reasons}."
+        summary = f"{words.percent(share)} of {samples} were lost in {duration(limits.window)}: {reasons}."
         yield _signal("drops", now - timedelta(seconds=limits.window), now, summary, limits.lost_share, share)
 
 

@@ -123,16 +123,20 @@ INCIDENTS = Journal("incident", Incident)
 
 @dataclass(frozen=True, slots=True)
 class FailedDelivery:
-    """A receiver that does not have an incident's latest state. With no `retry_at`, Shadow has given up."""
+    """A receiver that does not have an incident's latest state. With neither time, Shadow has given up."""
 
     receiver: str
     cause: str
     attempts: int
     retry_at: datetime | None
+    # The end of the silence that the next attempt waits for.
+    resumes_at: datetime | None = None
 
     @property
     def summary(self) -> str:
         outlook = "Shadow keeps trying." if self.retry_at else "Shadow has stopped trying."
+        if self.resumes_at:
+            outlook = "Shadow tries again when the silence ends."
         attempts = counted(self.attempts, "attempt")
         return f"Not delivered to {self.receiver} in {attempts}: {self.cause}. {outlook}"
 

@@ -174,7 +174,7 @@ def _opened(scope: Scope, signal: Signal, earlier: Sequence[Incident], now: date
 
 
 def _title(scope: Scope, moved: Sequence[Signal]) -> str:
-    metrics = list(dict.fromkeys(signal.metric.replace("_", " ") for signal in moved))
+    metrics = list(dict.fromkeys(words.title(signal.metric) for signal in moved))
     more = len(metrics) - _METRICS_IN_TITLE
     names = ", ".join(metrics[:_METRICS_IN_TITLE]) + (f" and {more} more" if more > 0 else "")
     return {
@@ -190,5 +190,5 @@ def _resolution(incident: Incident, abandoned: bool) -> str:
         return "The test is over."
     if not abandoned:
         return "All that moved is back within its limit."
-    cause = "The comparison ended" if incident.comparison else "A new warm-up began"
+    cause = "The comparison ended or began again" if incident.comparison else "A new warm-up began"
     return f"{cause}, so this is no longer watched. It was not seen to recover."

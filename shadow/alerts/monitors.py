@@ -10,11 +10,12 @@ from shadow.alerts.incident import Scope
 from shadow.alerts.monitor import DriftMonitor
 from shadow.config import Config
 from shadow.core.metrics import THUMBS
+from shadow.gate.evidence import counted_since
 from shadow.storage.comparisons import Comparison
 from shadow.storage.events import Journal
 from shadow.storage.samples import recent_panels
 from shadow.storage.series import SeriesReader, read_thumbs
-from shadow.storage.times import BEGINNING
+from shadow.storage.times import BEGINNING, milliseconds
 from stats import GateSettings, Linker
 from stats.store import PRODUCTION, Store, moment
 
@@ -62,9 +63,7 @@ class DriftMonitors:
 
         monitors = [production, thumbs]
         for comparison in comparisons:
-            monitor = await self._monitor(
-                comparison.id, Scope("candidate", comparison.candidate, comparison.id), BEGINNING
-            )
+            monitor = await self._comparison_monitor(comparison)
             read = partial(self._reader(monitor, comparison.gate, comparison.dimensions).pairs, comparison.id)
             await monitor.feed(read, watermark, now, config.drift, comparison.gate, watch_count)
             monitors.append(monitor)
@@ -115,6 +114,12 @@ class DriftMonitors:
             warm_up = WarmUp(now, moment(production.watch.cursor), recent[0], reason)
             await _RECORD.append(self._store, PRODUCTION, warm_up)
             return [*record, warm_up]
+
+    async def _comparison_monitor(self, comparison: Comparison) -> DriftMonitor:
+        """Returns the monitor of the pairs that count. One that read discarded pairs is left behind."""
+        since = await counted_since(self._store, comparison)
+        subject = f"{comparison.id}:{milliseconds(since)}" if since > BEGINNING else comparison.id
+        return await self._monitor(subject, Scope("candidate", comparison.candidate, comparison.id), since)
 
     async def _monitor(self, subject: str, scope: Scope, since: datetime) -> DriftMonitor:
         if subject not in self._monitors:

@@ -97,7 +97,10 @@ class Notifier:
         for receiver in among:
             if failure := self._failures.get(_subject(incident, receiver)):
                 retry_at = failure.retry_at if self._is_owed(incident, receiver, now) else None
-                failed.append(FailedDelivery(receiver.name, failure.cause, failure.attempts, retry_at))
+                resumes_at = None if retry_at else _end_of_silence(incident)
+                failed.append(
+                    FailedDelivery(receiver.name, failure.cause, failure.attempts, retry_at, resumes_at)
+                )
         return failed
 
     def _is_due(self, incident: Incident, receiver: Receiver, now: datetime) -> bool:
@@ -141,7 +144,7 @@ class Notifier:
                 return
             if delivered != delivery:
                 log.info("delivered", **about)
-        self._failures.pop(subject, None)
+            self._failures.pop(subject, None)
         self._sent_at[subject] = now
         self.deliveries.put(subject, delivery)
 
@@ -151,6 +154,13 @@ class Notifier:
                 async with asyncio.timeout(_EXCERPT_SECONDS):
                     return await excerpts(self._store, incident)
         return {}
+
+
+def _end_of_silence(incident: Incident) -> datetime | None:
+    """Returns when a silenced incident pages again, which an acknowledged one never does."""
+    if incident.state == "silenced" and incident.silenced and not incident.acknowledged:
+        return incident.silenced.until
+    return None
 
 
 def _subject(incident: Incident, receiver: Receiver) -> str:

@@ -216,7 +216,7 @@ class AlertService:
         }
         for comparison in comparisons:
             scope = Scope("candidate", comparison.candidate, comparison.id)
-            breaches[scope] = await health.candidate_faults(store, comparison.id, settings.pipeline, now)
+            breaches[scope] = await health.candidate_faults(store, comparison, settings.pipeline, now)
         return breaches
 
     async def _raise_signals(self, signals: Mapping[Scope, list[Signal]], now: datetime) -> None:

@@ -8,6 +8,7 @@ from pydantic import Field
 from shadow.alerts.examples import course_around
 from shadow.alerts.incident import LiveIncident, Signal
 from shadow.core.inputs import Input
+from shadow.core.metrics import THUMBS
 from shadow.server.backend import Backend
 from shadow.server.endpoints import Endpoints
 from shadow.storage.listing import Key
@@ -29,6 +30,12 @@ class IncidentView:
     course: list[Mean]
     examples: list[Pair]
     scripted: bool
+
+    @property
+    def example_metric(self) -> str:
+        """The metric that the examples are worst in. It is empty for thumbs, which no answer stores."""
+        metric = self.incident.moved[0].metric
+        return "" if metric == THUMBS else metric
 
     @property
     def is_silenced(self) -> bool:

@@ -7,6 +7,7 @@ import pytest
 
 from shadow.alerts import monitor
 from shadow.gate.comparisons import define_comparison
+from shadow.storage.comparisons import RECORD, GateEvent
 from stats.store.rows import FeedbackRow, PairRow
 from tests.shadow.alerts.rig import BAD, GOOD, WARM_UP
 
@@ -174,6 +175,12 @@ async def test_a_worse_candidate_is_a_warning_that_receivers_can_leave_out(rig):
     assert page["examples"][0]["url"].endswith(f"/pairs/{comparison.id}/{pairs[0].sample}")
     assert page["issues"][0]["category"] == "rude"
     assert rig.pager.at("on-call") == []
+
+    await RECORD.append(rig.store, comparison.id, GateEvent("restart", rig.now.timestamp() + 1, "A new key."))
+    await rig.tick(20)
+    await rig.tick(121)
+    (incident,) = await rig.alerts.incidents()
+    assert (incident.state, "began again" in incident.resolution) == ("resolved", True)
 
 
 async def test_a_new_trouble_long_after_the_page_gets_its_own(rig):

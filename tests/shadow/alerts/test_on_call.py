@@ -32,6 +32,18 @@ async def test_a_failed_delivery_shows_with_its_cause_until_it_succeeds(rig):
     assert "Not delivered" not in await page_at(rig, incident.path)
 
 
+async def test_a_page_that_never_arrived_stays_on_show_through_a_silence_and_an_acknowledgement(rig):
+    rig.pager.status = 503
+    incident = await rig.drop()
+    await rig.alerts.silence(incident.id, "ada", 3600)
+    await rig.tick(2)
+    assert "HTTP 503. Shadow tries again when the silence ends." in await page_at(rig, incident.path)
+    await rig.alerts.acknowledge(incident.id, "ada")
+    await rig.alerts.unsilence(incident.id, "ada")
+    await rig.tick((datetime.now(UTC) - rig.now).total_seconds())
+    assert "HTTP 503. Shadow has stopped trying." in await page_at(rig, incident.path)
+
+
 async def test_a_recovery_shows_before_it_is_proven_and_goes_with_a_relapse(rig):
     incident = await rig.drop()
     assert not incident.recovering
