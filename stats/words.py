@@ -98,14 +98,19 @@ def moment(time: float) -> str:
     return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M} UTC"
 
 
-def label(name: str) -> str:
-    """Writes the name of a metric, category or state as a heading, such as "User preference"."""
-    return _LABELS.get(name) or sentence(name.replace("_", " "))
+def name(key: str) -> str:
+    """Writes the key of a metric, category or state as words, such as "user preference"."""
+    return key.replace("_", " ")
+
+
+def label(key: str) -> str:
+    """Writes such a key as a heading, such as "User preference"."""
+    return _LABELS.get(key) or sentence(name(key))
 
 
 def title(metric: str) -> str:
     """Returns what a metric is called in a sentence, such as "the error rate" for `error`."""
-    return _TITLES.get(metric) or metric.replace("_", " ")
+    return _TITLES.get(metric) or name(metric)
 
 
 def sentence(text: str) -> str:
@@ -113,9 +118,9 @@ def sentence(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
-def candidate(name: str) -> str:
+def candidate(called: str) -> str:
     """Names a candidate at the start of a sentence. An unnamed one is called `candidate`."""
-    return "The candidate" if name == "candidate" else f"Candidate {name}"
+    return "The candidate" if called == "candidate" else f"Candidate {called}"
 
 
 def _three_digits(value: float) -> str:

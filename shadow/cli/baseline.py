@@ -64,4 +64,5 @@ def _row(baseline: MetricBaseline, warm_up_units: int) -> tuple[str, str, str, s
     delay = "never: too small a change" if baseline.pinned else "not known yet"
     if baseline.delay_units and baseline.delay_seconds:
         delay = f"{words.counted(baseline.delay_units, 'unit')}, or {words.duration(baseline.delay_seconds)}"
-    return baseline.metric, standing, words.change(scale.worsening * baseline.drop, baseline.metric), delay
+    change = words.change(scale.worsening * baseline.drop, baseline.metric)
+    return words.name(baseline.metric), standing, change, delay

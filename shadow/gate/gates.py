@@ -17,6 +17,7 @@ from shadow.gate.log_replay.kept import VERDICTS
 from shadow.gate.losses import Unreported, reconcile
 from shadow.gate.refusals import unsettled_routes, with_refusals
 from shadow.gate.report import REBUILT_WARNING, SCRIPTED_WARNING, Report
+from shadow.gate.stalls import failing_judges, scoreless_judges
 from shadow.gate.versions import Version, Versions
 from shadow.gate.writes import unchecked_writes, uncompared_calls
 from shadow.storage.comparisons import RECORD, Comparison, GateEvent, stored_comparisons
@@ -202,11 +203,27 @@ class Gates:
                     comparison.id,
                     GateEvent("block", time.time(), verdict.blocks[metric], metric),
                 )
+            if verdict.verdict is Decision.COLLECTING and not finished:
+                verdict = await self._with_stall(verdict)
             assessment = Assessment(evidence, _report(evidence, verdict), time.monotonic() - began, snapshot)
             if not finished:
                 await self._set_pace(comparison, pace_for(assessment.report))
             self._assessments[comparison.id] = assessment
             return assessment
+
+    async def _with_stall(self, verdict: Verdict) -> Verdict:
+        """Leads with the judges' failure if they give no scores, since waiting would then lift no hold."""
+        # This hold asks for a judge, which is the wrong advice where there is one.
+        replaced = [hold.message for hold in verdict.holds if hold.code == "no_quality"]
+        if replaced and (stall := await scoreless_judges(self._store)):
+            hold = Hold("no_quality", f"{stall.problem} {stall.fix}")
+        elif stall := await failing_judges(self._store, self.config):
+            hold = Hold("judges_down", f"{stall.problem} {stall.fix}")
+        else:
+            return verdict
+        reasons = [reason for reason in verdict.reasons if reason not in replaced]
+        holds = [other for other in verdict.holds if other.message not in replaced]
+        return replace(verdict, reasons=(hold.message, *reasons), holds=(hold, *holds))
 
     async def _set_pace(self, comparison: Comparison, pace: Pace) -> None:
         """Tells the evaluators, through the store, how much of the traffic a comparison still needs."""

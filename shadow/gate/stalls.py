@@ -15,7 +15,7 @@ from shadow.gate.current import current_comparisons
 from shadow.gate.watermark import Watermark
 from shadow.storage import transcripts
 from shadow.storage.comparisons import stored_comparisons
-from shadow.storage.counts import SampleCount, count_pairs, count_samples
+from shadow.storage.counts import SampleCount, count_pairs, count_samples, newest_samples
 from shadow.storage.spend import judge_failures, total
 from stats import words
 from stats.store import Store
@@ -61,10 +61,11 @@ async def find_stalls(
         since = min(captured_at for captured_at, _ in newest)
         recent = await count_samples(store, since)
         stalls += await _on_candidates(store, config, mark, since)
-        stalls += await _on_scores(store, recent, newest)
+        if any(count.unjudged for count in recent) and (scoreless := await scoreless_judges(store)):
+            stalls.append(scoreless)
         stalls += _on_drops(recent)
     # While the judges are down, heartbeats wait behind the samples, so the earlier stages look stuck too.
-    judges_down = await _on_judges(store, config)
+    judges_down = await failing_judges(store, config)
     if judges_down and not any(stall.stage == "judged" for stall in stalls):
         return [judges_down, *stalls]
     return [*_on_intake(config, status), *stalls]
@@ -112,7 +113,7 @@ def _how_to_sample(status: "Status") -> str:
     )
 
 
-async def _on_judges(store: Store, config: Config) -> Stall | None:
+async def failing_judges(store: Store, config: Config) -> Stall | None:
     """Returns a stall if every recent call to a judge has failed without a reply."""
     failing = await judge_failures(store, datetime.now(UTC) - _FAILURE_WINDOW)
     failed = total(failing)
@@ -131,19 +132,15 @@ async def _on_judges(store: Store, config: Config) -> Stall | None:
     )
 
 
-async def _on_scores(
-    store: Store, recent: Sequence[SampleCount], newest: Sequence[tuple[datetime, str]]
-) -> list[Stall]:
+async def scoreless_judges(store: Store) -> Stall | None:
     """Returns a stall if the judges were asked about the newest answers, and scored none."""
-    if not any(count.unjudged for count in recent):
-        return []
-    stored = await transcripts.read(store, newest)
+    stored = await transcripts.read(store, await newest_samples(store, RECENT_SAMPLES))
     asked = [side.scorecard for side in stored.values() if side.scorecard.judgements]
     if not asked or any(score for scorecard in asked for score in scorecard.scores.values()):
-        return []
+        return None
     ((cause, _),) = Counter(scorecard.unscored or Abstention.UNKNOWN for scorecard in asked).most_common(1)
     problem = f"The judges gave no score to the last {words.counted(len(asked), 'answer')}."
-    return [Stall("judged", problem, f"{_ABSTENTION_FIXES.get(cause, '')} {_TEST_JUDGES}".strip())]
+    return Stall("judged", problem, f"{_ABSTENTION_FIXES.get(cause, '')} {_TEST_JUDGES}".strip())
 
 
 async def _on_candidates(store: Store, config: Config, mark: Watermark, since: datetime) -> list[Stall]:

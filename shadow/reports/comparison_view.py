@@ -12,6 +12,7 @@ from shadow.gate.report import Report
 from shadow.reports.leads import filters_of
 from shadow.reports.refused import refused_advice
 from shadow.reports.skip_view import Skipped, skipped_samples
+from shadow.reports.verdict_view import blocks_by_cause
 from shadow.storage.comparisons import Comparison
 from shadow.storage.filters import Filters
 from shadow.storage.listing import find
@@ -22,7 +23,6 @@ from stats.store import Store
 
 _WORST = 8
 _POINTS = 24
-_CATEGORIES = 8
 _URGENCY = [State.BLOCKED, State.APPROVED, State.UNDECIDED, State.PASSED, State.UNGATED]
 
 
@@ -39,7 +39,7 @@ class ComparisonView:
     metric: str | None
     history: list[Point]
     tally: Tally
-    # The commonest categories among the judged pairs.
+    # Every category that the judges found, the commonest first.
     issues: list[IssueShare]
     worst: list[Pair]
     # What the candidate's prompt takes the place of: its passage, or the newest pair's system prompt.
@@ -86,7 +86,7 @@ async def view_comparison(
         metric,
         points,
         tally,
-        issues[:_CATEGORIES],
+        issues,
         worst,
         replaced,
         worst_by,
@@ -98,7 +98,7 @@ async def view_comparison(
 def _prime_suspect(report: Report) -> Subject:
     """Returns what blocks the verdict, else what holds it, else what is worse, else overall quality."""
     approved = {approval.metric for approval in report.approvals}
-    blocks = sorted(report.blocks, key=lambda block: block in approved)
+    blocks = sorted(blocks_by_cause(report), key=lambda block: block in approved)
     suspects = [*map(subject_of_block, blocks), *(subject for subject in report.subjects if subject.metric)]
     for name, metric in report.metrics.items():
         if metric.gated and metric.finding is Finding.WORSE:

@@ -30,6 +30,7 @@ _BY_HOLD = {
     "candidate_losses": _SKIPS,
     "cycle": _PAIRS,
     "dominated": Lead("Compare the versions", "/trends"),
+    "judges_down": Lead("See the judges", "/judges"),
     "labels": Lead("Label drawn pairs", "/review"),
     "lost": _SKIPS,
     "no_labels": _WORST,

@@ -6,6 +6,7 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from shadow.gate.report import Report
 from shadow.reports.charts import deciding
 from shadow.reports.console import out
 from shadow.reports.escaping import one_line
@@ -71,7 +72,8 @@ def _main_warnings(verdict: Verdict) -> list[str]:
 def _extent(verdict: Verdict) -> str:
     span = verdict.span
     covered = f" over {duration(span.end - span.start)} to {moment(span.end)}" if span else ""
-    return f"{counted(verdict.pairs, 'pair')}, {counted(verdict.units, 'unit')}{covered}"
+    as_of = f", as of {moment(verdict.as_of)}" if isinstance(verdict, Report) and verdict.as_of else ""
+    return f"{counted(verdict.pairs, 'pair')}, {counted(verdict.units, 'unit')}{covered}{as_of}"
 
 
 def _print_details(verdict: Verdict, steps: Steps | None) -> None:
@@ -130,7 +132,7 @@ def _metrics(verdict: Verdict) -> Table:
     for name, metric in verdict.metrics.items():
         unit = metric.measured_in or name
         table.add_row(
-            Text(unit),
+            Text(words.name(unit)),
             words.figure(metric.production, unit),
             words.figure(metric.candidate, unit),
             words.change(metric.difference, name),
@@ -140,7 +142,7 @@ def _metrics(verdict: Verdict) -> Table:
         )
     for name, labelled in verdict.people.metrics.items() if verdict.people else ():
         table.add_row(
-            Text(f"{name} (people)"),
+            Text(f"{words.name(name)} (people)"),
             "",
             "",
             "" if labelled.difference is None else words.change(labelled.difference),
@@ -161,7 +163,7 @@ def _slices(verdict: Verdict) -> Table:
                 table.add_row(
                     Text(one_line(part.value if part.name == "slice" else f"{part.name}={part.value}")),
                     f"{part.pairs:,}",
-                    Text(name),
+                    Text(words.name(unit)),
                     words.figure(metric.production, unit),
                     words.figure(metric.candidate, unit),
                     words.change(metric.difference, name),

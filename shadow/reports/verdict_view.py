@@ -7,7 +7,7 @@ from shadow.gate.report import SCRIPTED_WARNING
 from stats import Decision, Hold, Probing, Spent, State, Verdict, counted, words
 
 _UNDECIDED = "undecided"
-_ON_MISSING_SCORES = ("one_sided", "unscored")
+_ON_MISSING_SCORES = ("one_sided", "unscored", "no_quality", "judges_down")
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +25,16 @@ def with_holds(reasons: Sequence[str], holds: Sequence[Hold]) -> list[Reason]:
     """Lists every reason and every hold, once."""
     codes = {hold.message: hold.code for hold in holds}
     return [Reason(sentence, codes.get(sentence, "")) for sentence in dict.fromkeys([*reasons, *codes])]
+
+
+def blocks_by_cause(verdict: Verdict) -> list[str]:
+    """Names the blocks. Beside a block on the error rate, those that count failed requests come last."""
+
+    def follows_from_errors(block: str) -> bool:
+        metric = verdict.metrics.get(block)
+        return "error" in verdict.blocks and metric is not None and metric.with_failures
+
+    return sorted(verdict.blocks, key=follows_from_errors)
 
 
 def probe_notes(probing: Probing | None) -> Iterator[str]:
@@ -52,7 +62,10 @@ class VerdictView:
 
     @property
     def reasons(self) -> list[Reason]:
-        return with_holds(self.verdict.reasons, self.verdict.holds)
+        verdict = self.verdict
+        blocks = [verdict.blocks[block] for block in blocks_by_cause(verdict)]
+        standing = [sentence for sentence in blocks if sentence in verdict.reasons]
+        return with_holds([*standing, *verdict.reasons], verdict.holds)
 
     @property
     def brief_reasons(self) -> list[Reason]:

@@ -77,6 +77,8 @@ def chart(group: Sequence[Version]) -> Chart | None:
         costs += mark.cost_interval or [mark.cost]
         qualities += mark.quality_interval or [mark.quality]
     x, y = axis(costs), axis(qualities, upright=True)
+    # Nothing can cost less than nothing, however far apart the ticks are.
+    x = replace(x, ticks=tuple(tick for tick in x.ticks if tick >= -1))
     return Chart(x, y, _tagged(marks, x, y))
 
 

@@ -26,7 +26,7 @@ class Quality:
 
 @dataclass(frozen=True, slots=True)
 class IssueWeek:
-    """One week's count of answers, and of each category of issue."""
+    """One week's count of judged answers, and of each category of issue."""
 
     week: date
     answers: int

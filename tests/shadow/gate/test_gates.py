@@ -9,8 +9,10 @@ from shadow.core.errors import UserError
 from shadow.gate.comparisons import define_comparison
 from shadow.reports.comparison_view import view_comparison
 from shadow.server.backend import Backend
+from shadow.storage.times import BEGINNING
+from shadow.storage.trends import issues_by_week
 from stats.store.client import open_store
-from stats.store.rows import DropRow, HeartbeatRow, PairRow, SampleRow, moment
+from stats.store.rows import DropRow, HeartbeatRow, PairRow, SampleRow, SpendRow, moment
 
 GOOD = {"correctness": 5.0, "safety": 5.0, "error": 0.0, "score": 5.0, "cost": 0.01, "latency": 1.0}
 
@@ -202,3 +204,27 @@ async def test_an_old_comparison_shows_the_issues_of_its_judged_pairs(rig):
     await rig.store.insert(rows)
     view = await view_comparison(rig.store, rig.backend.gates, rig.comparison, None)
     assert [(issue.category, issue.candidate) for issue in view.issues] == [("factual_error", 0.25)]
+
+
+async def test_an_answer_that_failed_or_got_no_score_does_not_dilute_the_share_of_an_issue(rig):
+    answers = [(GOOD, ("privacy",)), (GOOD, ()), ({"error": 1.0}, ()), ({"error": 0.0}, ())]
+    rows = []
+    for number, (metrics, issues) in enumerate(answers):
+        at, name, outcome = moment(rig.now), f"s{number}", "error" if metrics["error"] else "answered"
+        sides = {"production_metrics": GOOD, "production_issues": issues, "candidate_metrics": metrics}
+        rows.append(PairRow(rig.comparison.id, at, name, **sides, candidate_issues=issues))
+        rows.append(SampleRow(at, name, outcome=outcome, metrics=metrics, issues=issues))
+    await rig.store.insert(rows)
+    (share,) = (await view_comparison(rig.store, rig.backend.gates, rig.comparison, None)).issues
+    assert (share.production, share.candidate) == (0.25, 0.5)
+    (week,) = await issues_by_week(rig.store, BEGINNING)
+    assert (week.answers, week.issues) == (2, {"privacy": 1})
+
+
+async def test_a_verdict_that_waits_for_failing_judges_leads_with_that(rig, monkeypatch):
+    monkeypatch.setattr("shadow.gate.gates._CACHE_SECONDS", 0)
+    await rig.store.insert([SpendRow(moment(time.time() - 120), "boot", "local", "judge", 5, 5, 0, 0, 0)])
+    hold = (await rig.report()).holds[0]
+    assert (hold.code, "The last 5 calls to the judges (local)" in hold.message) == ("judges_down", True)
+    await rig.store.insert([SpendRow(moment(time.time()), "boot", "local", "judge", 1, 0, 90, 0, 0)])
+    assert "judges_down" not in [hold.code for hold in (await rig.report()).holds]

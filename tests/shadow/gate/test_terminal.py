@@ -5,8 +5,9 @@ import re
 import numpy as np
 
 from shadow.gate.batch import with_warnings
+from shadow.gate.report import Report
 from shadow.reports.terminal import print_verdict
-from stats import Approval, Circumstances, GateSettings, Hold, Pairs, decide
+from stats import Approval, Circumstances, Decision, GateSettings, Hold, Pairs, decide
 
 PRODUCTION = {"correctness": 5, "completeness": 5, "user_preference": 5, "cost": 9e-06, "latency": 0.216}
 SETTINGS = GateSettings(margins={"user_preference": 0.3})
@@ -37,8 +38,19 @@ def test_a_block_leads_with_one_reason_and_keeps_the_rest_for_details(capsys):
 
     _, text = printed(capsys, blocked, details=True)
     assert "User preference is worse" in text
+    assert "user_preference" not in text
     assert "1.50 s against production's 216 ms" in text
     assert "cost $0.000009 $0.000009 0%" in text
+
+
+def test_a_candidate_that_fails_is_blocked_for_that_first_and_not_for_the_scores_that_follow(capsys):
+    failed = np.arange(300) % 3 == 0
+    production = {"correctness": np.full(300, 5.0), "error": np.zeros(300)}
+    candidate = {"correctness": np.where(failed, np.nan, 5.0), "error": failed.astype(float)}
+    pairs = Pairs(np.arange(300.0), np.full(300, "", dtype=object), production, candidate)
+    _, text = printed(capsys, decide(pairs, SETTINGS, Circumstances()))
+    assert text.startswith("v2: block The error rate is worse")
+    assert "blocked on correctness and the error rate" in text
 
 
 def test_a_promotion_keeps_every_warning_and_names_an_approval(capsys):
@@ -61,3 +73,8 @@ def test_every_hold_is_shown_and_an_undecided_verdict_says_how_long_it_needs(cap
 
     _, text = printed(capsys, verdict_on(40))
     assert text.count("should decide it") == 1
+
+
+def test_a_verdict_on_live_traffic_says_when_it_was_worked_out(capsys):
+    _, text = printed(capsys, Report(Decision.BLOCK, reasons=("Unsafe.",), candidate="v2", as_of=86_400))
+    assert "as of 1970-01-02 00:00 UTC" in text

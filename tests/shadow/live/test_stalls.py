@@ -69,6 +69,9 @@ async def test_a_judge_that_answers_in_prose_has_judged_nothing(live, capsys, mo
         assert "the judges gave no score to the last 3 answers" in text
         assert "not the json that was asked for" in text
         assert re.search(r"judged (stuck )?0 .*stored 3", text)
+    holds = (await live.backend.gates.report("twin")).holds
+    assert "not the JSON that was asked for" in holds[0].message
+    assert not [hold for hold in holds if "Add a judge" in hold.message]
     await live.start({"twin": twin}, judges=[await live.judge(lambda _: {})])
     await live.send(questions(1))
     ledger = await status.read(live.store, live.config)
