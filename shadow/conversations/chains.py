@@ -43,7 +43,7 @@ async def _record_whole(case: Case, exchange: Exchange, journal: Journal, inputs
     if not response:
         return
     digests = await asyncio.to_thread(prefix_digests, items)
-    earlier = inputs.add(digests, response, len(items), case.captured_at)
+    earlier = inputs.add(case, digests, response, len(items))
     added = json.dumps([*items[earlier.items if earlier else 0 :], *_output(exchange)])
     if earlier:
         await _extend(earlier.first, Link(case.id, response, earlier.response, added, earlier.items), journal)

@@ -3,6 +3,8 @@
 import json
 from dataclasses import replace
 
+import pytest
+
 from shadow.conversations.tracker import Tracker
 from tests.shadow.conversations.rig import gist, productions
 from tests.shadow.conversations.servers import Agent, stream
@@ -43,6 +45,31 @@ async def test_a_history_that_its_client_resends_is_kept_once_and_can_be_continu
     client.responses = by_id
     task = (await stage.follow(await client.say("Last"))).task
     assert [turn.text for turn in task.turns] == [*(message["content"] for message in messages), "Last"]
+
+
+@pytest.mark.parametrize("has_key", [True, False])
+async def test_a_resent_history_outlives_that_of_another_user_who_opened_alike(stage, has_key):
+    tracker, client = Tracker(stage.config, stage.journal), stage.client("responses")
+    by_id = client.responses
+
+    async def say(user, *messages):
+        stage.production.recap = lambda _: "Hello" if has_key else f"Hello {user}"
+        client.responses = lambda *_: ("/v1/responses", {"model": "m", "input": list(messages)})
+        sample = await client.say("")
+        await stage.follow(replace(sample, session=user * 32 if has_key else None), tracker)
+        return sample
+
+    opening = {"role": "user", "content": "Well? " * 400}
+    await say("a", opening)
+    forgotten = await say("b", opening)
+    reply = {"role": "assistant", "content": "Hello" if has_key else "Hello a"}
+    await say("a", opening, reply, {"role": "user", "content": "More"})
+    for entries in stage.journal._entries.values():
+        for text in [text for text, entry in entries.items() if entry.sample == forgotten.id]:
+            del entries[text]
+    client.responses = by_id
+    task = (await stage.follow(await client.say("Last"))).task
+    assert [turn.text for turn in task.turns[::2]] == [opening["content"], "More", "Last"]
 
 
 async def test_a_provider_without_the_responses_api_is_sent_the_history(stage):
