@@ -35,12 +35,15 @@ class SharedRetry:
     """A retry policy for many callers of one service: one retries at a time, however many wait.
 
     They take turns, so work that can never succeed holds up nobody. A retry that succeeds releases them all.
-    Each turn begins with a pause of half the time that its caller has waited, from `pause` to six times that.
+    Each turn begins with `pause`. Once `slow_after` tries have failed in a row, the pause is half the time
+    that its caller has waited, up to six times `pause`.
     """
 
-    def __init__(self, outage: type[Exception], pause: float) -> None:
+    def __init__(self, outage: type[Exception], pause: float, slow_after: int = 0) -> None:
         self._outage = outage
         self._pause = pause
+        self._slow_after = slow_after
+        self._failures = 0
         self._turn_lock = asyncio.Lock()
         self._recovered_at = 0.0
 
@@ -55,10 +58,14 @@ class SharedRetry:
             if last_try is not None:
                 await self._await_turn(began, last_try)
             tried_at = time.monotonic()
-            result = await work()
+            try:
+                result = await work()
+            except self._outage:
+                self._failures += 1
+                raise
             # A first try proves nothing: it may not have needed the service.
             if last_try is not None:
-                self._recovered_at = time.monotonic()
+                self._recovered_at, self._failures = time.monotonic(), 0
             return result
 
         return await retry_forever(self._outage, attempt)
@@ -66,5 +73,5 @@ class SharedRetry:
     async def _await_turn(self, began: float, last_try: float) -> None:
         async with self._turn_lock:
             if self._recovered_at < last_try:
-                waited = time.monotonic() - began
+                waited = time.monotonic() - began if self._failures >= self._slow_after else 0
                 await asyncio.sleep(min(max(waited / 2, self._pause), _MOST_PAUSES * self._pause))

@@ -117,11 +117,10 @@ class Pipeline:
         )
         self._samples = SampleReader(reader, prices, self._redactor, config, salt)
         probes = StoredProbes(store, self.panel.fingerprint, self.panel.setup)
+        # The page about a failing judge needs this many calls, which thin traffic would be slow to make.
+        retry = SharedRetry(JudgesUnavailable, _JUDGES_PAUSE, slow_after=config.alerts.pipeline.min_count)
         self._evaluator = Evaluator(
-            self.panel,
-            self._redactor,
-            SharedRetry(JudgesUnavailable, _JUDGES_PAUSE).run,
-            Prober(self.panel, probes, tries_again=True),
+            self.panel, self._redactor, retry.run, Prober(self.panel, probes, tries_again=True)
         )
         self._candidates = {
             settings.name: open_candidate(settings, reader, prices, replays, seals)

@@ -1,6 +1,8 @@
 import asyncio
 from functools import partial
+from types import SimpleNamespace
 
+from shadow.core import retry
 from shadow.core.retry import SharedRetry
 
 
@@ -35,3 +37,20 @@ async def test_work_that_can_never_succeed_holds_up_nobody():
     async with asyncio.timeout(60):
         assert await asyncio.gather(*(room.run(partial(service.call, each)) for each in "ab")) == [*"ab"]
     assert poisoned.cancel()
+
+
+async def test_retries_slow_down_only_after_enough_failures_for_a_page_in_each_outage(monkeypatch):
+    pauses = []
+
+    async def sleep(seconds):
+        pauses.append(seconds)
+
+    monkeypatch.setattr(retry, "asyncio", SimpleNamespace(sleep=sleep, Lock=asyncio.Lock))
+    monkeypatch.setattr(retry, "time", SimpleNamespace(monotonic=lambda: sum(pauses) + len(pauses)))
+    monkeypatch.setattr(retry, "random", SimpleNamespace(uniform=lambda *_: 0))
+    room = SharedRetry(ConnectionError, pause=5, slow_after=20)
+    for _ in range(2):
+        await sleep(0)
+        began = len(pauses)
+        await room.run(partial(Service(failures=23).call, "a"))
+        assert list(filter(None, pauses[began:])) == [5] * 19 + [30] * 4
