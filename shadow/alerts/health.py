@@ -21,18 +21,19 @@ from stats.store import Store
 
 
 async def faults(
-    store: Store, config: Config, mark: Watermark, now: datetime, awake: datetime, firing: Collection[str]
+    store: Store, config: Config, mark: Watermark, now: datetime, awake: datetime, firing: Collection[Signal]
 ) -> list[Signal]:
-    """Returns a signal for each fault in the pipeline. `firing` names the faults that were firing already.
+    """Returns a signal for each fault in the pipeline. `firing` has those that were firing already.
 
     Time before `awake` does not count towards a new alarm, because this server or its store was off then.
     """
     limits = config.alerts.pipeline
     since = now - timedelta(seconds=limits.window)
     activity = await proxy_activity(store)
+    firing_metrics = {signal.metric for signal in firing}
     signals = []
     for metric, start, end, limit, summary in _gaps(activity, mark, limits, now):
-        counted_from = start if metric in firing else max(start, awake)
+        counted_from = start if metric in firing_metrics else max(start, awake)
         if (end - counted_from).total_seconds() > limit:
             signals.append(_signal(metric, start, now, summary, limit, (end - start).total_seconds()))
     unreported = await reconcile(store, mark, config.server.proxy_expiry)
@@ -40,7 +41,8 @@ async def faults(
     counts.update(await count_unscored(store, since))
     lost = {reason: count for reason, count in counts.items() if reason and reason not in CHOSEN_SKIPS}
     signals += _losses(lost, counts[""], limits, now)
-    signals += _failing_judges(await spend_since(store, since), limits, now, "judges" in firing)
+    failing = {signal.source for signal in firing if signal.metric == "judges"}
+    signals += _failing_judges(await spend_since(store, since), limits, now, failing)
     used = total(await spend_since(store, today())).share_of(config.budget)
     if activity.used and used is not None and used >= 1:
         summary = (
@@ -117,12 +119,12 @@ def _losses(lost: Mapping[str, int], kept: int, limits: PipelineLimits, now: dat
 
 
 def _failing_judges(
-    spends: Sequence[Spend], limits: PipelineLimits, now: datetime, is_firing: bool
+    spends: Sequence[Spend], limits: PipelineLimits, now: datetime, already_failing: Collection[str]
 ) -> Iterator[Signal]:
-    # A judge that stays down is called less and less, which is no recovery.
-    min_count = 1 if is_firing else limits.min_count
     since, limit = now - timedelta(seconds=limits.window), limits.judge_failure_share
     for spend in spends:
+        # A judge that stays down is called less and less, which is no recovery.
+        min_count = 1 if spend.spender in already_failing else limits.min_count
         if spend.role == "judge" and spend.calls >= min_count and spend.failures > limit * spend.calls:
             summary = (
                 f"The judge {spend.spender} failed {spend.failures:,} of {counted(spend.calls, 'call')}."

@@ -209,7 +209,7 @@ class AlertService:
     ) -> dict[Scope, list[Signal]]:
         store, settings = self._store, self.config.alerts
         broken = [signal.source for signal in self._firing(_PRODUCTION)]
-        faulty = [signal.metric for signal in self._firing(_PIPELINE)]
+        faulty = self._firing(_PIPELINE)
         breaches = {
             _PRODUCTION: await rules.broken(store, settings.rules, mark.at, broken),
             _PIPELINE: await health.faults(store, self.config, mark, now, awake, faulty),

@@ -125,6 +125,9 @@ async def test_a_failing_judge_and_a_spent_budget_are_paged_and_chosen_skips_are
     await rig.tick(15)
     assert await moved(rig) == [["judges", "budget"]]
     assert "flaky failed 50 of 60 calls" in rig.pager.at()[0]["summary"]
+    await rig.store.insert([SpendRow(rig.now, "one", "seldom asked", "judge", calls=1, failures=1)])
+    await rig.tick(15)
+    assert await moved(rig) == [["judges", "budget"]]
 
 
 async def test_a_store_that_hangs_is_paged_and_stops_the_dead_man_ping(tmp_path):
