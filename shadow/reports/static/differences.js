@@ -13,6 +13,8 @@ function differences() {
 function show(all) {
   document.querySelectorAll(".current").forEach((element) => element.classList.remove("current"));
   all[current]?.forEach((element) => element.classList.add("current"));
+  // Each side's table scrolls by itself, so both marks are brought into view before the page is.
+  all[current]?.forEach((element) => element.scrollIntoView({ block: "nearest", inline: "center" }));
   all[current]?.[0].scrollIntoView({ block: all[current][0].offsetHeight > innerHeight / 2 ? "start" : "center" });
   bar.hidden = all.length === 0;
   const total = `${all.length} difference${all.length === 1 ? "" : "s"}`;

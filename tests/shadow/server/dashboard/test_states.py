@@ -103,7 +103,7 @@ def test_a_person_signs_in_from_a_link_approves_a_block_and_signs_out(new_site, 
         page.get_by_label("Your name").fill("Ana")
         page.get_by_label("Why it is acceptable").fill("It is much cheaper.")
         page.get_by_role("button", name="Approve").click()
-        expect(page.get_by_text("Approve by Ana")).to_be_visible()
+        expect(page.get_by_text("Approved by Ana")).to_be_visible()
         assert site.run(site.backend.gates.report("defective")).metrics["correctness"].state == "approved"
         page.get_by_role("button", name="Sign out").click()
         expect(page.get_by_label("Token")).to_be_visible()
