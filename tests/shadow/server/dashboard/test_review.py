@@ -104,7 +104,7 @@ def test_back_shows_the_answer_that_was_labelled_and_saving_corrects_it(few, pag
     assert page.inner_text("#item") == shown
     expect(page.locator(":checked")).to_have_count(6)
     page.keyboard.type("444444\n")
-    expect(page.get_by_role("status")).to_contain_text("correctness 4")
+    expect(page.get_by_role("status")).to_contain_text("Correctness You 4,", use_inner_text=True)
     ((only,),) = [answer["labels"] for answer in few.get("/labels")]
     assert set(only["scores"].values()) == {4}
 
