@@ -7,6 +7,9 @@ from shadow.cli.candidate_flags import CandidateApiBase, CandidateFlags, Candida
 from shadow.cli.options import AsJson, ConfigPath, Judges, with_judges
 from shadow.core.errors import UserError
 
+# A model that reasons, or runs on a CPU, may take minutes over a prompt.
+_PROPOSER_TIMEOUT = 600.0
+
 
 def improve(
     prompt: Annotated[
@@ -76,7 +79,7 @@ def improve(
     proposing = CandidateFlags(model=proposer, api_base=proposer_api_base).choose(settings, None)
     options = Options(
         agent=agent.choose(settings, None).model_copy(update={"name": "agent"}),
-        proposer=proposing.model_copy(update={"name": "proposer"}),
+        proposer=proposing.model_copy(update={"name": "proposer", "timeout": _PROPOSER_TIMEOUT}),
         max_calls=max_calls,
         max_dollars=settings.budget.dollars if max_dollars is None else max_dollars,
         max_length=max_length,

@@ -55,10 +55,13 @@ class Allowance:
     @property
     def spare_dollars(self) -> float:
         """What is left once the calls in flight and the reserve are paid for."""
-        reserve = self._reserve()
-        at_once = Calls({name: min(count, 2 * CONCURRENCY) for name, count in reserve.items()})
-        committed = self.at_most(self._in_flight + at_once) + self.price(reserve - at_once)
+        committed = self.at_most(self._in_flight) + self.set_aside_for(self._reserve())
         return self.max_dollars - self.dollars - committed
+
+    def set_aside_for(self, calls: Calls) -> float:
+        """Returns the dollars that must be left for these calls to be made, many of them at once."""
+        at_once = Calls({name: min(count, 2 * CONCURRENCY) for name, count in calls.items()})
+        return self.at_most(at_once) + self.price(calls - at_once)
 
     def foresee(self, estimates: Mapping[str, float]) -> None:
         """Allows for the coming calls about one request, which may be far longer than any so far."""
@@ -138,9 +141,14 @@ def plan(allowance: Allowance, examples: int, searching: Calls, testing: Calls, 
         raise UserError(too_low.format("--max-calls", words.counted(least.total(), "call")))
     if allowance.at_most(least) > allowance.max_dollars:
         raise UserError(too_low.format("--max-dollars", f"up to {words.dollars(allowance.at_most(least))}"))
-    test_size = _largest(
-        FEWEST_TESTED, examples // 2, lambda size: allowance.affords(test(size), _TEST_SHARE)
-    )
+    for_the_test = allowance.max_dollars - allowance.at_most(search(_FEWEST_VALIDATED, 2))
+
+    def leaves_room(size: int) -> bool:
+        return (
+            allowance.affords(test(size), _TEST_SHARE) and allowance.set_aside_for(test(size)) <= for_the_test
+        )
+
+    test_size = _largest(FEWEST_TESTED, examples // 2, leaves_room)
     validation_size = _largest(
         _FEWEST_VALIDATED,
         min(_MOST_VALIDATED, examples // 4),

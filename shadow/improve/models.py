@@ -6,7 +6,7 @@ from dataclasses import replace
 from http import HTTPStatus
 
 from judges import Answer, JudgeSettings, Panel, Task, Turn, Usage
-from sampler import Request
+from sampler import Ending, Request
 from shadow.candidates.blame import may_be_overload
 from shadow.candidates.case import Case
 from shadow.candidates.model import ModelCandidate
@@ -116,12 +116,11 @@ class CountedModel(ModelCandidate):
         except Skip:
             self.allowance.end(self._role, 0)
             raise
-        if answer is None:
-            self.allowance.end(self._role, 0, failed=True)
-        else:
-            self.allowance.end(
-                self._role, _dollars(_usage(answer), self._config), failed=answer.outcome.failed
-            )
+        dollars = 0.0 if answer is None else _dollars(_usage(answer), self._config)
+        if played[0].ending not in (Ending.COMPLETE, Ending.UNREACHABLE):
+            # A call that timed out or broke off reports no usage, but its provider may still bill it.
+            dollars = self.allowance.price(Calls([self._role]))
+        self.allowance.end(self._role, dollars, failed=answer is None or answer.outcome.failed)
         return played
 
 

@@ -11,6 +11,7 @@ from shadow.improve.seed import variables_in
 # A character of a script that is written without spaces counts as a word.
 _WORD = re.compile(r"[\u0e00-\u0e7f\u3040-\u9fff]|[^\W\u0e00-\u0e7f\u3040-\u9fff]+")
 _TOKEN = re.compile(r"[\w@./-]+")
+_LONG_NUMBER = re.compile(r"\d{5,}")
 _LETTERS = re.compile(r"[^\W\d_]{3,}")
 _INSIDE_A_SENTENCE = re.compile(rf"(?<=[\w,] ){_LETTERS.pattern}")
 # So many words in a row are a copy, and so is a user's whole message of at least so many.
@@ -108,5 +109,7 @@ def _names(text: str) -> set[str]:
 def _identifiers(text: str) -> set[str]:
     """Finds addresses, and tokens of four or more characters with three digits, such as an order's id."""
     tokens = {token.strip("./-").casefold() for token in _TOKEN.findall(text)}
+    # A long number may be joined to other text, as in order-10051.
+    tokens.update(_LONG_NUMBER.findall(text))
     numbered = {token for token in tokens if len(token) >= 4 and sum(map(str.isdigit, token)) >= 3}
     return numbered | {token for token in tokens if "." in token and ("@" in token or "/" in token)}

@@ -5,6 +5,7 @@ import re
 import signal
 import tomllib
 from collections import Counter
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
@@ -12,7 +13,10 @@ import pytest
 import tomli_w
 from typer.testing import CliRunner
 
+from sampler import Ending
 from shadow import cli
+from shadow.candidates.model import ModelCandidate
+from shadow.config import load
 from shadow.core.errors import UserError
 from shadow.improve import models as counted_models
 from tests.judges.scripted import scored
@@ -187,16 +191,40 @@ def test_a_proposer_may_write_no_more_than_the_dollars_left_can_buy(improve, mod
     assert models.token_limits["agent"] is None
 
 
+def test_a_call_that_times_out_counts_towards_the_dollars(improve, models, monkeypatch):
+    play, calls = ModelCandidate._play, count()
+
+    async def first_times_out(*arguments):
+        response, steps = await play(*arguments)
+        return (response if next(calls) else replace(response, status=0, ending=Ending.TIMEOUT)), steps
+
+    def dollars():
+        prices = {"agent": {"input": 1000, "output": 0}, "proposer": {"input": 0, "output": 0}}
+        return json.loads(improve("--json", graders=[DEADLINE], prices=prices).stdout)["dollars"]
+
+    usual = dollars()
+    monkeypatch.setattr(ModelCandidate, "_play", first_times_out)
+    assert dollars() > usual + 0.001
+
+
+def test_a_second_run_names_a_candidate_that_can_be_pasted_beside_the_first(improve):
+    result = improve(graders=[DEADLINE], candidates=[{"name": "improved", "model": "openai/agent"}])
+    printed = result.stdout[result.stdout.index("[[candidates]]") :]
+    Path("shadow.toml").write_text(f'[[candidates]]\nname = "improved"\nmodel = "openai/agent"\n{printed}')
+    assert [candidate.name for candidate in load().candidates] == ["improved", "improved-2"]
+
+
 def test_a_long_request_is_not_sent_if_it_would_pass_the_dollar_limit(improve, models):
     prices = {"agent": {"input": 10, "output": 0}, "proposer": {"input": 0, "output": 0}}
     padding = " word" * 50_000
+    improve()
+    _, first_question = models.asked["agent"][0]
 
     def system(number):
-        return SEED + padding * (number == 7)
+        return SEED + padding * (f" {number}?" in first_question)
 
     result = improve("--max-dollars", "1", system=system, graders=[DEADLINE], prices=prices)
     assert result.exit_code == 3, result.output
-    assert models.asked["agent"]
     assert not any(padding in system for system, _ in models.asked["agent"])
 
 

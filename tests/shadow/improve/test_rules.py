@@ -9,6 +9,7 @@ from scipy.stats import binom
 from judges import Answer, Task, Turn
 from loadtest.simulate import improving
 from shadow.candidates.case import Case
+from shadow.improve.allowance import AGENT, PROPOSER, Allowance, Calls, plan
 from shadow.improve.examples import Example, Feedback, distinct, split, stored_conversations
 from shadow.improve.proposals import proposal_in
 from shadow.improve.screening import Screen
@@ -66,6 +67,15 @@ def test_only_training_is_chosen_by_failure_and_no_budget_moves_the_test():
     assert ids(plain.test).isdisjoint(ids([*small.training, *small.validation, *flagged.training]))
 
 
+def test_the_test_leaves_the_dollars_for_a_dear_proposer():
+    allowance = Allowance(600, 0.2, {AGENT: 0.002, PROPOSER: 0.03})
+    allowance.reserved = plan(allowance, 80, Calls([AGENT]), Calls([AGENT]), is_probed=False).test_calls
+    for model, dollars in [(AGENT, 0.002)] * 12 + [(PROPOSER, 0.03)]:
+        allowance.begin(model)
+        allowance.end(model, dollars)
+    assert allowance.dollars == pytest.approx(0.054)
+
+
 SEED = "You help customers of {{ shop }}. Write to [email:0123abcd] if you are not sure what to do."
 TASKS = [
     task("Hello, this is Marisol and my parcel A-77812 has been sitting at the depot for nine days now"),
@@ -89,6 +99,7 @@ TASKS = [
         (f"{SEED} Ask for Okonkwo.", "a name"),
         (f"{SEED} Where a parcel is late, say so.", None),
         (f"{SEED} Parcel a-77812 is late.", "an identifier"),
+        (f"{SEED} Mind parcel-77812.", "an identifier"),
         (f"{SEED} Call [phone:00ff00ff].", "placeholder"),
         (SEED.replace("{{ shop }}", "the shop"), "lost {{ shop }}"),
         (SEED.replace("[email:0123abcd]", "us"), "lost [email"),
