@@ -67,7 +67,7 @@ def compare_file(
     circumstances = circumstances_of(scored, dimensions, config.zero_tolerance)
     # The candidate's answers were in the file, and cost nothing here.
     circumstances = replace(circumstances, probes=probes, spent=spent_on_judges(scored))
-    verdict = decide_once(only_tested(context.applied_to(pairs), gate, dimensions), gate, circumstances)
+    verdict = decide_once(only_tested(context.applied_to(pairs, gate), gate, dimensions), gate, circumstances)
     scripted = has_text and config.has_scripted_judge
     return with_warnings(verdict, [*warnings, *more_warnings], scripted=scripted)
 

@@ -1,23 +1,26 @@
-"""Reads an export's `slices` and `marks`, without which its figures could give another verdict."""
+"""Reads an export's `slices`, `marks` and `thread`, without which its figures could give another verdict."""
 
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from datetime import datetime
 
 import numpy as np
 
 from shadow.core.file_rows import Row
-from stats import MARKERS, Floats, Pairs
+from stats import MARKERS, Floats, GateSettings, Linker, Pairs, Thread
 
 
 class ExportContext:
-    """A collector of each row's slices and marks. It changes nothing in a file that has neither."""
+    """A collector of each row's slices, marks and thread. It changes nothing in any other file."""
 
     def __init__(self) -> None:
         self._count = 0
         self._labels: defaultdict[str, dict[int, str]] = defaultdict(dict)
         self._marked: defaultdict[str, list[int]] = defaultdict(list)
+        self._threads: dict[int, str] = {}
+        self._times: dict[int, float] = {}
 
     def collect(self, blocks: Iterable[list[Row]]) -> Iterator[list[Row]]:
         """Yields the blocks as they are, and notes their rows on the way. Raises UserError."""
@@ -28,6 +31,8 @@ class ExportContext:
                         self._labels[name][position] = str(label)
                     for mark in row.text("marks").split():
                         self._marked[mark].append(position)
+                    if "thread" in row.cells:
+                        self._threads[position], self._times[position] = _thread_of(row), _time_of(row)
             self._count += len(block)
             yield block
 
@@ -35,14 +40,21 @@ class ExportContext:
         """Lists the rows that have no candidate's answer, or that a draw left out of the scores."""
         return [*self._marked["candidate_lost"], *self._marked["candidate_unjudged"]]
 
-    def applied_to(self, pairs: Pairs) -> Pairs:
-        """Adds the marks and slices to the pairs, which are in the order of the rows."""
-        return replace(
+    def applied_to(self, pairs: Pairs, settings: GateSettings) -> Pairs:
+        """Adds the marks and slices to pairs in the rows' order, and joins each conversation's turns."""
+        pairs = replace(
             pairs,
             production=self._with_marks("production", pairs.production),
             candidate=self._with_marks("candidate", pairs.candidate),
             slices=self._with_slices(pairs.slices["slice"]),
         )
+        if not any(self._threads.values()):
+            return pairs
+        times, threads = np.zeros(self._count), np.full(self._count, "", dtype=object)
+        times[list(self._times)] = list(self._times.values())
+        threads[list(self._threads)] = list(self._threads.values())
+        order = np.argsort(times, kind="stable")
+        return Linker(settings).linked(replace(pairs, captured_at=times).take(order), threads[order])
 
     def _with_marks(self, side: str, columns: Mapping[str, Floats]) -> dict[str, Floats]:
         marked = dict(columns)
@@ -75,3 +87,19 @@ def _slices_of(row: Row) -> Mapping[str, object]:
     if not isinstance(slices, dict):
         raise row.error("slices", 'write them as a JSON object, such as {"tenant": "north"}.')
     return slices
+
+
+def _thread_of(row: Row) -> str:
+    """Reads a row's thread, which is empty where a session key names its conversation. Raises UserError."""
+    thread = row.text("thread")
+    try:
+        return thread and Thread.decode(thread).encode()
+    except ValueError:
+        raise row.error("thread", "it is not as `shadow export` wrote it. Export the pairs again.") from None
+
+
+def _time_of(row: Row) -> float:
+    try:
+        return datetime.fromisoformat(row.text("captured_at")).timestamp()
+    except ValueError:
+        raise row.error("captured_at", "write it like 2026-03-01T09:30:00+00:00.") from None

@@ -36,7 +36,7 @@ class Export:
         if self._table:
             header = ["id", "session", "slice", "captured_at"]
             header += [f"{side}_{name}" for side, name in self._metrics]
-            header += ["marks", "slices"]
+            header += ["marks", "thread", "slices"]
             if text:
                 header += ["input", *_SIDES]
             self._table.writerow(header)
@@ -77,7 +77,7 @@ class Export:
         for side_name, metric in self._metrics:
             side = sides[side_name]
             row[f"{side_name}_{metric}"] = side.metrics.get(metric) if side else None
-        return row | {"marks": " ".join(_marks(pair))}
+        return row | {"marks": " ".join(_marks(pair)), "thread": pair.thread}
 
 
 def _marks(pair: Pair) -> Iterator[str]:

@@ -63,6 +63,8 @@ class Pair:
     candidate_task: Task | None = None
     # Why the sample gave the comparison no pair, if it gave none.
     skipped: str = ""
+    # The salted digests that join a pair without a session to the other turns of its conversation.
+    thread: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -177,7 +179,7 @@ async def _comparison_pairs(store: Store, comparison: Comparison, rows: Sequence
         task = either_text.task if either_text else None
         own_task = candidate_text.task if candidate_text and candidate_text.has_own_task else None
         labels = row.sample, row.captured_at, row.session, row.slices
-        pairs.append(Pair(*labels, task, production, candidate, own_task, row.skipped))
+        pairs.append(Pair(*labels, task, production, candidate, own_task, row.skipped, row.thread))
     return pairs
 
 

@@ -44,6 +44,13 @@ async def test_a_page_that_never_arrived_stays_on_show_through_a_silence_and_an_
     assert "HTTP 503. Shadow has stopped trying." in await page_at(rig, incident.path)
 
 
+async def test_an_incidents_examples_show_the_metric_that_moved(rig):
+    await rig.traffic(30, metrics={"cost": 7.25})
+    await rig.tick(15)
+    (incident,) = await rig.alerts.incidents()
+    assert (await page_at(rig, incident.path)).partition("The worst examples")[2].count("$7.25") == 5
+
+
 async def test_a_recovery_shows_before_it_is_proven_and_goes_with_a_relapse(rig):
     incident = await rig.drop()
     assert not incident.recovering

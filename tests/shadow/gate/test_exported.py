@@ -9,6 +9,7 @@ from shadow.core.errors import UserError
 from shadow.gate.compare import compare_file
 from shadow.server.app import build_app
 from shadow.server.guard import Guard
+from stats import Thread
 from stats.store.rows import PairRow, moment
 from tests.shadow.gate.test_gates import GOOD, rig  # noqa: F401
 
@@ -33,6 +34,12 @@ def often_unreachable(number):
     return pair({}, skipped="candidate_unreachable") if number % 4 == 0 else pair(GOOD)
 
 
+def twin_in_few_long_conversations(number):
+    conversation, turn = divmod(number, 50)
+    opening, previous = (f"o{conversation}", f"e{number - 1}") if turn else ("", "")
+    return pair(GOOD, thread=Thread(f"r{number}", opening, previous, f"e{number}", 2 * turn + 1).encode())
+
+
 def mostly_unjudged_after_its_block(number):
     if number > 200:
         return pair(UNJUDGED, production={"error": 0.0, "cost": 0.01})
@@ -45,6 +52,7 @@ def mostly_unjudged_after_its_block(number):
         (twin, "promote"),
         (bad_for_one_tenant, "block"),
         (often_unreachable, "collecting"),
+        (twin_in_few_long_conversations, "collecting"),
         (mostly_unjudged_after_its_block, "block"),
     ],
 )
@@ -65,15 +73,18 @@ async def test_an_export_gives_the_verdict_of_its_comparison(rig, tmp_path, agen
             reply = await client.get(f"/comparisons/{rig.comparison.id}/{name}")
             (tmp_path / name).write_bytes(await reply.read())
             verdict = compare_file(tmp_path / name, Config(), Progress(disable=True))
-            assert (verdict.verdict, verdict.pairs) == (live.verdict, live.pairs)
+            assert (verdict.verdict, verdict.pairs, verdict.units) == (live.verdict, live.pairs, live.units)
             assert ("candidate_losses" in [hold.code for hold in verdict.holds]) == bool(live.lost)
             assert [(part.name, part.pairs) for part in verdict.slices] == [
                 (part.name, part.pairs) for part in live.slices
             ]
 
 
-def test_slices_that_cannot_be_read_are_refused_by_their_row(tmp_path):
+@pytest.mark.parametrize("column", ["slices", "thread", "captured_at"])
+def test_a_cell_that_was_spoiled_is_refused_by_its_row(tmp_path, column):
+    cells = {"captured_at": "2026-03-01", "slices": "{}", "thread": "", column: "north"}
+    cells |= {"production_correctness": "5", "candidate_correctness": "5"}
     path = tmp_path / "pairs.csv"
-    path.write_text("captured_at,slices,production_correctness,candidate_correctness\n2026-03-01,north,5,5\n")
-    with pytest.raises(UserError, match="row 2, column slices"):
+    path.write_text(f"{','.join(cells)}\n{','.join(cells.values())}\n")
+    with pytest.raises(UserError, match=f"row 2, column {column}"):
         compare_file(path, Config(), Progress(disable=True))

@@ -9,6 +9,9 @@ from typer.testing import CliRunner
 
 from shadow import cli
 from shadow.gate.comparisons import define_comparison
+from shadow.gate.versions import Version
+from shadow.reports.version_chart import chart
+from stats.pareto import Change
 from stats.store import HeartbeatRow, PairRow, moment
 from tests.shadow.server.dashboard.world import config_for, fill
 
@@ -46,6 +49,12 @@ def test_twins_on_one_spot_keep_their_whole_names_and_tags_that_do_not_overlap(n
         assert len(tags) == len(NAMES) + 1
         assert not any(overlap(*two) for two in combinations(tags, 2))
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_no_tick_is_below_a_cost_of_nothing():
+    changes = {"cost": Change(28.45, (26.7, 30.2), 40), "quality": Change(0, (0, 0), 40)}
+    dear = Version("dear", "panel", "c1", 40, 5, 1, 1, changes=changes)
+    assert min(chart([dear]).x.ticks) == 0
 
 
 def test_a_restart_takes_the_discarded_pairs_out_of_trends_and_the_export(new_site, tmp_path, monkeypatch):
