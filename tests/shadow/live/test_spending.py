@@ -103,7 +103,8 @@ async def test_thinning_pages_nobody_and_hides_no_kind_of_request(live, monkeypa
     assert (report.verdict, report.skips, report.lost) == ("promote", {"thinned": 300}, {})
     now, mark = datetime.now(UTC), await watermark.read(live.store, live.config.server.proxy_expiry)
     assert await faults(live.store, live.config, mark, now, now, ()) == []
-    assert await candidate_faults(live.store, report.comparison, live.config.alerts.pipeline, now) == []
+    comparison = await live.backend.gates.comparison("next")
+    assert await candidate_faults(live.store, comparison, live.config.alerts.pipeline, now) == []
 
     # These are a fiftieth of the sample, but a thirteenth of the replays.
     monkeypatch.setattr(thinning, "draw", lambda key: 0.0)
