@@ -1,6 +1,7 @@
 """The prompt that the search starts from, and the place that it has in each request."""
 
 import re
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -71,7 +72,7 @@ class Seed:
 
 
 def _letters(text: str) -> str:
-    return re.sub(r"\W+", "", text.casefold())
+    return re.sub(r"\W+", "", unicodedata.normalize("NFKD", text).casefold())
 
 
 def _filled(prompt: str, values: Mapping[str, str]) -> str:

@@ -304,6 +304,7 @@ def test_proposals_that_copy_users_are_never_run(improve, models):
         ((), {"seed": "Serve $shop."}, "the value of $shop is unknown"),
         ((), {"seed": "Refund up to {limit:.2f}."}, "the value of {limit:.2f} is unknown"),
         ((), {"seed": SEED + "\n", "system": lambda _: f"{SEED} Be kind."}, "Copy the passage exactly"),
+        ((), {"seed": "Cafe\u0301.", "system": lambda _: "Caf\u00e9. Be kind."}, "Copy the passage exactly"),
         ((), {"seed": " "}, "seed.md is empty"),
         (("--focus", "rude"), {}, "only judges find issues"),
         (("--focus", "rude", "--judge", "openai/first"), {}, "the rubric has no category rude"),
