@@ -35,11 +35,15 @@ _FEWEST_DIGITS, _MOST_DIGITS = 7, 15
 _FEWEST_DIGITS_UNANNOUNCED = 9
 
 
-def _standing_alone(pattern: str) -> re.Pattern[str]:
-    return re.compile(rf"(?=[\d+(]){NUMBER_START}(?:{pattern}){NUMBER_END}", re.ASCII | re.VERBOSE)
+def _standing_alone(pattern: str, end: str = NUMBER_END) -> re.Pattern[str]:
+    return re.compile(rf"(?=[\d+(]){NUMBER_START}(?:{pattern}){end}", re.ASCII | re.VERBOSE)
 
 
-_INTERNATIONAL = _standing_alone(r"\(?\+[1-9] (?:\)?[ ./-]?\(?\d){6,16}")
+# Text that lost its line breaks runs a number's last group into the next word.
+_GROUP_BEFORE_WORD = r"(?: (?<=[ -]\d{2}) | (?<=[ -]\d{3}) | (?<=[ -]\d{4}) | (?<=[ -]\d{6}) ) (?=[A-Za-z])"
+_INTERNATIONAL = _standing_alone(
+    r"\(?\+[1-9] (?:\)?[ ./-]?\(?\d){6,16}", end=f"(?: {NUMBER_END} | {_GROUP_BEFORE_WORD} )"
+)
 _NORTH_AMERICAN = _standing_alone(r"(?:1[ .-]?)? (?:\(\d{3}\)[ .-]? | \d{3}[.-]) \d{3}[ .-]\d{4}")
 _NATIONAL_SPELLINGS = (
     _standing_alone(r"(?:\(\d[\d -]{0,5}\)[ -]?)? \d{1,12} (?:[-./]\d{1,12}){1,5}"),

@@ -42,6 +42,8 @@ SENSITIVE = [
     ("ip_address", "from «2001:db8::8a2e:370:7334»"),
     ("phone", "«+55 11 98765-4321» 2 times"),
     ("phone", "(«+44 20 7946 0958» after six)"),
+    ("phone", "«+44 20 7946 0958»Refunds take a week"),
+    ("phone", "«+33 6 12 34 56 78»merci"),
     ("phone", "«(+49) 30 12345678»"),
     ("phone", "«+1 555 123 4567»"),
     ("phone", "I changed my phone last week, and the new one is «4155550134»"),
