@@ -16,6 +16,7 @@ from stats.reasons import dominated, listed, means, standing, tally
 from stats.scales import is_quality, scale_of
 from stats.sequential import SequentialTest
 from stats.slices import MAJOR_SHARE, Group, SliceTest, figures
+from stats.subjects import block_in_words
 from stats.verdict import Circumstances, Hold, Metric, State
 from stats.words import change, counted, duration, moment, sentence, title
 
@@ -36,9 +37,11 @@ def blocked(blocks: Sequence[str], may_approve: bool) -> Hold:
     remedy = "Fix the candidate and compare it as a new version"
     if may_approve:
         remedy += ", or have a person approve past the block"
-    # A key may go on to name a grader or a slice, which is users' text and stays as it is.
-    names = [title(key) if key.isidentifier() else key for key in blocks]
-    return Hold("blocked", f"The candidate is blocked on {listed(names)}. {remedy}.")
+    return Hold("blocked", f"The candidate is blocked on {listed(_in_words(blocks))}. {remedy}.")
+
+
+def _in_words(blocks: Sequence[str]) -> list[str]:
+    return [block_in_words(block) for block in blocks]
 
 
 def budget_spent(units: int) -> Hold:
@@ -55,9 +58,10 @@ def on_unconfirmed(blocks: Sequence[str]) -> Iterator[Hold]:
     if blocks:
         yield Hold(
             "rebuilt",
-            f"The candidate is worse than production in {_list_first_few(blocks)}, but is not shown to be "
-            "worse than production's own model and prompt on the same rebuilt requests. The cause may be an "
-            "option that the traces omit. Give it in params, or sample with OpenInference or the proxy.",
+            f"The candidate is worse than production in {_list_first_few(_in_words(blocks))}, but is not "
+            "shown to be worse than production's own model and prompt on the same rebuilt requests. The "
+            "cause may be an option that the traces omit. Give it in params, or sample with OpenInference "
+            "or the proxy.",
         )
 
 
@@ -66,8 +70,9 @@ def on_refusals(circumstances: Circumstances, excused_blocks: Sequence[str]) -> 
     if excused_blocks and circumstances.missed_reads:
         yield Hold(
             "undeclared_host",
-            f"The candidate would be blocked on {listed(excused_blocks)}, but its seal kept it from reading "
-            f"{_list_first_few(circumstances.missed_reads)} in the background, which may be why. {_DECLARE}",
+            f"The candidate would be blocked on {listed(_in_words(excused_blocks))}, but its seal kept it "
+            f"from reading {_list_first_few(circumstances.missed_reads)} in the background, which may be "
+            f"why. {_DECLARE}",
         )
     if circumstances.refused:
         hosts = _list_first_few(circumstances.refused_hosts) if circumstances.refused_hosts else "some host"
@@ -84,10 +89,10 @@ def on_unrecorded_calls(circumstances: Circumstances, excused_blocks: Sequence[s
     if excused_blocks and circumstances.unrecorded_calls:
         yield Hold(
             "untied_calls",
-            f"The candidate would be blocked on {listed(excused_blocks)}, but some of its writes found no "
-            f"recording, and {counted(circumstances.unrecorded_calls, 'tool call')} of production's had no "
-            "baggage, which may be why. The proxy's log names the tools. Have production pass the baggage "
-            "on to them, then restart the proxy and the comparison.",
+            f"The candidate would be blocked on {listed(_in_words(excused_blocks))}, but some of its writes "
+            f"found no recording, and {counted(circumstances.unrecorded_calls, 'tool call')} of production's "
+            "had no baggage, which may be why. The proxy's log names the tools. Have production pass the "
+            "baggage on to them, then restart the proxy and the comparison.",
         )
 
 

@@ -84,8 +84,11 @@ def warnings(metrics: Mapping[str, Metric], slices: Sequence[Slice], control: bo
             )
         elif metric.finding is Finding.WORSE and metric.state not in (State.BLOCKED, State.APPROVED):
             note = {State.PASSED: ", though within its margin", State.UNGATED: ", and is not gated"}
+            # The finding is of the pairs that have a figure. The interval allows for the others too.
+            low, high = metric.interval
+            where = " on the pairs that have a figure for it" if low < 0 < high else ""
             yield (
-                f"{_subject(name, metric)} is worse than production's{note.get(metric.state, '')}: "
+                f"{_subject(name, metric)} is worse than production's{where}{note.get(metric.state, '')}: "
                 f"{_figures(name, metric)}."
             )
         if metric.clipped and metric.gated:

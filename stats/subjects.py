@@ -6,6 +6,7 @@ from stats.decay import Decay
 from stats.people import PEOPLE_PREFIX
 from stats.slices import Group, SliceTest, metric_of
 from stats.verdict import Subject
+from stats.words import title
 
 GRADER_PREFIX = "grader:"
 
@@ -17,6 +18,16 @@ def subject_of_block(block: str) -> Subject:
     metric = metric_of(block)
     place = block.removeprefix(metric).lstrip()
     return Subject("blocked", metric.removeprefix(PEOPLE_PREFIX), _as_label(place))
+
+
+def block_in_words(block: str) -> str:
+    """Writes such a key for a sentence. A grader's name and a slice are users' text, and stay as they are."""
+    if block.startswith(GRADER_PREFIX):
+        return f"the grader {block.removeprefix(GRADER_PREFIX)}"
+    metric = metric_of(block)
+    if metric.startswith(PEOPLE_PREFIX):
+        return f"people's scores for {title(metric.removeprefix(PEOPLE_PREFIX))}"
+    return title(metric) + block.removeprefix(metric)
 
 
 def subjects_of_holds(

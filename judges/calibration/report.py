@@ -99,18 +99,23 @@ def falls(before: Mapping[str, float], report: Report, tolerance: float) -> list
     for name, was in before.items():
         if name not in labelled:
             continue
+        fell = f"Agreement on {_in_words([name])} fell from {was:.2f}"
         if name not in after:
-            sentences.append(f"Agreement on {name} fell from {was:.2f} to nothing that can be measured.")
+            sentences.append(f"{fell} to nothing that can be measured.")
         elif after[name] < was - tolerance:
-            sentences.append(f"Agreement on {name} fell from {was:.2f} to {after[name]:.2f}.")
+            sentences.append(f"{fell} to {after[name]:.2f}.")
     return sentences
+
+
+def _in_words(dimensions: Sequence[str]) -> str:
+    return ", ".join(dimensions).replace("_", " ")
 
 
 def _fit_warnings(unfitted: Sequence[str]) -> list[str]:
     if not unfitted:
         return []
     return [
-        f"No weights were fitted for {', '.join(unfitted)}. That takes {FEWEST_TO_FIT} labelled items, "
+        f"No weights were fitted for {_in_words(unfitted)}. That takes {FEWEST_TO_FIT} labelled items, "
         "good and bad, that were put to every judge. Label more, or use `shadow calibrate --rejudge`."
     ]
 
@@ -194,7 +199,7 @@ def _label_warnings(golds: Sequence[Gold]) -> list[str]:
         warnings.append(
             f"Tasks that should be refused are {refusals} of {count} items, "
             f"under {_LEAST_REFUSAL_SHARE:.0%}, so little is known of how refusals are judged. "
-            "Add some, marked should_refuse."
+            "Add some, and mark them in Review or in a file's column `should_refuse`."
         )
     return warnings
 
@@ -205,11 +210,11 @@ def _judge_warnings(rows: Sequence[Agreement], choices: Sequence[ChoiceAgreement
     warnings = []
     weak = [row.dimension for row in panel if row.flagged]
     if weak:
-        warnings.append(f"The panel does not reach a Spearman correlation of {TRUSTED} on {', '.join(weak)}.")
+        warnings.append(f"The panel does not reach a Spearman correlation of {TRUSTED} on {_in_words(weak)}.")
     # Single dimensions are named only if another has enough labels. Otherwise the whole set is too small.
     thin = [row.dimension for row in panel if row.count < _ENOUGH_ITEMS]
     if thin and len(thin) < len(panel):
-        warnings.append(f"Too few labels on {', '.join(thin)}: {_ENOUGH_ITEMS} items are needed for each.")
+        warnings.append(f"Too few labels on {_in_words(thin)}: {_ENOUGH_ITEMS} items are needed for each.")
     for choice in choices:
         bias = choice.position_bias
         if bias and bias.excludes(0.5):

@@ -19,12 +19,14 @@ def rates(rates: PassRates) -> Rows:
     interval = f"{rates.confidence * 100:g}% interval"
     rows = [["k", "tasks", "pass@k", interval, "pass^k", interval]]
     for k, tasks in rates.tasks_at_k.items():
-        any_of = "{:.3f} to {:.3f}".format(*rates.pass_at_k_interval[k])
-        all_of = "{:.3f} to {:.3f}".format(*rates.pass_hat_k_interval[k])
-        rows.append(
-            [str(k), f"{tasks:,}", f"{rates.pass_at_k[k]:.3f}", any_of, f"{rates.pass_hat_k[k]:.3f}", all_of]
-        )
+        any_of = _rate_cells(rates.pass_at_k[k], rates.pass_at_k_interval[k])
+        all_of = _rate_cells(rates.pass_hat_k[k], rates.pass_hat_k_interval[k])
+        rows.append([str(k), f"{tasks:,}", *any_of, *all_of])
     return rows
+
+
+def _rate_cells(rate: float, interval: tuple[float, float]) -> list[str]:
+    return [words.figure(rate, "success"), " to ".join(words.figure(end, "success") for end in interval)]
 
 
 def _metrics(against: Against) -> Rows:
@@ -33,7 +35,7 @@ def _metrics(against: Against) -> Rows:
         scale = scale_of(name)
         rows.append(
             [
-                name,
+                words.name(name),
                 words.figure(result.production, name),
                 words.figure(result.candidate, name),
                 words.change(result.difference, name),

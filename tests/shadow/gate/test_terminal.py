@@ -78,3 +78,20 @@ def test_every_hold_is_shown_and_an_undecided_verdict_says_how_long_it_needs(cap
 def test_a_verdict_on_live_traffic_says_when_it_was_worked_out(capsys):
     _, text = printed(capsys, Report(Decision.BLOCK, reasons=("Unsafe.",), candidate="v2", as_of=86_400))
     assert "as of 1970-01-02 00:00 UTC" in text
+
+
+def test_a_warning_whose_interval_spans_no_change_says_which_pairs_it_is_about(capsys):
+    unscored = np.arange(900) % 3 == 0
+    production = {"user_preference": np.full(900, 4.0)}
+    candidate = {"user_preference": np.where(unscored, np.nan, 3.6)}
+    pairs = Pairs(np.arange(900.0), np.full(900, "", dtype=object), production, candidate)
+    verdict = decide(pairs, SETTINGS, Circumstances())
+    low, high = verdict.metrics["user_preference"].interval
+    assert low < 0 < high
+    _, text = printed(capsys, verdict, details=True)
+    assert "is worse than production's on the pairs that have a figure" in text
+
+
+def test_a_block_on_a_grader_is_named_in_words(capsys):
+    tripped = verdict_on(300, Circumstances(zero_tolerance={"no_cards": 1}))
+    assert "blocked on the grader no_cards." in printed(capsys, tripped)[1]
