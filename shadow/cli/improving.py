@@ -64,6 +64,8 @@ def improve_prompt(
     except (KeyboardInterrupt, UserError):
         if run.winner:
             say(f"Stopped. {run.file} holds the best prompt so far, which has not been tested.")
+        else:
+            say("Stopped before any proposal had taken the lead, so no prompt was written.")
         raise
     finally:
         allowance = improver.allowance

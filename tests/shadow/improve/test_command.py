@@ -283,6 +283,13 @@ def test_the_best_prompt_so_far_is_kept(improve, models, ending):
     assert OUTPUT.read_text() == BETTER + "\n"
 
 
+def test_a_run_that_stops_before_any_proposal_leads_says_that_it_wrote_nothing(improve, models):
+    models.scripts["proposer"] = lambda system, asked: 400
+    result = improve()
+    assert "no prompt was written" in result.stderr
+    assert not OUTPUT.exists()
+
+
 def test_proposals_that_copy_users_are_never_run(improve, models):
     def copying(system, asked):
         return f"```\n{BETTER} Greet {asked[asked.index('[email:') :][:16]}\n```"
