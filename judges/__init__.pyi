@@ -1,5 +1,5 @@
 from . import defects, prices, probes, voting
-from .catalog import load_litellm, retirement_date, spellings
+from .catalog import load_litellm, longest_reply, retirement_date, spellings
 from .checks import PASS, Finding
 from .defects import Defect
 from .documents import first_problem, read_document
@@ -97,6 +97,7 @@ __all__ = [
     "length_of",
     "load_litellm",
     "load_rubric",
+    "longest_reply",
     "mark_own_process",
     "own_call_headers",
     "panel_score",

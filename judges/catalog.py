@@ -94,6 +94,12 @@ def _rates(entry: dict[str, Any]) -> tuple[float, float] | None:
     return rates if any(rates) else None
 
 
+def longest_reply(model: str) -> int | None:
+    """Finds the most tokens that litellm's table says that a model can write, or None if it does not say."""
+    tokens: int | None = load_litellm().model_cost.get(priced_name(model), {}).get("max_output_tokens")
+    return tokens
+
+
 def retirement_date(model: str) -> date | None:
     """Finds the day on which litellm's table says that a model is retired, or None if it names none."""
     table = load_litellm().model_cost

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from statistics import fmean
 
-from judges import Answer, Estimate, Task, estimate_tokens
-from judges.catalog import load_litellm, priced_name
+from judges import Answer, Estimate, Task, estimate_tokens, longest_reply
 from shadow.config import Config
 from shadow.formats.prices import Prices
 from shadow.gate.log_replay.estimate import judge_bill, judge_cost
@@ -50,8 +49,7 @@ class Estimator:
         """
         # The request's tokens are only estimated, so twice as many are allowed for.
         for_the_reply = dollars - self._price(self._proposer, 2 * estimate_tokens(request), 0)
-        listing = load_litellm().model_cost.get(priced_name(self._proposer), {})
-        longest = listing.get("max_output_tokens") or _LONGEST_REPLY
+        longest = longest_reply(self._proposer) or _LONGEST_REPLY
         dearest = self._price(self._proposer, 0, longest)
         if not dearest or dearest <= for_the_reply:
             return None
