@@ -13,6 +13,7 @@ from shadow.gate.losses import Unreported, never_arrived
 from shadow.gate.probes import stored_probing
 from shadow.storage.comparisons import RECORD, Comparison, GateEvent
 from shadow.storage.counts import (
+    PairCount,
     count_abstentions,
     count_hard_fails,
     count_pairs,
@@ -63,6 +64,19 @@ class Evidence:
     is_rebuilt: bool = False
 
 
+@dataclass(frozen=True, slots=True)
+class _Traffic:
+    """What became of the samples that a comparison could have had."""
+
+    counts: list[PairCount]
+    # The samples that gave no pair, by reason.
+    missing: Counter[str]
+    untied: int
+    # Each slice's share of production's last week, and until when that may be used.
+    shares: Mapping[str, Mapping[str, float]]
+    fresh_until: float
+
+
 async def gather(
     store: Store,
     comparison: Comparison,
@@ -79,29 +93,19 @@ async def gather(
     record = tuple(await RECORD.about(store, comparison.id))
     probing = await _probing(store, comparison)
     since = _beginning(record, probing)
-    (pairs, horizon, later_pairs), counts, abstentions, steps = await asyncio.gather(
+    # The engine counts while this process links the pairs, so the two take a core each.
+    (pairs, horizon, later_pairs), traffic, abstentions, steps, spent = await asyncio.gather(
         _read_pairs(store, comparison, since, watermark),
-        count_pairs(store, comparison.id, since),
+        _read_traffic(store, comparison, since, unreported, earlier, finished=finished),
         count_abstentions(store, comparison.id, since),
         tally_steps(store, comparison.id, since),
+        comparison_spend(store, comparison.id, since),
     )
+    counts = traffic.counts
     trips = await count_hard_fails(store, comparison.id, since) if comparison.zero_tolerance else Counter()
     stored = next((row for row in counts if not row.reason), None)
     # A thinned sample shows that traffic still comes, and had the same chance as any other to give a pair.
     arrivals = [row.last.timestamp() for row in counts if row.reason in ("", SkipReason.THINNED)]
-    missing = Counter({row.reason: row.count for row in counts if row.reason})
-    untied, until = 0, datetime.now(UTC)
-    if counts:
-        began = min(row.first for row in counts)
-        if finished:
-            until = max(row.last for row in counts) + _REPORTING_DELAY
-        # Samples that never arrived belong to no comparison, so they count against all that were running.
-        missing += await never_arrived(store, unreported, began, until)
-        untied = await count_untied_calls(store, began)
-    if earlier and time.monotonic() < earlier.shares_fresh_until:
-        shares, fresh_until = earlier.circumstances.production_slices, earlier.shares_fresh_until
-    else:
-        shares, fresh_until = await _production_shares(store, comparison, until)
 
     circumstances = Circumstances(
         watermark=horizon,
@@ -111,22 +115,32 @@ async def gather(
         replays={row.reason: row.read for row in counts if row.reason != SkipReason.THINNED},
         dimensions=comparison.dimensions,
         abstentions=dict(abstentions),
-        production_slices=shares,
+        production_slices=traffic.shares,
         later_pairs=later_pairs,
         zero_tolerance={
             grader: count for grader, count in trips.items() if grader in comparison.zero_tolerance
         },
         control=comparison.control,
         probes=probing,
-        spent=None if comparison.suite else await comparison_spend(store, comparison.id, since),
+        spent=None if comparison.suite else spent,
     )
     if comparison.gate.people.margins and not comparison.log:
         drawn = await read_drawn(draw_log(store, comparison, record))
         circumstances = replace(circumstances, draws=as_draws(drawn, comparison.gate.people, time.time()))
     in_force = [entry for entry in record if entry.at >= moment(_restarted_at(record)).timestamp()]
-    circumstances = _with_record(with_skips(circumstances, missing), in_force)
+    circumstances = _with_record(with_skips(circumstances, traffic.missing), in_force)
     is_rebuilt = any(count.rebuilt for count in counts)
-    return Evidence(comparison, record, since, pairs, circumstances, steps, untied, fresh_until, is_rebuilt)
+    return Evidence(
+        comparison,
+        record,
+        since,
+        pairs,
+        circumstances,
+        steps,
+        traffic.untied,
+        traffic.fresh_until,
+        is_rebuilt,
+    )
 
 
 async def counted_since(store: Store, comparison: Comparison) -> datetime:
@@ -159,6 +173,32 @@ def _with_record(circumstances: Circumstances, entries: list[GateEvent]) -> Circ
         elif entry.action == "approve":
             approvals.append(Approval(entry.metric, entry.by, entry.reason, entry.at))
     return replace(circumstances, latched=latched, approvals=approvals)
+
+
+async def _read_traffic(
+    store: Store,
+    comparison: Comparison,
+    since: datetime,
+    unreported: Unreported,
+    earlier: Evidence | None,
+    *,
+    finished: bool,
+) -> _Traffic:
+    counts = await count_pairs(store, comparison.id, since)
+    missing = Counter({row.reason: row.count for row in counts if row.reason})
+    untied, until = 0, datetime.now(UTC)
+    if counts:
+        began = min(row.first for row in counts)
+        if finished:
+            until = max(row.last for row in counts) + _REPORTING_DELAY
+        # Samples that never arrived belong to no comparison, so they count against all that were running.
+        missing += await never_arrived(store, unreported, began, until)
+        untied = await count_untied_calls(store, began)
+    if earlier and time.monotonic() < earlier.shares_fresh_until:
+        shares, fresh_until = earlier.circumstances.production_slices, earlier.shares_fresh_until
+    else:
+        shares, fresh_until = await _production_shares(store, comparison, until)
+    return _Traffic(counts, missing, untied, shares, fresh_until)
 
 
 async def _production_shares(

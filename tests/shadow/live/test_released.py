@@ -52,6 +52,7 @@ async def test_the_data_directory_keeps_its_verdict_text_labels_runs_and_queued_
         report = (await gates.assess(comparison)).report
         assert (report.verdict, report.pairs, report.units) == ("block", 60, 60)
         assert report.metrics["correctness"].difference == -4
+        assert report.spent.candidate_calls == 60
 
         found = await find(store, COMPARISON, Filters(limit=100))
         pairs = await read_pairs_at(store, comparison, found.keys, ())

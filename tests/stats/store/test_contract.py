@@ -1,7 +1,7 @@
 """What both engines promise."""
 
 import inspect
-from dataclasses import fields, replace
+from dataclasses import astuple, fields, replace
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -10,6 +10,7 @@ import pytest
 from shadow.storage.events import Journal
 from shadow.storage.queries import sql
 from shadow.storage.series import SeriesReader
+from shadow.storage.spend import comparison_spend, spent_on
 from stats.conversations import Linker
 from stats.settings import GateSettings
 from stats.store import rows
@@ -84,6 +85,21 @@ async def test_a_value_stays_with_its_name_and_its_pair_whatever_else_a_pair_rep
     for name, column in pairs.candidate.items():
         np.testing.assert_array_equal(column, np.array([each.get(name) for each in reported], float))
     assert pairs.production == pairs.slices == {}
+
+
+async def test_stored_pairs_cost_what_they_cost_in_memory(opening):
+    metrics = [
+        {"cost": 0.5, "judge_calls": 2, "judge_cost": 0.25},
+        {"cost": 1, "control:error": 0, "control:cost": 2, "judge_calls": 3},
+        {"error": 1},
+        {},
+    ]
+    pairs = [PairRow("c", NOW, str(place), candidate_metrics=each) for place, each in enumerate(metrics)]
+    async with opening() as store:
+        await store.insert(pairs)
+        spent = await comparison_spend(store, "c", moment(0))
+    assert spent == spent_on(pairs)
+    assert astuple(spent) == (5, 0.25, 5, 3.5, 4)
 
 
 async def test_transcripts_expire_and_scores_stay(opening):
