@@ -13,7 +13,7 @@ from shadow.gate.evidence import counted_since
 from shadow.gate.losses import never_arrived, reconcile
 from shadow.gate.watermark import Watermark
 from shadow.storage.comparisons import Comparison
-from shadow.storage.counts import count_pairs, count_unscored
+from shadow.storage.counts import count_recent_pairs, count_unscored
 from shadow.storage.proxies import ProxyActivity, proxy_activity
 from shadow.storage.spend import Spend, spend_since, today, total
 from stats import counted, duration, words
@@ -60,7 +60,7 @@ async def candidate_faults(
     It is only a warning, because production is still being watched.
     """
     since = max(now - timedelta(seconds=limits.window), await counted_since(store, comparison))
-    rows = await count_pairs(store, comparison.id, since)
+    rows = await count_recent_pairs(store, comparison.id, since)
     lost = {row.reason: row.count for row in rows if row.reason and cause_of(row.reason) is Cause.CANDIDATE}
     # Replays skipped as busy were only waiting for their turn, behind a backlog that Shadow caused.
     lost.pop(SkipReason.CANDIDATE_BUSY, None)

@@ -7,6 +7,7 @@ from datetime import datetime
 
 from shadow.storage.comparisons import Comparison
 from shadow.storage.queries import sql
+from shadow.storage.samples import steady_start
 from stats.store import Store
 
 
@@ -58,6 +59,12 @@ async def count_pairs(store: Store, comparison: str, since: datetime) -> list[Pa
     return await store.fetch(PairCount, sql("pair_counts"), comparison=comparison, since=since)
 
 
+async def count_recent_pairs(store: Store, comparison: str, since: datetime) -> list[PairCount]:
+    """Does the same for a sliding window, which is read again only when its pairs have changed."""
+    since = await steady_start(store, since)
+    return await store.recall(PairCount, ("pairs",), sql("pair_counts"), comparison=comparison, since=since)
+
+
 async def count_samples(store: Store, since: datetime) -> list[SampleCount]:
     return await store.fetch(SampleCount, sql("sample_counts"), since=since)
 
@@ -79,7 +86,9 @@ async def count_hard_fails(store: Store, comparison: str, since: datetime) -> Co
 
 async def count_unscored(store: Store, since: datetime) -> Counter[str]:
     """Counts the samples that reached an evaluator, by why they have no score. "" is for the scored."""
-    return await _by_reason(store, "unscored_counts", since=since)
+    since = await steady_start(store, since)
+    rows = await store.recall(_Count, ("samples",), sql("unscored_counts"), since=since)
+    return Counter({row.reason: row.count for row in rows})
 
 
 async def count_drops(store: Store, since: datetime, until: datetime) -> Counter[str]:

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 
 from shadow.core.metrics import THUMBS
 from shadow.storage.queries import sql
+from shadow.storage.samples import steady_end, steady_start
 from stats.store import Store
 
 # A thumb can come long after its answer.
@@ -57,15 +58,16 @@ async def summarise_window(
     store: Store, metric: str, level: float, sign: int, limit: float, since: datetime, until: datetime
 ) -> Window:
     """Summarises production's metric. `sign` is 1 where values above `limit` are past it, and else -1."""
-    (window,) = await store.fetch(
+    (window,) = await store.recall(
         Window,
+        ("samples",),
         sql("rule_window"),
         metric=metric,
         level=level,
         sign=sign,
         limit=limit,
-        since=since,
-        until=until,
+        since=await steady_start(store, since),
+        until=await steady_end(store, until),
     )
     return window
 

@@ -30,7 +30,7 @@ class _Captured:
 
 
 @dataclass(frozen=True, slots=True)
-class _Newest:
+class _Capture:
     captured_at: datetime
 
 
@@ -90,13 +90,30 @@ async def all_captured_before(store: Store, time: datetime) -> bool:
     """Returns True if the store is known to hold no sample or pair from this time on. It asks no server."""
     if not store.memory:
         return False
-    (newest,) = await store.recall(_Newest, ("samples", "pairs"), sql("newest_capture"))
+    (newest,) = await store.recall(_Capture, ("samples", "pairs"), sql("newest_capture"))
     # A query would cut `time` to the millisecond.
     return newest.captured_at + timedelta(milliseconds=1) <= time
 
 
+async def steady_start(store: Store, since: datetime) -> datetime:
+    """Returns a start that selects the same samples and pairs as `since`, and that seldom moves with it.
+
+    A query over a sliding window can then be recalled until a sample enters or leaves that window.
+    """
+    if not store.memory:
+        return since
+    minute = since.replace(second=0, microsecond=0)
+    (first,) = await store.recall(_Capture, ("samples", "pairs"), sql("first_capture"), since=minute, end=END)
+    return max(since, first.captured_at)
+
+
+async def steady_end(store: Store, until: datetime) -> datetime:
+    """Does the same for a window's end."""
+    return END if await all_captured_before(store, until) else until
+
+
 async def recent_panels(store: Store, until: datetime, samples: int) -> list[str]:
     """Lists the panels that scored the latest `samples` samples, the newest panel first."""
-    until = END if await all_captured_before(store, until) else until
+    until = await steady_end(store, until)
     rows = await store.recall(_Panel, ("samples",), sql("recent_panels"), until=until, limit=samples)
     return [row.panel for row in rows]

@@ -10,10 +10,12 @@ from sampler.queue import Delivery
 from shadow.config import Config
 from shadow.gate import watermark
 from shadow.storage.comparisons import RECORD
+from shadow.storage.counts import count_recent_pairs, count_unscored
+from shadow.storage.metric_windows import summarise_window
 from shadow.storage.proxies import proxy_activity, proxy_counts
 from shadow.worker.heartbeats import HeartbeatRecorder
 from shadow.worker.result_writer import ResultWriter
-from stats.store.client import open_store
+from stats.store import PairRow, SampleRow, moment, open_store
 from tests.shadow.gate.test_gates import Rig
 
 
@@ -76,3 +78,36 @@ async def test_an_idle_proxy_moves_the_watermark_without_a_write_and_its_news_is
     await hear(501, seen=2)
     assert (await proxy_counts(store)).seen == 2
     writing.cancel()
+
+
+async def test_a_sliding_window_is_read_again_only_when_a_sample_enters_or_leaves_it(store, monkeypatch):
+    began = time.time() // 60 * 60 - 600
+    queries, fetch = [], store.fetch
+
+    async def noting_fetch(shape, query, **parameters):
+        queries.append(query)
+        return await fetch(shape, query, **parameters)
+
+    async def add(second):
+        at, name = moment(began + second), str(second)
+        await store.insert(
+            [SampleRow(at, name, outcome="answered", metrics={"cost": 1}), PairRow("c", at, name)]
+        )
+
+    async def counts(second):
+        since, until = moment(began + second), moment(began + second + 300)
+        window = await summarise_window(store, "cost", 0.99, 1, 0, since, until)
+        pairs = sum(row.count for row in await count_recent_pairs(store, "c", since))
+        return {window.count, pairs, (await count_unscored(store, since)).total()}
+
+    monkeypatch.setattr(store, "fetch", noting_fetch)
+    await add(30)
+    await add(200)
+    assert await counts(0) == {2}
+    queries.clear()
+    assert [await counts(second) for second in (10, 29.999, 30)] == [{2}] * 3
+    assert queries == []
+
+    assert await counts(30.001) == {1}
+    await add(40)
+    assert [await counts(second) for second in (30.001, 60, 201)] == [{2}, {1}, {0}]
