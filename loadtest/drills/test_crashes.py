@@ -57,12 +57,14 @@ def test_all_of_run_is_killed_and_only_the_unsent_buffer_is_lost(drill, shadow):
 
     def settled():
         status = shadow.get("/status")
+        # A long drill reaches its verdict, after which samples are thinned.
+        accounted = status["stages"]["stored"] + status["dropped"].get("thinned", 0)
         # With a healthy queue the buffer holds no more than the last moment's samples.
-        assert status["stages"]["stored"] >= drill.replies[200] - 2
+        assert accounted >= drill.replies[200] - 2
         return status["on_the_way"] <= 2 and not drill.candidate.in_flight
 
     eventually(settled)
     time.sleep(3)
     status = shadow.get("/status")
-    assert status["dropped"] == {}
+    assert status["dropped"].keys() <= {"thinned"}
     drill.check_pairs(status)
