@@ -38,7 +38,7 @@ def cpu(rig):
 
         call()
         rounds = [(_cpu_of(evaluator, evaluate), _cpu_of(bare, call)) for _ in range(_ROUNDS)]
-    assert rig.judge.calls == 4 * _PAIRS * (_ROUNDS + 1)
+    assert rig.judge.calls == 4 * _PAIRS * (_ROUNDS + 1), rig.judge.calls
     ours, floor = (1000 * median(each) / _PAIRS for each in zip(*rounds, strict=True))
     return [
         Figure("evaluator CPU a pair", ours, "ms"),

@@ -37,6 +37,8 @@ def _completion(text):
 
 
 _ANSWER = _completion("Your order is on its way, and should be with you soon. " * 32)
+# An answer that equals production's would not be judged again.
+_OTHER_ANSWER = _completion("Your order has left us, and should reach you quite soon. " * 31)
 
 
 class Scripted:
@@ -63,7 +65,7 @@ class Rig(ExitStack):
     def __enter__(self):
         folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="shadow-bench-")))
         self.folder, self.shadow, self.queue = folder, Shadow(folder), {}
-        self.candidate, self.judge = Scripted(_ANSWER), Scripted(_completion(json.dumps(_JUDGEMENT)))
+        self.candidate, self.judge = Scripted(_OTHER_ANSWER), Scripted(_completion(json.dumps(_JUDGEMENT)))
         services, store = Services(), ClickHouse(folder / "clickhouse").start()
         for close in (services.close, store.kill, self.shadow.close):
             self.callback(close)

@@ -52,6 +52,11 @@ class Server:
     def megabytes(self) -> float:
         return self.process.memory_info().rss / 1e6
 
+    def pin(self) -> None:
+        """Keeps all of its threads to one core, which is the same for every server."""
+        for thread in self.process.threads():
+            os.sched_setaffinity(thread.id, {min(os.sched_getaffinity(0))})
+
     async def metric(self, *names: str) -> float:
         async with aiohttp.request("GET", f"{self.admin}/metrics") as response:
             families = text_string_to_metric_families(await response.text())

@@ -113,42 +113,42 @@ async def chunks(rig: Rig, rounds: int = 4) -> list[Figure]:
     ]
 
 
-async def faults(rig: Rig, rounds: int = 14) -> list[Figure]:
+async def faults(rig: Rig, rounds: int = 8) -> list[Figure]:
     """By the clock, not by CPU time, which would not show a request that waits.
 
-    One round's throughput can be a fifth off the next's, so rounds are short and many, with a control.
+    A machine's speed can change by a fifth from one second to the next. So each relay runs at the same time
+    as a healthy one, on the same core, and the healthy one gets whatever time the other spends waiting.
     """
     url, broker, slow_target = (await _origin(rig)).url, await _broker(rig), await rig.serve(production)
     healthy, control, slow, dead = [await rig.shadow(url, 0.01) for _ in range(4)]
     await rig.evaluate(healthy, seconds_each=0)
     await rig.evaluate(control, seconds_each=0)
     await rig.evaluate(slow, seconds_each=2)
-    on_kafka = await rig.shadow(url, 0.01, broker.address)
+    frozen = await rig.shadow(url, 0.01, broker.address)
+    mirror = await rig.nginx(MIRROR.format("http://production"), url)
+    slow_mirror = await rig.nginx(MIRROR.format(f"{slow_target}/?gap=2"), url)
 
-    async def frozen():
-        broker.freeze()
-        try:
-            return await wrk(on_kafka, 1, settle=False)
-        finally:
-            broker.thaw()
-            await on_kafka.settle()
+    async def kept(name: str, server: Server, beside: Server, rounds: int, **target: float) -> Figure:
+        for relay in (server, beside):
+            relay.pin()
+        runs = [
+            await asyncio.gather(wrk(server, 1, settle=False), wrk(beside, 1, settle=False))
+            for _ in range(rounds)
+        ]
+        these, those = ([run.per_second for run in side] for side in zip(*runs, strict=True))
+        return ratio(f"throughput kept: {name}", these, those, **target)
 
-    async def rates(rounds: int, servers: dict[str, Server], **others: Callable) -> dict[str, list[float]]:
-        measures = {name: partial(wrk, server, 1) for name, server in servers.items()} | others
-        runs = await interleave(rounds, measures)
-        return {name: [run.per_second for run in some] for name, some in runs.items()}
-
-    servers = {"control": control, "slow": slow, "healthy": healthy, "dead": dead, "kafka": on_kafka}
-    rate = await rates(rounds, servers, frozen=frozen)
-    mirrors = {
-        "mirror": await rig.nginx(MIRROR.format("http://production"), url),
-        "slow mirror": await rig.nginx(MIRROR.format(f"{slow_target}/?gap=2"), url),
-    }
-    rate |= await rates(2, mirrors)
+    figures = [
+        await kept("nothing wrong (the control)", control, healthy, rounds),
+        await kept("candidate slow", slow, healthy, rounds, at_least=0.9),
+        await kept("evaluator dead", dead, healthy, rounds, at_least=0.9),
+    ]
+    # The broker is frozen once the proxy has connected to it and sent samples.
+    await wrk(frozen, 1)
+    broker.freeze()
+    rig.callback(broker.thaw)
     return [
-        ratio("throughput kept: nothing wrong (the control)", rate["control"], rate["healthy"]),
-        ratio("throughput kept: candidate slow", rate["slow"], rate["healthy"], at_least=0.9),
-        ratio("throughput kept: evaluator dead", rate["dead"], rate["healthy"], at_least=0.9),
-        ratio("throughput kept: broker frozen", rate["frozen"], rate["kafka"], at_least=0.9),
-        ratio("throughput kept: nginx mirror, slow target", rate["slow mirror"], rate["mirror"]),
+        *figures,
+        await kept("broker frozen", frozen, healthy, rounds, at_least=0.9),
+        await kept("nginx mirror, slow target", slow_mirror, mirror, 2),
     ]
