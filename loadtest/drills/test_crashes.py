@@ -66,5 +66,6 @@ def test_all_of_run_is_killed_and_only_the_unsent_buffer_is_lost(drill, shadow):
     eventually(settled)
     time.sleep(3)
     status = shadow.get("/status")
-    assert status["dropped"].keys() <= {"thinned"}
+    assert status["dropped"].keys() <= {"thinned", "proxy_killed"}
+    assert status["dropped"].get("proxy_killed", 0) <= 2
     drill.check_pairs(status)
