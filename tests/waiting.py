@@ -34,6 +34,7 @@ def eventually(probe, seconds=120):
     """The first true value of `probe`, which may also fail an assertion until then."""
     deadline = time.monotonic() + seconds
     while True:
+        began = time.monotonic()
         try:
             value = probe()
             assert value, f"still {value!r} after {seconds} s"
@@ -41,4 +42,5 @@ def eventually(probe, seconds=120):
         except (AssertionError, requests.ConnectionError):
             if time.monotonic() > deadline:
                 raise
-        time.sleep(0.2)
+        # A slow probe takes its CPU from the work that it waits for.
+        time.sleep(min(max(0.2, 3 * (time.monotonic() - began)), 2))

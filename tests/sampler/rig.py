@@ -37,10 +37,10 @@ def heartbeat(boot_id="boot", seen=0):
     return Heartbeat(boot_id, "proxy", time.time(), time.time(), seen=seen)
 
 
-async def until(condition, seconds=30):
+async def until(condition, seconds=30, pause=0.01):
     async with asyncio.timeout(seconds):
         while not (value := await result if isawaitable(result := condition()) else result):
-            await asyncio.sleep(0.01)
+            await asyncio.sleep(pause)
     return value
 
 

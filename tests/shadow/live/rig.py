@@ -143,10 +143,11 @@ class Live:
 
         async def is_stored():
             assert not self._worker.done(), self._worker.exception()
-            heard_at = (await proxy_activity(self.store)).last_heartbeat
-            return not await self.queue.backlog() and heard_at.timestamp() > now - ahead - 0.002
+            if await self.queue.backlog():
+                return False
+            return (await proxy_activity(self.store)).last_heartbeat.timestamp() > now - ahead - 0.002
 
-        await until(is_stored, 200)
+        await until(is_stored, 200, pause=0.05)
 
     async def report(self, name):
         await self.backend.gates.refresh()
