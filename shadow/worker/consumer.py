@@ -155,14 +155,15 @@ class Worker:
         comparisons = pipeline.comparison_ids(sample)
         entry = sample_row(sample, evaluation, pipeline.panel.fingerprint, dropped)
         rows = [entry, *production_rows(evaluation), *candidate_rows(evaluation, comparisons)]
-        # Only a sample that has its options can be replayed from the store.
-        if evaluation.production and not sample.agent_run:
-            rows.append(await pipeline.request_options(sample, request))
-        await self._register(pipeline, sample.production_version)
-        await self._writer.write([*rows, *self._budget.take_rows()])
-        await self._retries.schedule(
-            sample, {comparisons[name]: skip for name, skip in evaluation.skips.items()}
-        )
+        with telemetry.IN_FLIGHT.track_inprogress():
+            # Only a sample that has its options can be replayed from the store.
+            if evaluation.production and not sample.agent_run:
+                rows.append(await pipeline.request_options(sample, request))
+            await self._register(pipeline, sample.production_version)
+            await self._writer.write([*rows, *self._budget.take_rows()])
+            await self._retries.schedule(
+                sample, {comparisons[name]: skip for name, skip in evaluation.skips.items()}
+            )
         if entry.dropped:
             telemetry.DROPPED.labels(entry.dropped).inc()
             log.info("dropped", reason=entry.dropped)

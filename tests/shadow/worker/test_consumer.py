@@ -8,6 +8,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 import pytest
 from aiohttp import web
+from prometheus_client import REGISTRY
 
 from sampler.messages import Request, Response, Sample
 from sampler.queue import open_queue
@@ -20,7 +21,7 @@ from shadow.storage import transcripts
 from shadow.storage.queries import sql
 from shadow.worker.consumer import Worker
 from stats.store.client import open_store
-from stats.store.rows import PRODUCTION, moment
+from stats.store.rows import PRODUCTION, SampleRow, moment
 from tests.harness import scripted_judge
 
 JSON = (("Content-Type", "application/json"),)
@@ -123,6 +124,21 @@ async def test_a_redelivered_sample_is_neither_replayed_nor_counted_again(rig):
         await rig.finish(one)
         assert await rig.finish(one) == (1, {})
     assert rig.replays == [one.id]
+
+
+async def test_a_sample_counts_as_in_flight_until_it_is_stored(rig, monkeypatch):
+    insert, readings = rig.store.insert, []
+
+    async def watched_insert(rows):
+        if any(isinstance(row, SampleRow) for row in rows):
+            readings.append(REGISTRY.get_sample_value("shadow_evaluator_in_flight"))
+        await insert(rows)
+
+    monkeypatch.setattr(rig.store, "insert", watched_insert)
+    async with rig.evaluating():
+        await rig.finish(sample())
+        assert readings == [1]
+        assert REGISTRY.get_sample_value("shadow_evaluator_in_flight") == 0
 
 
 async def test_a_sessions_turns_keep_their_order_while_others_run_beside_them(rig):
